@@ -1,0 +1,30 @@
+// Package device defines where a policy gets its memory from. The same policy
+// code runs on a model of the CUDA driver, on a recording and on a real GPU.
+package device
+
+import "errors"
+
+// PageSize is the unit in which the driver takes physical memory.
+const PageSize = 2 << 20
+
+// ErrOutOfMemory is the refusal that a policy is expected to cope with. Any
+// other error from a device ends the replay.
+var ErrOutOfMemory = errors.New("out of memory")
+
+// Device hands out device memory, in the two ways that the CUDA driver does.
+type Device interface {
+	// Alloc takes size bytes, like cudaMalloc. The address is a multiple of 512.
+	Alloc(size int64) (addr uint64, err error)
+	// Free gives back the whole of one Alloc.
+	Free(addr uint64, size int64) error
+
+	// Reserve takes a range of addresses, a multiple of PageSize long, and no memory.
+	Reserve(size int64) (addr uint64, err error)
+	// Unreserve gives back the whole of one Reserve, of which nothing is mapped.
+	Unreserve(addr uint64, size int64) error
+	// Map puts memory behind part of a reserved range, in pieces of page bytes, a
+	// multiple of PageSize. It maps all of them or none.
+	Map(addr uint64, size, page int64) error
+	// Unmap takes away whole pieces, which may come from several calls of Map.
+	Unmap(addr uint64, size int64) error
+}

@@ -1,0 +1,52 @@
+package trace
+
+// Meta is what a source knows about the run as a whole. A zero field is unknown.
+type Meta struct {
+	// Source names the format that the trace came from, such as "pytorch-snapshot" or "capture".
+	Source string `json:"source,omitempty"`
+	// Framework is, for example, "pytorch", "jax", "tensorflow" or "cupy".
+	Framework        string `json:"framework,omitempty"`
+	FrameworkVersion string `json:"framework_version,omitempty"`
+	// Command is the program that was captured.
+	Command []string `json:"command,omitempty"`
+
+	// Allocator names the policy that models the recorded pool, and Settings its
+	// options at the first event, as they would follow the colon of --policy.
+	Allocator string `json:"allocator,omitempty"`
+	Settings  string `json:"settings,omitempty"`
+	GPUs      []GPU  `json:"gpus,omitempty"`
+
+	// FlushesRecorded says that every call to empty the cache is an EmptyCache
+	// event. Otherwise a replay infers them from the segments that were released.
+	FlushesRecorded bool `json:"flushes_recorded,omitempty"`
+	// SizesRounded says that sizes are those of blocks and not of requests.
+	SizesRounded bool `json:"sizes_rounded,omitempty"`
+	// Synthetic says that no real program made these requests.
+	Synthetic bool `json:"synthetic,omitempty"`
+	// CutShort says why the program did not reach its end, such as "killed by SIGKILL".
+	CutShort string `json:"cut_short,omitempty"`
+	// Notes are sentences on what the source lacks or where it contradicts itself.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// GPU describes one device of the recorded run.
+type GPU struct {
+	Device int    `json:"device"`
+	Name   string `json:"name,omitempty"`
+	// TotalBytes is the device's memory as CUDA reports it.
+	TotalBytes int64 `json:"total_bytes,omitempty"`
+	// LimitBytes is the pool's cap at its first request, and MemoryFraction the
+	// setting that gave it.
+	LimitBytes     int64   `json:"limit_bytes,omitempty"`
+	MemoryFraction float64 `json:"memory_fraction,omitempty"`
+}
+
+// GPU returns what is known of a device, which may be nothing.
+func (m *Meta) GPU(device int) GPU {
+	for _, gpu := range m.GPUs {
+		if gpu.Device == device {
+			return gpu
+		}
+	}
+	return GPU{Device: device}
+}
