@@ -1,0 +1,125 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Builder makes a trace out of events, checking each as it comes. Once there are
+// many it spools them to a private temporary file.
+type Builder struct {
+	// Meta may be filled in at any time before Finish.
+	Meta Meta
+
+	symbols *Symbols
+	spool   *spool
+	rows    kindCounts
+	tracks  []*trackChecker
+	scratch []byte
+}
+
+// NewBuilder returns an empty builder. Call Finish or Discard to end it.
+func NewBuilder() *Builder { return &Builder{symbols: &Symbols{}, spool: &spool{}} }
+
+// Stack returns the id of a stack, given innermost frame first.
+func (b *Builder) Stack(frames []Frame) StackID {
+	b.scratch = appendStack(b.scratch[:0], frames)
+	return StackID(b.symbols.stacks.intern(b.scratch))
+}
+
+// Scope returns the id of nested scopes, given outermost first.
+func (b *Builder) Scope(scopes []Scope) ScopeID {
+	b.scratch = appendScope(b.scratch[:0], scopes)
+	return ScopeID(b.symbols.scopes.intern(b.scratch))
+}
+
+// Pool returns the id of a pool. The default pool is named "default" or "".
+func (b *Builder) Pool(name string) PoolID {
+	if name == defaultPoolName {
+		return 0
+	}
+	return PoolID(b.symbols.pools.intern([]byte(validText(name))))
+}
+
+// Add appends an event, giving a free the size of its allocation. It refuses an
+// event that cannot have happened, such as a double free, and leaves it out; the
+// caller should add the file and the place to the error.
+func (b *Builder) Add(e Event) error {
+	e.Known |= e.nonZero() | impliedFields(e.Kind)
+	if err := b.checkFields(&e); err != nil {
+		return err
+	}
+	if e.Device != AllDevices && !e.Kind.IsMarker() {
+		if err := b.track(&e).add(&e); err != nil {
+			return err
+		}
+	}
+	b.rows[e.Kind]++
+	return b.spool.add(&e)
+}
+
+func impliedFields(kind Kind) Fields {
+	switch kind {
+	case Alloc, StartBlock, FreeRequested, Free:
+		return FieldID | FieldSize
+	case OOM, SetLimit:
+		return FieldSize
+	}
+	return 0
+}
+
+func (b *Builder) checkFields(e *Event) error {
+	// A failed request may be of any size, since it is never added to a total.
+	bounded := e.Size
+	if e.Kind == OOM {
+		bounded = 0
+	}
+	switch {
+	case e.Kind >= kindCount || e.Level > DriverLevel || e.Memory > HostMemory:
+		return fmt.Errorf("no such kind of event: %s at level %s in memory %s", e.Kind, e.Level, e.Memory)
+	case e.Device < AllDevices || e.Device == AllDevices && e.Kind < EmptyCache:
+		return fmt.Errorf("%s on device %d, which is negative", e.Kind, e.Device)
+	case min(e.Size, e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree) < 0:
+		return fmt.Errorf("negative size %d", min(e.Size, e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree))
+	case max(bounded, e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree) > MaxSize:
+		return fmt.Errorf("size %d is above the limit of 1 PiB", max(bounded, e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree))
+	case int(e.Stack) > len(b.symbols.stacks.texts) || int(e.Scope) > len(b.symbols.scopes.texts) || int(e.Pool) > len(b.symbols.pools.texts):
+		return fmt.Errorf("%s refers to a stack, scope or pool of another trace", e.Kind)
+	}
+	return nil
+}
+
+func (b *Builder) track(e *Event) *trackChecker {
+	for _, track := range b.tracks {
+		if track.Includes(e) {
+			return track
+		}
+	}
+	track := &trackChecker{Track: Track{Device: int(e.Device), Level: e.Level, Memory: e.Memory}, streams: map[uint64]bool{}}
+	b.tracks = append(b.tracks, track)
+	return track
+}
+
+// Finish returns the trace, which the caller must close.
+func (b *Builder) Finish() (*Trace, error) {
+	if err := b.spool.endChunk(); err != nil {
+		return nil, err
+	}
+	t := &Trace{Name: "the trace", Meta: b.Meta, Symbols: b.symbols, summary: summary{Rows: b.rows}, rows: b.spool}
+	for _, track := range b.tracks {
+		t.summary.Tracks = append(t.summary.Tracks, storedTrack{track.Track, track.rows})
+	}
+	slices.SortFunc(t.summary.Tracks, func(a, b storedTrack) int {
+		return cmp.Or(cmp.Compare(a.Device, b.Device), cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.Level, b.Level))
+	})
+	b.spool = nil
+	return t, nil
+}
+
+// Discard drops what was added. After Finish it does nothing, so it can be deferred.
+func (b *Builder) Discard() {
+	if b.spool != nil {
+		_ = b.spool.close()
+	}
+}
