@@ -1,0 +1,174 @@
+// Package commands is allocsim's command line. A program that registers a policy
+// of its own and then calls [Main] has every command for that policy.
+package commands
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/allocsim/allocsim/internal/atomicfile"
+	"github.com/allocsim/allocsim/internal/progress"
+	"github.com/allocsim/allocsim/internal/version"
+)
+
+const (
+	exitMismatch    exitStatus = 1
+	exitError       exitStatus = 2
+	exitInterrupted exitStatus = 130
+)
+
+// exitStatus is an error that ends the command with that status and no message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// command is one entry of the table from which the help is made.
+type command struct {
+	name, arguments, summary string
+	// description and examples follow the summary in the command's help.
+	description string
+	examples    []string
+	flags       func() []cli.Flag
+	run         func(*invocation) error
+	// runsProgram leaves all from the first argument on, and the signals, to the command.
+	runsProgram bool
+}
+
+var registered []*command
+
+// helpOrder follows the order in which a user meets the commands.
+var helpOrder = strings.Fields("capture import export generate info replay verify compare explain diff tune plot report policies completion")
+
+// register adds a command; each command's file calls it from init.
+func register(c *command) { registered = append(registered, c) }
+
+func findCommand(args []string) *command {
+	for _, c := range registered {
+		if len(args) > 0 && c.name == args[0] {
+			return c
+		}
+	}
+	return nil
+}
+
+// Main runs the process's command line and exits.
+func Main() {
+	ctx := context.Background()
+	if c := findCommand(os.Args[1:]); c == nil || !c.runsProgram {
+		ctx = cancelOnInterrupt(ctx)
+	}
+	if term.IsTerminal(int(os.Stderr.Fd())) {
+		ctx = progress.To(ctx, os.Stderr)
+	}
+	os.Exit(Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// cancelOnInterrupt lets a command wind up after Ctrl-C, but not for long: it may
+// be waiting for input that never comes.
+func cancelOnInterrupt(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancel(parent)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		<-signals
+		cancel()
+		select {
+		case <-signals:
+		case <-time.After(3 * time.Second):
+		}
+		atomicfile.Abandon()
+		os.Exit(int(exitInterrupted))
+	}()
+	return ctx
+}
+
+// Run runs one command line, given without the program's name, and returns its
+// exit status: 0 when done, 1 when a check found a mismatch, 2 after an error.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	in := &invocation{ctx: ctx, stdin: stdin, stdout: stdout, stderr: stderr}
+	err := errors.Join(in.dispatch(args), in.writeErr)
+	in.closeTraces()
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		in.warnf("interrupted")
+		return int(exitInterrupted)
+	}
+	in.warnf("%v", err)
+	return int(exitError)
+}
+
+func (in *invocation) dispatch(args []string) error {
+	app := in.newApp()
+	if c := findCommand(args); c != nil {
+		reordered, err := flagsFirst(args[1:], app.Command(c.name).Flags, c.runsProgram)
+		if err != nil {
+			return fmt.Errorf("%w; see 'allocsim %s --help'", err, c.name)
+		}
+		args = append([]string{c.name}, reordered...)
+	}
+	return app.RunContext(in.ctx, append([]string{app.Name}, args...))
+}
+
+func (in *invocation) newApp() *cli.App {
+	app := &cli.App{
+		Name:                      "allocsim",
+		HelpName:                  "allocsim",
+		Usage:                     "replay GPU allocation traces under allocator policies, and explain their peaks",
+		UsageText:                 "allocsim COMMAND [FILE...] [flags]",
+		Description:               "Start with:\n  allocsim capture -o run.arrow -- python train.py\n  allocsim explain run.arrow",
+		Version:                   version.Version,
+		Reader:                    in.stdin,
+		Writer:                    in.stdout,
+		ErrWriter:                 in.stderr,
+		DisableSliceFlagSeparator: true,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		OnUsageError: func(_ *cli.Context, err error, _ bool) error {
+			return fmt.Errorf("%w; the command comes first, as in 'allocsim replay FILE --json'", err)
+		},
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return fmt.Errorf("unknown command %q; the commands are %s", c.Args().First(), strings.Join(helpOrder, ", "))
+			}
+			return cli.ShowAppHelp(c)
+		},
+	}
+	for _, name := range helpOrder {
+		if c := findCommand([]string{name}); c != nil {
+			app.Commands = append(app.Commands, in.cliCommand(c))
+		}
+	}
+	return app
+}
+
+func (in *invocation) cliCommand(c *command) *cli.Command {
+	return &cli.Command{
+		Name:            c.name,
+		Usage:           c.summary,
+		UsageText:       strings.TrimSpace(fmt.Sprintf("allocsim %s [flags] %s", c.name, c.arguments)),
+		Description:     strings.TrimSpace(c.description + "\n\nExamples:\n  " + strings.Join(c.examples, "\n  ")),
+		Flags:           c.flags(),
+		HideHelpCommand: true,
+		OnUsageError: func(_ *cli.Context, err error, _ bool) error {
+			return fmt.Errorf("%w; see 'allocsim %s --help'", err, c.name)
+		},
+		Action: func(flags *cli.Context) error {
+			in.command, in.flags, in.args = c, flags, flags.Args().Slice()
+			return c.run(in)
+		},
+	}
+}

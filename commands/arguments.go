@@ -1,0 +1,70 @@
+package commands
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+// flagsFirst moves the flags ahead of the other arguments, since cli stops
+// reading flags at the first that is not one. With stopEarly, so does this.
+func flagsFirst(args []string, defined []cli.Flag, stopEarly bool) ([]string, error) {
+	var flags, others []string
+	given := map[cli.Flag]bool{}
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		if arg == "--" {
+			others = append(others, args[i+1:]...)
+			break
+		}
+		if arg == "-" || !strings.HasPrefix(arg, "-") {
+			if stopEarly {
+				others = append(others, args[i:]...)
+				break
+			}
+			others = append(others, arg)
+			continue
+		}
+		name, _, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		if name == "h" || name == "help" {
+			return []string{"--help"}, nil
+		}
+		flag, err := findFlag(defined, name)
+		if err != nil {
+			return nil, err
+		}
+		flags = append(flags, arg)
+		if !takesValue(flag) {
+			continue
+		}
+		if list, ok := flag.(cli.DocGenerationSliceFlag); given[flag] && (!ok || !list.IsSliceFlag()) {
+			return nil, fmt.Errorf("--%s is given twice, but takes one value", flag.Names()[0])
+		}
+		given[flag] = true
+		if !hasValue {
+			if i++; i == len(args) {
+				return nil, fmt.Errorf("%s needs a value", arg)
+			}
+			flags = append(flags, args[i])
+		}
+	}
+	return slices.Concat(flags, []string{"--"}, others), nil
+}
+
+func findFlag(defined []cli.Flag, name string) (cli.Flag, error) {
+	var names []string
+	for _, flag := range defined {
+		if slices.Contains(flag.Names(), name) {
+			return flag, nil
+		}
+		names = append(names, "--"+flag.Names()[0])
+	}
+	return nil, fmt.Errorf("unknown flag --%s; the flags are %s", name, strings.Join(names, ", "))
+}
+
+func takesValue(flag cli.Flag) bool {
+	described, ok := flag.(cli.DocGenerationFlag)
+	return ok && described.TakesValue()
+}

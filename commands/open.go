@@ -1,0 +1,31 @@
+package commands
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/formats"
+)
+
+// readFlags are the flags of every command that opens a trace.
+func readFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "allocator", Usage: "of a log with several pools, read the one with this `NAME`", DefaultText: "the device's"},
+	}
+}
+
+// openTrace opens a file of any supported kind. It is closed when the command ends.
+func (in *invocation) openTrace(path string) (*trace.Trace, error) {
+	t, err := formats.Open(in.ctx, path, formats.Options{Stdin: in.stdin, Allocator: in.flags.String("allocator")})
+	if err != nil {
+		return nil, err
+	}
+	in.opened = append(in.opened, t)
+	return t, nil
+}
+
+func (in *invocation) closeTraces() {
+	for _, t := range in.opened {
+		_ = t.Close() // only read from
+	}
+}
