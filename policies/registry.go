@@ -1,0 +1,110 @@
+package policies
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Definition describes a policy. Only Name, Summary and New are required.
+type Definition struct {
+	Name, Summary string
+	Options       []Option
+	New           func(Env) (Policy, error)
+
+	// CrossStream says that a freed block may serve a request of another stream.
+	CrossStream bool
+	// OwnLimit says that the policy applies Env.Limit by its own rule.
+	OwnLimit bool
+	// Unchecked spares the policy the checks that a replay makes on each block and
+	// the watch for a hang. Set it, for speed, once the policy passes policytest.
+	Unchecked bool
+	// Argument, if not empty, names the text that follows the colon in place of options.
+	Argument string
+
+	// Check refuses options that do not go together.
+	Check func(Spec) error
+	// Limit turns a memory fraction into bytes; by default it is their product.
+	Limit func(fraction float64, deviceMemory int64) int64
+	// Rule says what blocks a request of some size can get.
+	Rule func(options Spec, size int64) SizeRule
+	// Tuning lists the settings worth trying, which the real allocator has too.
+	Tuning []Knob
+	// Paste returns the line that gives the real allocator these options.
+	Paste func(Spec) string
+	// ForRelease returns the options that a release of the real allocator implies.
+	ForRelease func(version string) string
+	// Variants are options that a recording may have had without saying so.
+	Variants []string
+	// Unrepeatable says why the real allocator's addresses differ between equal runs, if they do.
+	Unrepeatable string
+}
+
+// SizeRule is what a policy makes of one size of request.
+type SizeRule struct {
+	// Rounded is the smallest block that the request can get, and Largest the largest.
+	Rounded, Largest int64
+	// Text gives the rule in a few sentences.
+	Text string
+}
+
+// Knob is an option and the values to try for it.
+type Knob struct {
+	Option string
+	Values []string
+}
+
+var registry = struct {
+	sync.RWMutex
+	byName map[string]*Definition
+}{byName: map[string]*Definition{}}
+
+var nameSyntax = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
+
+// Register makes a policy known by name. Call it from an init function; it
+// panics if the name is taken or the definition is faulty.
+func Register(d Definition) {
+	if err := d.validate(); err != nil {
+		panic(fmt.Sprintf("policies.Register(%q): %v", d.Name, err))
+	}
+	registry.Lock()
+	defer registry.Unlock()
+	if registry.byName[d.Name] != nil {
+		panic(fmt.Sprintf("policies.Register(%q): the name is taken", d.Name))
+	}
+	registry.byName[d.Name] = &d
+}
+
+func (d *Definition) validate() error {
+	if !nameSyntax.MatchString(d.Name) || d.New == nil {
+		return fmt.Errorf("it needs New and a name that matches %s", nameSyntax)
+	}
+	for _, option := range d.Options {
+		if _, err := option.parse(option.Default); err != nil && !option.Inert {
+			return fmt.Errorf("the default of %s: %w", option.Name, err)
+		}
+	}
+	return nil
+}
+
+// All returns the registered policies, by name.
+func All() []*Definition {
+	registry.RLock()
+	defer registry.RUnlock()
+	return slices.SortedFunc(maps.Values(registry.byName), func(a, b *Definition) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Lookup returns the registered policy of a name.
+func Lookup(name string) (*Definition, error) {
+	var names []string
+	for _, d := range All() {
+		if strings.EqualFold(d.Name, name) {
+			return d, nil
+		}
+		names = append(names, d.Name)
+	}
+	return nil, fmt.Errorf("unknown policy %q; the policies are %s", name, strings.Join(names, ", "))
+}
