@@ -1,0 +1,327 @@
+package pickle
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math/bits"
+)
+
+// Limits, each far above what a snapshot needs.
+const (
+	maxNesting    = 1000
+	maxTextLength = 64 << 20
+	// maxPending bounds the values that wait for a container. Python flushes them
+	// in thousands, but PyTorch's C++ pickler holds a whole list back.
+	maxPending = 1 << 26
+)
+
+var (
+	errStack      = errors.New("the pickle is damaged: an opcode lacks its operands")
+	errTooMany    = fmt.Errorf("the pickle is beyond the limit of %d objects of a type, or %d in one batch", maxIndex, maxPending)
+	errTooDeep    = fmt.Errorf("the pickle nests deeper than the limit of %d", maxNesting)
+	errBadMemo    = errors.New("the pickle is damaged: it refers to an object that it has not defined")
+	errWideNumber = errors.New("an integer is wider than 64 bits")
+)
+
+type decoder struct {
+	window
+	doc   *Document
+	stack []Value
+	marks []int
+	memo  []Value
+	// slab is carved up for the contents of small containers.
+	slab []Value
+}
+
+// Decode reads one pickle. It may read beyond the pickle's end.
+func Decode(r io.Reader) (*Document, error) {
+	d := decoder{window: window{source: r}, doc: &Document{textValues: map[string]Value{}}}
+	for {
+		d.pushReferences()
+		at := d.offset()
+		op, operand, err := d.next()
+		if err == nil && op == opStop {
+			if err = d.need(1); err == nil {
+				d.doc.Root, d.doc.Size = d.stack[len(d.stack)-1], d.offset()
+				return d.doc, nil
+			}
+		}
+		if err == nil {
+			err = d.execute(op, operand)
+		}
+		if err == nil && (len(d.stack) > maxPending || max(d.doc.containers.len, d.doc.numbers.len, len(d.doc.texts), len(d.memo)) > maxIndex) {
+			err = errTooMany
+		}
+		if err != nil {
+			return nil, fmt.Errorf("byte %d: %w", at, err)
+		}
+	}
+}
+
+// pushReferences is the fast path for runs of memo references, which are nine
+// opcodes in ten. It leaves anything doubtful to execute.
+func (d *decoder) pushReferences() {
+	data, pos, stack, memo := d.data, d.pos, d.stack, d.memo
+	for pos+5 <= len(data) {
+		index, width := uint(data[pos+1]), 2
+		if op := data[pos]; op == opLongBinGet {
+			index, width = uint(binary.LittleEndian.Uint32(data[pos+1:])), 5
+		} else if op != opBinGet {
+			break
+		}
+		if index >= uint(len(memo)) {
+			break
+		}
+		stack = append(stack, memo[index])
+		pos += width
+	}
+	d.pos, d.stack = pos, stack
+}
+
+func (d *decoder) next() (op byte, operand uint64, err error) {
+	const widest = 9
+	if d.pos+widest <= len(d.data) || d.fill(widest) {
+		op = d.data[d.pos]
+		width := operandWidth[op]
+		operand = binary.LittleEndian.Uint64(d.data[d.pos+1:]) & (1<<(8*width) - 1)
+		d.pos += 1 + int(width)
+		return op, operand, nil
+	}
+	if d.pos == len(d.data) {
+		return 0, 0, d.failure()
+	}
+	code, err := d.take(1 + int(operandWidth[d.data[d.pos]]))
+	if err != nil {
+		return 0, 0, err
+	}
+	return code[0], littleEndian(code[1:]), nil
+}
+
+func littleEndian(digits []byte) (n uint64) {
+	for i, digit := range digits {
+		n |= uint64(digit) << (8 * i)
+	}
+	return n
+}
+
+func (d *decoder) execute(op byte, operand uint64) error {
+	switch op {
+	case opFrame:
+	case opProto:
+		if operand < oldestProtocol || operand > newestProtocol {
+			return fmt.Errorf("pickle protocol %d is not one of %d to %d", operand, oldestProtocol, newestProtocol)
+		}
+	case opNone:
+		d.push(0)
+	case opNewFalse:
+		d.push(handle(Bool, 0))
+	case opNewTrue:
+		d.push(handle(Bool, 1))
+	case opBinInt1, opBinInt2:
+		d.pushInt(int64(operand))
+	case opBinInt:
+		d.pushInt(int64(int32(operand)))
+	case opLong1:
+		return d.pushLong(int(operand))
+	case opBinFloat:
+		d.push(handle(Float, d.doc.numbers.add(bits.ReverseBytes64(operand))))
+	case opShortBinUnicode, opBinUnicode, opBinUnicode8, opShortBinBytes, opBinBytes, opBinBytes8,
+		opShortBinString, opBinString, opByteArray8:
+		return d.pushText(operand)
+	case opBinGet, opLongBinGet:
+		if operand >= uint64(len(d.memo)) {
+			return errBadMemo
+		}
+		d.push(d.memo[operand])
+	case opMemoize:
+		return d.remember(uint64(len(d.memo)))
+	case opBinPut, opLongBinPut:
+		return d.remember(operand)
+	case opMark:
+		if d.marks = append(d.marks, len(d.stack)); len(d.marks) > maxNesting {
+			return errTooDeep
+		}
+	default:
+		return d.executeOnContainers(op)
+	}
+	return nil
+}
+
+func (d *decoder) executeOnContainers(op byte) error {
+	switch op {
+	case opEmptyList, opEmptyTuple, opEmptySet:
+		d.push(handle(List, d.doc.containers.add(nil)))
+		return nil
+	case opEmptyDict:
+		d.push(handle(Dict, d.doc.containers.add(nil)))
+		return nil
+	case opTuple1, opTuple2, opTuple3:
+		return d.collect(List, len(d.stack)-int(op-opTuple1)-1)
+	case opTuple, opList, opFrozenSet:
+		return d.collect(List, d.popMark())
+	case opDict:
+		return d.collect(Dict, d.popMark())
+	case opAppend:
+		return d.extend(List, len(d.stack)-1)
+	case opAppends, opAddItems:
+		return d.extend(List, d.popMark())
+	case opSetItem:
+		return d.extend(Dict, len(d.stack)-2)
+	case opSetItems:
+		return d.extend(Dict, d.popMark())
+	case opPop:
+		return d.drop(len(d.stack) - 1)
+	case opPopMark:
+		return d.drop(d.popMark())
+	case opDup:
+		if err := d.need(1); err != nil {
+			return err
+		}
+		d.push(d.stack[len(d.stack)-1])
+		return nil
+	default:
+		return d.refuse(op)
+	}
+}
+
+func (d *decoder) refuse(op byte) error {
+	var module, name string
+	switch {
+	case op == opGlobal || op == opInst:
+		module, name = d.line(), d.line()
+	case op == opStackGlobal && d.need(2) == nil:
+		module, name = d.doc.Text(d.stack[len(d.stack)-2]), d.doc.Text(d.stack[len(d.stack)-1])
+	default:
+		return fmt.Errorf("pickle opcode 0x%02x is not plain data: the file is damaged or is no memory snapshot", op)
+	}
+	return fmt.Errorf("the pickle refers to %.200q, and only plain data is read: a memory snapshot names no class or function", module+"."+name)
+}
+
+func (d *decoder) push(v Value) { d.stack = append(d.stack, v) }
+
+func (d *decoder) pushInt(n int64) {
+	if n >= 0 && n <= maxIndex {
+		d.push(handle(Int, int(n)))
+	} else {
+		d.push(handle(wideInt, d.doc.numbers.add(uint64(n))))
+	}
+}
+
+func (d *decoder) pushLong(length int) error {
+	digits, err := d.take(length)
+	switch {
+	case err != nil:
+		return err
+	case length <= 8:
+		unused := 64 - 8*length
+		d.pushInt(int64(littleEndian(digits)<<unused) >> unused)
+	case length == 9 && digits[8] == 0:
+		d.push(handle(unsignedInt, d.doc.numbers.add(littleEndian(digits[:8]))))
+	default:
+		return errWideNumber
+	}
+	return nil
+}
+
+func (d *decoder) pushText(length uint64) error {
+	if length > maxTextLength {
+		return fmt.Errorf("a string of %d bytes is beyond the limit of %d", length, maxTextLength)
+	}
+	text, err := d.take(int(length))
+	if err != nil {
+		return err
+	}
+	v, ok := d.doc.textValues[string(text)]
+	if !ok {
+		v = handle(String, len(d.doc.texts))
+		d.doc.texts = append(d.doc.texts, string(text))
+		d.doc.textValues[d.doc.Text(v)] = v
+	}
+	d.push(v)
+	return nil
+}
+
+// remember stores the top of the stack. Every pickler numbers its memo densely, from 0 or 1.
+func (d *decoder) remember(index uint64) error {
+	if err := d.need(1); err != nil {
+		return err
+	}
+	if index > uint64(len(d.memo))+1 {
+		return errBadMemo
+	}
+	for index >= uint64(len(d.memo)) {
+		d.memo = append(d.memo, 0)
+	}
+	d.memo[index] = d.stack[len(d.stack)-1]
+	return nil
+}
+
+// floor is the lowest place in the stack that an opcode may touch.
+func (d *decoder) floor() int {
+	if len(d.marks) == 0 {
+		return 0
+	}
+	return d.marks[len(d.marks)-1]
+}
+
+func (d *decoder) need(n int) error {
+	if len(d.stack)-n < d.floor() {
+		return errStack
+	}
+	return nil
+}
+
+// popMark returns the place of the last mark, or one below every floor.
+func (d *decoder) popMark() int {
+	if len(d.marks) == 0 {
+		return -1
+	}
+	place := d.floor()
+	d.marks = d.marks[:len(d.marks)-1]
+	return place
+}
+
+func (d *decoder) drop(from int) error {
+	if from < d.floor() {
+		return errStack
+	}
+	d.stack = d.stack[:from]
+	return nil
+}
+
+// collect replaces the stack's values from a place on with a container of them.
+func (d *decoder) collect(kind Kind, from int) error {
+	if from < d.floor() || kind == Dict && (len(d.stack)-from)%2 != 0 {
+		return errStack
+	}
+	container := handle(kind, d.doc.containers.add(d.keep(d.stack[from:])))
+	d.stack = append(d.stack[:from], container)
+	return nil
+}
+
+// extend moves the stack's values from a place on into the container below them.
+func (d *decoder) extend(kind Kind, from int) error {
+	if from <= d.floor() || d.stack[from-1].tag() != kind || kind == Dict && (len(d.stack)-from)%2 != 0 {
+		return errStack
+	}
+	if content := d.doc.containers.at(d.stack[from-1].Index()); *content == nil {
+		*content = d.keep(d.stack[from:])
+	} else {
+		*content = append(*content, d.stack[from:]...)
+	}
+	d.stack = d.stack[:from]
+	return nil
+}
+
+func (d *decoder) keep(values []Value) []Value {
+	const slabSize = 1 << 16
+	if len(values) > len(d.slab) {
+		d.slab = make([]Value, max(slabSize, len(values)))
+	}
+	n := copy(d.slab, values)
+	kept := d.slab[:n:n]
+	d.slab = d.slab[n:]
+	return kept
+}

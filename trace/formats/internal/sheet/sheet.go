@@ -1,0 +1,223 @@
+// Package sheet reads tables of text as people and spreadsheets save them: with
+// any usual separator and line ending, a title above the header, and blank rows.
+package sheet
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+const (
+	headSize     = 64 << 10
+	maxTitleRows = 100
+	maxRowBytes  = 4 << 20
+	separators   = ",;\t|"
+)
+
+var errLongRow = fmt.Errorf("the row is longer than the limit of %d MiB: is a closing quote missing?", maxRowBytes>>20)
+
+// Header is the names of the columns, in lower case with underscores for spaces.
+type Header []string
+
+// Has reports whether all the named columns are there.
+func (h Header) Has(names ...string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(h, name) })
+}
+
+// Index returns the place of a column, or -1. A repeated name is an error.
+func (h Header) Index(name string) (int, error) {
+	i := slices.Index(h, name)
+	if i >= 0 && slices.Contains(h[i+1:], name) {
+		return 0, fmt.Errorf("two columns are named %q: remove or rename one", name)
+	}
+	return i, nil
+}
+
+// NewHeader brings the names of columns into their plain form.
+func NewHeader(names []string) Header {
+	header := make(Header, len(names))
+	for i, name := range names {
+		name = strings.TrimSuffix(strings.ToLower(strings.Trim(name, "\ufeff#\" \t")), "(bytes)")
+		header[i] = strings.Join(strings.Fields(strings.ReplaceAll(name, "-", " ")), "_")
+	}
+	return header
+}
+
+// layout is where a table begins and how it is written.
+type layout struct {
+	header        Header
+	separator     rune
+	titleRows     int
+	titleBytes    int
+	carriageEnded bool
+}
+
+func findLayout(head []byte, wanted func(Header) bool) (l layout, found bool) {
+	head = head[:min(len(head), headSize)]
+	if l.carriageEnded = bytes.Count(head, []byte("\r")) > 2*bytes.Count(head, []byte("\n")); l.carriageEnded {
+		head = bytes.ReplaceAll(head, []byte("\r"), []byte("\n"))
+	}
+	for line := range bytes.Lines(head) {
+		for _, l.separator = range separators {
+			if !bytes.ContainsRune(line, l.separator) {
+				continue
+			}
+			names, err := newCSV(bytes.NewReader(line), l.separator).Read()
+			if l.header = NewHeader(names); err == nil && wanted(l.header) {
+				return l, true
+			}
+		}
+		if l.titleRows, l.titleBytes = l.titleRows+1, l.titleBytes+len(line); l.titleRows > maxTitleRows {
+			break
+		}
+	}
+	return l, false
+}
+
+func newCSV(r io.Reader, separator rune) *csv.Reader {
+	rows := csv.NewReader(r)
+	rows.Comma, rows.FieldsPerRecord, rows.ReuseRecord = separator, -1, true
+	rows.TrimLeadingSpace = separator != '\t'
+	return rows
+}
+
+// Detect reports whether text begins with a table that has a wanted header.
+func Detect(head []byte, wanted func(Header) bool) bool {
+	_, found := findLayout(head, wanted)
+	return found
+}
+
+// Reader reads the rows below a header.
+type Reader struct {
+	Header  Header
+	Numbers Numbers
+
+	layout layout
+	source *rowLimiter
+	rows   *csv.Reader
+	// widest is the width of rows that evidently just end in spare separators.
+	widest int
+}
+
+// NewReader finds the first row that is a wanted header.
+func NewReader(r io.Reader, wanted func(Header) bool) (*Reader, error) {
+	buffered := bufio.NewReaderSize(r, headSize)
+	head, err := buffered.Peek(headSize)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	l, found := findLayout(head, wanted)
+	if !found {
+		return nil, errors.New("the table has no header row")
+	}
+	_, _ = buffered.Discard(l.titleBytes) // they are in the buffer
+	source := &rowLimiter{source: buffered, carriageEnded: l.carriageEnded}
+	return &Reader{
+		Header: l.header, Numbers: Numbers{DecimalComma: l.separator == ';'},
+		layout: l, source: source, rows: newCSV(source, l.separator),
+	}, nil
+}
+
+// Each passes on every row that is not blank, a comment or the header again,
+// with as many trimmed cells as the header has. Errors gain the row's number.
+func (r *Reader) Each(visit func(cells []string) error) error {
+	for row := 0; ; {
+		r.source.rowBytes = 0
+		cells, err := r.rows.Read()
+		switch syntax, isSyntax := errors.AsType[*csv.ParseError](err); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case isSyntax:
+			return fmt.Errorf(`row %d: a quote is out of place or never closed: put quotes around the whole cell, and write "" for one inside it`,
+				r.layout.titleRows+syntax.StartLine)
+		case err != nil:
+			return fmt.Errorf("after row %d: %w", row, err)
+		}
+		line, _ := r.rows.FieldPos(0)
+		row = r.layout.titleRows + line
+		if cells, err = r.tidy(cells); err == nil && cells != nil {
+			err = visit(cells)
+		}
+		if err != nil {
+			return fmt.Errorf("row %d: %w", row, err)
+		}
+	}
+}
+
+// tidy returns no cells for a row that holds no data.
+func (r *Reader) tidy(cells []string) ([]string, error) {
+	filled, width := 0, len(r.Header)
+	for i, cell := range cells {
+		if cells[i] = strings.TrimSpace(cell); cells[i] != "" {
+			filled = i + 1
+		}
+	}
+	if filled == 0 || r.isComment(cells[:filled]) || r.isHeader(cells) {
+		return nil, nil
+	}
+	if len(cells) > max(width, r.widest) && !hasSplitNumber(cells) {
+		r.widest = len(cells)
+	}
+	if filled > width || len(cells) > max(width, r.widest) {
+		return nil, fmt.Errorf("%d cells under %d column names: put quotes around a cell that holds a %q", len(cells), width, r.layout.separator)
+	}
+	for len(cells) < width {
+		cells = append(cells, "")
+	}
+	return cells[:width], nil
+}
+
+// isComment spares a table whose first column is ids, since "#1" may be one.
+func (r *Reader) isComment(cells []string) bool {
+	return strings.HasPrefix(cells[0], "#") && (len(cells) == 1 || r.Header[0] != "id" && r.Header[0] != "")
+}
+
+func (r *Reader) isHeader(cells []string) bool {
+	last := len(r.Header) - 1
+	for last > 0 && r.Header[last] == "" {
+		last--
+	}
+	if len(cells) <= last || cells[last] == "" || cells[last][0] <= '9' && cells[last][0] >= '0' {
+		return false
+	}
+	return slices.Equal(NewHeader(cells[last:last+1]), r.Header[last:last+1]) && slices.Equal(NewHeader(cells[:last]), r.Header[:last])
+}
+
+// hasSplitNumber reports whether two cells could be one number, such as 1,024 without quotes.
+func hasSplitNumber(cells []string) bool {
+	for i := 1; i < len(cells); i++ {
+		if len(cells[i]) == 3 && isDigits(cells[i]) && len(cells[i-1]) <= 3 && isDigits(cells[i-1]) {
+			return true
+		}
+	}
+	return false
+}
+
+// rowLimiter bounds the bytes read for one row, and mends the line endings of old Macs.
+type rowLimiter struct {
+	source        io.Reader
+	rowBytes      int
+	carriageEnded bool
+}
+
+func (l *rowLimiter) Read(p []byte) (int, error) {
+	if l.rowBytes > maxRowBytes {
+		return 0, errLongRow
+	}
+	n, err := l.source.Read(p)
+	l.rowBytes += n
+	if l.carriageEnded {
+		for i, c := range p[:n] {
+			if c == '\r' {
+				p[i] = '\n'
+			}
+		}
+	}
+	return n, err
+}

@@ -1,0 +1,129 @@
+// Package logtext reads logs as they reach us: in any Unicode encoding, with
+// colour codes, progress bars, launchers' prefixes and lost newlines.
+package logtext
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+)
+
+// MaxLine is the length of the longest line that is read.
+const MaxLine = 16 << 20
+
+// Decode returns text as UTF-8 without a byte order mark. Anything that is
+// not UTF-16 or UTF-32 passes unchanged.
+func Decode(r io.Reader) io.Reader {
+	const sample = 64
+	buffered := bufio.NewReader(r)
+	head, _ := buffered.Peek(sample) // an error comes again with the next read
+	switch text := string(head); {
+	case strings.HasPrefix(text, "\xef\xbb\xbf"):
+		_, _ = buffered.Discard(3)
+	case strings.HasPrefix(text, "\xff\xfe\x00\x00"), strings.HasPrefix(text, "\x00\x00\xfe\xff"):
+		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder().Reader(buffered)
+	case strings.HasPrefix(text, "\xff\xfe"), looksLikeUTF16(head, 1):
+		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(buffered)
+	case strings.HasPrefix(text, "\xfe\xff"), looksLikeUTF16(head, 0):
+		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(buffered)
+	}
+	return buffered
+}
+
+// looksLikeUTF16 reports whether head is mostly ASCII with a zero byte at the given place in each pair.
+func looksLikeUTF16(head []byte, zeroAt int) bool {
+	ascii, pairs := 0, len(head)/2
+	for i := range pairs {
+		if low := head[2*i+1-zeroAt]; head[2*i+zeroAt] == 0 && low >= '\t' && low < 0x7f {
+			ascii++
+		}
+	}
+	return pairs >= 4 && 4*ascii >= 3*pairs
+}
+
+// Scanner reads the lines of a log. A carriage return ends a line too, which
+// parts a progress bar from what follows it. Empty lines are skipped.
+type Scanner struct {
+	lines      *bufio.Scanner
+	line, next int
+	text       string
+	ended      bool
+}
+
+// NewScanner reads from r, which [Decode] has been applied to if need be.
+func NewScanner(r io.Reader) *Scanner {
+	s := &Scanner{lines: bufio.NewScanner(r), next: 1}
+	s.lines.Buffer(make([]byte, 64<<10), MaxLine)
+	s.lines.Split(s.split)
+	return s
+}
+
+func (s *Scanner) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	end := bytes.IndexAny(data, "\r\n")
+	s.line, s.ended = s.next, end >= 0
+	switch {
+	case end >= 0:
+		if data[end] == '\n' {
+			s.next++
+		}
+		return end + 1, data[:end], nil
+	case atEOF && len(data) > 0:
+		return len(data), data, nil
+	}
+	return 0, nil, nil
+}
+
+// Scan moves to the next line and reports whether there is one.
+func (s *Scanner) Scan() bool {
+	for s.lines.Scan() {
+		if s.text = Clean(s.lines.Text()); s.text != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// Text returns the line without colour codes. Prefixes remain: match anywhere in it.
+func (s *Scanner) Text() string { return s.text }
+
+// Line returns the line's number as an editor shows it.
+func (s *Scanner) Line() int { return s.line }
+
+// Ended reports whether the line has its newline. The last line of a killed program may not.
+func (s *Scanner) Ended() bool { return s.ended }
+
+// Err returns what stopped the scan, other than the end of the text.
+func (s *Scanner) Err() error {
+	if errors.Is(s.lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d is longer than the limit of %d MiB", s.next, MaxLine>>20)
+	}
+	return s.lines.Err()
+}
+
+var terminalCodes = regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[()][0-~]|[0-~])?|[\x00\x08]+`)
+
+// Clean removes a terminal's escape sequences and backspaces, and makes the
+// no-break spaces of text pasted from a web page plain.
+func Clean(line string) string {
+	if strings.ContainsAny(line, "\x1b\x08\x00") {
+		line = terminalCodes.ReplaceAllString(line, "")
+	}
+	return strings.ReplaceAll(line, "\u00a0", " ")
+}
+
+// The prefixes of torchrun, Open MPI, Ray, Docker Compose and srun.
+var rankPrefix = regexp.MustCompile(`^(?:\[(?:rank|default)\d+\]:|\[\d+,\d+\]<std(?:out|err)>:|\([^()]*pid=\d+[^()]*\) |[\w.-]+[-_]\d+ +\| | *\d+: )`)
+
+// SplitRank parts the prefix by which a launcher tells its processes apart, if
+// there is one, from the rest of a line.
+func SplitRank(line string) (rank, rest string) {
+	prefix := rankPrefix.FindString(line)
+	return strings.Trim(prefix, " :|"), line[len(prefix):]
+}
