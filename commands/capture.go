@@ -1,0 +1,145 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/capture"
+)
+
+func init() {
+	register(&command{
+		name:      "capture",
+		arguments: "-- PROGRAM [ARGUMENT...]",
+		summary:   "record what a CUDA program allocates, with no change to its code",
+		description: "Records the driver's calls of any program, and the pool of PyTorch, CuPy, JAX or TensorFlow.\n" +
+			"The program keeps its input, output, signals and exit status. Each process that\n" +
+			"allocates gets a trace, such as run.rank0.arrow.",
+		examples: []string{
+			"allocsim capture -o run.arrow -- python train.py",
+			"allocsim capture -o run.arrow -- torchrun --nproc-per-node 2 train.py",
+			"allocsim capture -o run.arrow --no-stacks -- ./my_cuda_program",
+		},
+		flags: func() []cli.Flag {
+			return []cli.Flag{
+				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the trace to `FILE`", DefaultText: "run.arrow, or a new name like it"},
+				&cli.BoolFlag{Name: "no-stacks", Usage: "leave out stacks and scopes, for the least cost", DisableDefaultText: true},
+			}
+		},
+		run:         runCapture,
+		runsProgram: true,
+	})
+}
+
+func runCapture(in *invocation) error {
+	if err := in.wantArgs(1, -1); err != nil {
+		return err
+	}
+	output, err := in.captureOutput()
+	if err != nil {
+		return err
+	}
+	result, err := capture.Run(in.ctx, capture.Options{
+		Command: in.args, Output: output, NoStacks: in.flags.Bool("no-stacks"),
+		Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr,
+		Warn: func(message string) { in.warnf("%s", message) },
+	})
+	if err == nil && len(result.Traces) == 0 {
+		in.warnf("the program made no device allocation, so no trace was written. " +
+			"Its tensors may be on the CPU, which no memory fraction caps.")
+	}
+	if err := errors.Join(err, in.summarizeCaptures(result.Traces)); err != nil {
+		if result.ExitStatus == 0 {
+			return err
+		}
+		in.warnf("%v", err)
+	}
+	if result.ExitStatus != 0 {
+		return exitStatus(result.ExitStatus)
+	}
+	return nil
+}
+
+// captureOutput overwrites only a file that the user named.
+func (in *invocation) captureOutput() (string, error) {
+	if in.flags.IsSet("output") {
+		output := in.flags.String("output")
+		if output == "-" || output == "" {
+			return "", errors.New("-o needs a file's name: stdout belongs to the program")
+		}
+		return output, in.refuseInput(output)
+	}
+	for stem, n := "run", 2; ; stem, n = fmt.Sprintf("run-%d", n), n+1 {
+		if earlier, err := filepath.Glob(stem + ".*arrow*"); len(earlier) == 0 {
+			return stem + ".arrow", err
+		}
+	}
+}
+
+// summarizeCaptures writes to stderr, since stdout is the program's.
+func (in *invocation) summarizeCaptures(paths []string) error {
+	for _, path := range paths {
+		t, err := in.openTrace(path)
+		if err != nil {
+			return err
+		}
+		for _, note := range t.Meta.Notes {
+			in.warnf("note: %s", note)
+		}
+		in.warnf("%s", captureHeadline(t))
+		in.warnf("  pool:   %s", busiestTrackLine(t, trace.PoolLevel))
+		in.warnf("  driver: %s", busiestTrackLine(t, trace.DriverLevel))
+	}
+	if len(paths) > 0 {
+		in.warnf("next: allocsim explain %s", shellWord(paths[0]))
+	}
+	return nil
+}
+
+func captureHeadline(t *trace.Trace) string {
+	line := fmt.Sprintf("wrote %s: %s", t.Name, units.Plural(t.Len(), "event"))
+	if t.Meta.Framework != "" {
+		line += strings.TrimRight(" of "+t.Meta.Framework+" "+t.Meta.FrameworkVersion, " ")
+	}
+	if t.Meta.CutShort != "" {
+		line += ", cut short: " + t.Meta.CutShort
+	}
+	return line
+}
+
+func busiestTrackLine(t *trace.Trace, level trace.Level) string {
+	var busiest trace.Track
+	for _, track := range t.Tracks() {
+		if track.Level == level && track.Memory == trace.DeviceMemory && track.Events() > busiest.Events() {
+			busiest = track
+		}
+	}
+	if busiest.Events() == 0 {
+		return "none seen"
+	}
+	line := fmt.Sprintf("%s on device %d", units.Plural(busiest.Count(trace.Alloc), "allocation"), busiest.Device)
+	if failed := busiest.Count(trace.OOM); failed > 0 {
+		line += fmt.Sprintf(" and %s out of memory", units.Count(failed))
+	}
+	line += fmt.Sprintf(", peak %s requested", units.Bytes(busiest.PeakRequestedBytes))
+	if busiest.PeakReservedBytes > 0 {
+		line += fmt.Sprintf(", %s reserved", units.Bytes(busiest.PeakReservedBytes))
+	}
+	return line
+}
+
+var plainShellWord = regexp.MustCompile(`^[\w./+@:,=-]+$`)
+
+func shellWord(word string) string {
+	if plainShellWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

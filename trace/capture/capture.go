@@ -1,0 +1,36 @@
+// Package capture records what a CUDA program allocates, with no change to the
+// program (docs/capture.md).
+//
+// The part inside the program is C, in hook/, because a Go runtime does not
+// survive a fork. It is carried as source, compiled once and preloaded, and it
+// appends to a buffer file whose layout, record.h, this package reads through
+// cgo. Importing the package also lets package formats open such a buffer, which
+// is how a run is recovered if allocsim itself was killed.
+package capture
+
+import "io"
+
+// Options says what to run and where its traces go.
+type Options struct {
+	// Command is the program and its arguments.
+	Command []string
+	// Output is the trace's path. If several processes use CUDA, those that
+	// Command started get their rank or pid before the extension.
+	Output string
+	// NoStacks leaves out stacks and scopes, which are most of the cost.
+	NoStacks bool
+
+	// Stdin, Stdout and Stderr become the program's.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Warn, if set, is told of what the user should know at once, one call at a time.
+	Warn func(message string)
+}
+
+// Result is how a recorded program ended.
+type Result struct {
+	// ExitStatus is the program's, or 128 plus the signal that ended it.
+	ExitStatus int
+	// Traces are the files written: one for each process that asked for device memory.
+	Traces []string
+}

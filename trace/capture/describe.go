@@ -1,0 +1,109 @@
+//go:build linux && cgo
+
+package capture
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+var poolTitles = map[source]string{fromPyTorch: "PyTorch", fromCuPy: "CuPy", fromXLA: "XLA"}
+
+// poolsUsed lists the pools that served requests.
+func (s *survey) poolsUsed() []source {
+	return slices.DeleteFunc([]source{fromPyTorch, fromCuPy, fromXLA}, func(pool source) bool { return s.activity(pool) == 0 })
+}
+
+func (s *survey) activity(pool source) int {
+	const linesPerRequest, linesOfIdlePools = 10, 100
+	if pool == fromXLA && s.logged[pool] > linesOfIdlePools {
+		return s.logged[pool] / linesPerRequest
+	}
+	return s.requests[pool] + min(s.logged[pool], 1)
+}
+
+// busiestPool picks one, because a replay has one pool to a device.
+func (s *survey) busiestPool() (busiest source) {
+	for _, pool := range s.poolsUsed() {
+		if s.activity(pool) > s.activity(busiest) {
+			busiest = pool
+		}
+	}
+	return busiest
+}
+
+// describe fills in the metadata once the events are in.
+func (c *converter) describe() {
+	s, meta := c.survey, &c.b.Meta
+	meta.Source, meta.CutShort, meta.GPUs = sourceName, s.cutShort(), nil
+	switch c.poolSource {
+	case fromPyTorch:
+		meta.Framework, meta.Allocator, meta.FlushesRecorded = "pytorch", "caching", s.requests[fromPyTorch] > 0
+	case fromCuPy:
+		meta.Framework, meta.Allocator = "cupy", "cupy"
+	case fromXLA:
+		if meta.Framework = "jax"; s.facts["jax"] == "" && s.facts["tensorflow"] != "" {
+			meta.Framework = "tensorflow"
+		}
+	}
+	meta.FrameworkVersion = s.facts[meta.Framework]
+	for _, argument := range s.command {
+		meta.Command = append(meta.Command, c.paths.text(argument))
+	}
+	for _, device := range slices.Sorted(maps.Keys(s.gpus)) {
+		meta.GPUs = append(meta.GPUs, *s.gpus[device])
+	}
+	meta.Notes = slices.Concat(c.pytorchNotes(), meta.Notes, c.generalNotes())
+}
+
+func (c *converter) pytorchNotes() (notes []string) {
+	facts := c.survey.facts
+	failure := fmt.Sprintf("The PyTorch tracker could not be attached (%s)", c.paths.text(facts["shim_failure"]))
+	switch {
+	case c.survey.logged[fromPyTorch] > 0:
+		notes = append(notes, failure+", so the pool's events come from PyTorch's own history. That lacks block sizes, "+
+			"layers, steps, empty_cache calls and the memory fraction, and may lack pool ids.")
+	case facts["history"] != "":
+		notes = append(notes, failure+", and the process ended before PyTorch's own history was saved: only the driver's calls are here.")
+	case facts["untracked"] != "" && facts["shim_failure"] != "":
+		notes = append(notes, failure+": only the driver's calls are here.")
+	case facts["untracked"] != "":
+		notes = append(notes, "PyTorch was loaded after CUDA had started, and its first requests or all of them are missing.")
+	}
+	if backend := facts["backend"]; backend != "" && backend != "native" {
+		notes = append(notes, fmt.Sprintf("PyTorch ran with the %s backend, which has no pool of its own to record.", backend))
+	}
+	if facts["checkpoints"] != "" {
+		notes = append(notes, "CUDA graph trees restored a pool's checkpoint, which places blocks at addresses that no policy chose.")
+	}
+	return notes
+}
+
+func (c *converter) generalNotes() (notes []string) {
+	s := c.survey
+	for _, pool := range s.poolsUsed() {
+		if pool != c.poolSource {
+			notes = append(notes, fmt.Sprintf("%s's pool was less busy than %s's, and shows only in the driver's calls.", poolTitles[pool], poolTitles[c.poolSource]))
+		}
+	}
+	if c.strays > 0 {
+		notes = append(notes, fmt.Sprintf("For %s only one of the request and the free was seen. A missed free is placed where its address was used again.",
+			units.Plural(c.strays, "block")))
+	}
+	switch {
+	case s.facts["python"] == "unhooked":
+		notes = append(notes, "Python ran without capture's start-up code (-I, -E, -S or its own PYTHONPATH), so stacks, layers, "+
+			"collector runs and the pools of CuPy and XLA are missing.")
+	case s.facts["python"] == "unreadable":
+		notes = append(notes, "This release of Python is newer than capture knows, so stacks and layers are missing.")
+	}
+	if s.samples == 0 {
+		notes = append(notes, "There are no NVML samples: the run was too short, or NVML is not available.")
+	} else if s.heldSamples == 0 {
+		notes = append(notes, "NVML does not list this process, as in some containers, so samples hold only the device's free memory.")
+	}
+	return notes
+}

@@ -1,0 +1,191 @@
+// The process's buffer file. It is mapped shared, so what was written outlives a SIGKILL.
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "hook.h"
+
+enum { CHUNK_RECORDS = 1 << 14, CHUNK_BYTES = CHUNK_RECORDS * RECORD_BYTES, MAX_CHUNKS = 1 << 18 };
+
+_Static_assert(sizeof(struct record) == RECORD_BYTES && sizeof(struct text_record) == RECORD_BYTES, "one size");
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static char folder[PATH_MAX], path[PATH_MAX + 64];
+static bool start_tried;
+static struct buffer_header *header;
+static struct record **chunks;
+
+// What Python told us, under its GIL, before there was a file.
+static char *early_facts[16];
+static size_t early_count;
+
+// Disk space is taken beforehand, or a full disk would be a SIGBUS in the workload.
+// The file is opened anew each time, since programs close descriptors they do not own.
+static void *map_part(off_t offset, size_t size) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < offset + size) {
+    errno = EFBIG;
+    return NULL;
+  }
+  int fd = open(path, O_RDWR | O_CLOEXEC);
+  if (fd < 0) return NULL;
+  int error;
+  while ((error = posix_fallocate(fd, offset, size)) == EINTR) continue;
+  void *part = error ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+  if (!error) error = errno;
+  close(fd);
+  errno = error;
+  return part == MAP_FAILED ? NULL : part;
+}
+
+// A pid comes again after exec, so names are numbered.
+static bool create_file(void) {
+  for (int n = 0;; n++) {
+    snprintf(path, sizeof path, "%s/%d-%d.hook", folder, (int)getpid(), n);
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0) return close(fd) == 0;
+    if (errno != EEXIST) return false;
+  }
+}
+
+static bool open_buffer(void) {
+  struct buffer_header *fresh = NULL;
+  if (!(chunks = calloc(MAX_CHUNKS, sizeof *chunks)) || !create_file() || !(fresh = map_part(0, HEADER_BYTES))) {
+    dprintf(STDERR_FILENO, "allocsim: process %d is not recorded: %s: %s\n", (int)getpid(), path, strerror(errno));
+    return false;
+  }
+  fresh->pid = getpid();
+  memcpy(fresh->magic, BUFFER_MAGIC, sizeof fresh->magic);
+  __atomic_store_n(&header, fresh, __ATOMIC_RELEASE);
+  return true;
+}
+
+static void append_fact(const char *text) {
+  allocsim_append((struct record){.kind = RECORD_FACT, .text = define_text(text, strlen(text))});
+}
+
+static void describe_process(void) {
+  int (*python_runs)(void) = real_dlsym(RTLD_DEFAULT, "Py_IsInitialized");
+  if (python_runs && python_runs()) append_fact("python=unhooked"); // unless an early fact says otherwise
+  for (size_t i = 0; i < early_count; i++) append_fact(early_facts[i]);
+  FILE *file = fopen("/proc/self/cmdline", "re");
+  if (file) {
+    char *argument = NULL;
+    size_t capacity = 0;
+    while (getdelim(&argument, &capacity, 0, file) > 0) allocsim_fact("argument", argument);
+    free(argument);
+    fclose(file);
+  }
+  char directory[PATH_MAX];
+  allocsim_fact("directory", getcwd(directory, sizeof directory));
+  allocsim_fact("home", getenv("HOME"));
+  allocsim_fact("rank", getenv("RANK"));
+}
+
+void allocsim_start(void) {
+  if (allocsim_recording() || !folder[0]) return;
+  pthread_mutex_lock(&lock);
+  bool opened = !start_tried && open_buffer();
+  start_tried = true;
+  pthread_mutex_unlock(&lock);
+  if (opened) describe_process();
+}
+
+bool allocsim_recording(void) { return __atomic_load_n(&header, __ATOMIC_ACQUIRE) != NULL; }
+
+static struct record *map_chunk(uint64_t index) {
+  int saved = errno;
+  pthread_mutex_lock(&lock);
+  struct record *chunk = chunks[index];
+  if (!chunk && !header->write_error) {
+    chunk = map_part(HEADER_BYTES + index * CHUNK_BYTES, CHUNK_BYTES);
+    if (!chunk) header->write_error = errno;
+    __atomic_store_n(&chunks[index], chunk, __ATOMIC_RELEASE);
+    // Old pages stay in the file but leave the workload's resident set.
+    if (index >= 2 && chunks[index - 2]) madvise(chunks[index - 2], CHUNK_BYTES, MADV_DONTNEED);
+  }
+  pthread_mutex_unlock(&lock);
+  errno = saved;
+  return chunk;
+}
+
+struct record *append_bytes(const void *record, size_t size) {
+  if (!allocsim_recording() || header->write_error) return NULL;
+  uint64_t slot = claim_slot(header), index = slot / CHUNK_RECORDS;
+  if (index >= MAX_CHUNKS) {
+    header->write_error = EFBIG;
+    return NULL;
+  }
+  struct record *chunk = __atomic_load_n(&chunks[index], __ATOMIC_ACQUIRE);
+  if (!chunk && !(chunk = map_chunk(index))) return NULL;
+  struct record *target = &chunk[slot % CHUNK_RECORDS];
+  memcpy((char *)target + 1, (const char *)record + 1, size - 1);
+  __atomic_store_n(&target->kind, *(const uint8_t *)record, __ATOMIC_RELEASE);
+  return target;
+}
+
+struct record *allocsim_append(struct record record) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  record.time = now.tv_sec * 1000000000LL + now.tv_nsec;
+  return append_bytes(&record, sizeof record);
+}
+
+void allocsim_fact(const char *key, const char *value) {
+  char *text;
+  if (!value || asprintf(&text, "%s=%s", key, value) < 0) return;
+  if (!allocsim_recording() && early_count < COUNT(early_facts)) {
+    early_facts[early_count++] = text;
+  } else {
+    append_fact(text);
+    free(text);
+  }
+}
+
+bool device_is_new(int device) {
+  return allocsim_recording() && device >= 0 && device < (int)COUNT(header->uuids) && !(header->devices >> device & 1);
+}
+
+void publish_device(int device, const uint8_t uuid[16]) {
+  memcpy(header->uuids[device], uuid, 16);
+  __atomic_fetch_or(&header->devices, 1ULL << device, __ATOMIC_RELEASE);
+}
+
+// A child of vfork shares the header, hence the check of the pid.
+static void note_exit(int status, void *unused) {
+  if (!allocsim_recording() || header->pid != getpid()) return;
+  header->exit_status = status & 0xff;
+  header->exited = 1;
+}
+
+// Workers of Python's multiprocessing leave this way, and are not thereby cut short.
+PUBLIC void _exit(int status) {
+  note_exit(status, NULL);
+  for (;;) syscall(SYS_exit_group, status);
+}
+
+// The parent's mappings stay, because the forking thread may still point into them.
+static void leave_parents_buffer(void) {
+  pthread_mutex_init(&lock, NULL);
+  header = NULL;
+  start_tried = false;
+  allocsim_await_block(NULL);
+  forget_symbols();
+}
+
+__attribute__((constructor)) static void prepare(void) {
+  const char *buffers = getenv("ALLOCSIM_BUFFERS");
+  if (buffers) snprintf(folder, sizeof folder, "%s", buffers);
+  pthread_atfork(NULL, NULL, leave_parents_buffer);
+  on_exit(note_exit, NULL);
+}

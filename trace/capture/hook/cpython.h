@@ -1,0 +1,82 @@
+// The little of CPython that the hook uses, found at run time so that one build
+// serves every interpreter and needs no Python.h.
+#ifndef ALLOCSIM_CPYTHON_H
+#define ALLOCSIM_CPYTHON_H
+
+#include <sys/types.h>
+
+#include "hook.h"
+
+typedef struct object {
+  ssize_t references;
+  struct type {
+    ssize_t references;
+    void *type;
+    ssize_t size;
+    const char *name;
+    ssize_t basic_size;
+  } *type;
+} object;
+
+struct method {
+  const char *name;
+  object *(*function)(object *self, object *const *arguments, ssize_t count);
+  int flags;
+  const char *doc;
+};
+enum { METH_FASTCALL = 0x80 };
+
+#define PYTHON_FUNCTIONS(X)                                                  \
+  X(int, PyBytes_AsStringAndSize, object *, char **, ssize_t *)              \
+  X(object *, PyCFunction_NewEx, struct method *, object *, object *)        \
+  X(int, PyCode_Addr2Line, object *, int)                                    \
+  X(object *, PyDict_GetItemString, object *, const char *)                  \
+  X(int, PyDict_Next, object *, ssize_t *, object **, object **)             \
+  X(void, PyErr_Fetch, object **, object **, object **)                      \
+  X(void, PyErr_Restore, object *, object *, object *)                       \
+  X(int, PyGILState_Ensure, void)                                            \
+  X(void *, PyGILState_GetThisThreadState, void)                             \
+  X(void, PyGILState_Release, int)                                           \
+  X(int, PyGC_Disable, void)                                                 \
+  X(int, PyGC_Enable, void)                                                  \
+  X(void *, PyInterpreterState_Get, void)                                    \
+  X(unsigned long long, PyLong_AsUnsignedLongLongMask, object *)             \
+  X(object *, PyLong_FromLong, long)                                         \
+  X(object *, PyModule_Create2, void *, int)                                 \
+  X(object *, PyObject_GenericGetDict, object *, void *)                     \
+  X(const char *, PyUnicode_AsUTF8, object *)                                \
+  X(ssize_t, PyUnicode_GetLength, object *)                                  \
+  X(uint32_t, PyUnicode_ReadChar, object *, ssize_t)                         \
+  X(object *, PyWeakref_NewRef, object *, object *)                          \
+  X(void, Py_DecRef, object *)
+
+#define AS_FIELD(result, name, ...) result (*name)(__VA_ARGS__);
+extern struct python {
+  PYTHON_FUNCTIONS(AS_FIELD)
+  int *collector_count; // containers made, less those freed, since the last collection
+} python;
+
+enum { MAX_FRAMES = 256, MAX_LAYERS = 64 };
+
+// One thread's Python stack, innermost first.
+struct frames {
+  int count, layer_count;
+  struct frame {
+    object *code;
+    int offset;
+  } frames[MAX_FRAMES];
+  object *layers[MAX_LAYERS];
+};
+
+// frames.c
+bool learn_frame_layout(int minor_version, object *running_code);
+void stop_reading_frames(void);
+void set_layer_code(object *code);
+void read_frames(struct frames *stack);
+uint32_t stack_id(const struct frames *stack);
+void copy_string(char *out, size_t size, object *string);
+
+// layers.c
+uint32_t layer_scope(uint32_t outer_scope, object *outer_layer, object *layer, bool may_name);
+
+#endif

@@ -1,0 +1,79 @@
+// What the parts of the hook share. Those marked PUBLIC are also the PyTorch shim's.
+#ifndef ALLOCSIM_HOOK_H
+#define ALLOCSIM_HOOK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "../record.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PUBLIC __attribute__((visibility("default")))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#define COUNT(array) (sizeof(array) / sizeof(array)[0])
+
+// buffer.c. A process records from its first use of CUDA, so most children leave no file.
+PUBLIC void allocsim_start(void);
+PUBLIC bool allocsim_recording(void);
+// Stamps the time and returns where the record lies, or NULL if nothing is being recorded.
+PUBLIC struct record *allocsim_append(struct record record);
+PUBLIC void allocsim_fact(const char *key, const char *value);
+struct record *append_bytes(const void *record, size_t size);
+bool device_is_new(int device);
+void publish_device(int device, const uint8_t uuid[16]);
+
+// symbols.c. Ids count from 1; 0 is none.
+PUBLIC uint32_t allocsim_text(const char *text);
+uint32_t define_text(const char *bytes, size_t length);
+uint32_t define_node(struct node_record node);
+uint32_t child_node(struct node_record node);
+uint64_t hash_text(const char *text);
+uint32_t recall(uint64_t key);
+void remember(uint64_t key, uint32_t id);
+void forget_symbols(void);
+
+static inline uint64_t mix(uint64_t hash, uint64_t value) {
+  __uint128_t product = (__uint128_t)(hash ^ value ^ 0x2545f4914f6cdd1d) * 0x9e3779b97f4a7c15;
+  return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+// place.c: where in the program this thread is.
+struct place {
+  uint32_t stack, scope;
+};
+struct range;
+PUBLIC bool allocsim_places_wanted(void);
+// Naming a layer for the first time takes the GIL, so it is only for callers that hold no allocator's lock.
+PUBLIC struct place allocsim_place(bool may_name_layers);
+PUBLIC struct range *allocsim_open_range(const char *name);
+PUBLIC void allocsim_close_range(struct range *range);
+// Says that this thread runs an autograd node, which was made at forward if that is not NULL.
+PUBLIC void allocsim_enter_backward(const struct place *forward, const char *node);
+PUBLIC void allocsim_leave_backward(void);
+
+// driver.c
+PUBLIC void allocsim_describe_device(int device);
+
+// lookup.c
+void *real_dlsym(void *handle, const char *name);
+// Finds the definition that one of ours hides, even in a library that was opened privately.
+void *hidden_symbol(const char *name, const char *library);
+
+// torch.c
+enum shim_state { SHIM_UNTRIED, SHIM_LOADING, SHIM_LOADED, SHIM_FAILED };
+enum shim_state load_shim(void);
+// The record that PyTorch's next report of a block's size on this thread is about.
+PUBLIC void allocsim_await_block(struct record *record);
+PUBLIC void allocsim_tracking_began(void);
+PUBLIC void allocsim_watch_autograd(void (*node_made)(uint64_t sequence));
+
+// xla.c
+void divert_xla_log(int user_level);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,86 @@
+// Puts together a thread's stack and scope from its Python frames, its open
+// ranges and the autograd node that it runs.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cpython.h"
+
+enum { MAX_RANGES = 64 };
+
+// A name is written only once something is allocated under it.
+struct range {
+  bool open;
+  int layers_outside;
+  uint32_t text;
+  char name[116];
+};
+
+static bool wanted;
+static THREAD_LOCAL struct range *ranges; // never freed, since another thread may close one
+static THREAD_LOCAL int range_count;
+static THREAD_LOCAL struct place backward;
+static THREAD_LOCAL int backward_depth;
+
+__attribute__((constructor)) static void read_setting(void) { wanted = !getenv("ALLOCSIM_NO_STACKS"); }
+
+bool allocsim_places_wanted(void) { return wanted; }
+
+static bool is_open(const struct range *range) { return __atomic_load_n(&range->open, __ATOMIC_RELAXED); }
+
+struct range *allocsim_open_range(const char *name) {
+  if (!wanted || !name || (!ranges && !(ranges = calloc(MAX_RANGES, sizeof *ranges)))) return NULL;
+  while (range_count && !is_open(&ranges[range_count - 1])) range_count--;
+  if (range_count == MAX_RANGES) return NULL;
+  struct frames stack;
+  read_frames(&stack);
+  struct range *range = &ranges[range_count++];
+  *range = (struct range){.open = true, .layers_outside = stack.layer_count};
+  snprintf(range->name, sizeof range->name, "%s", name);
+  return range;
+}
+
+void allocsim_close_range(struct range *range) {
+  if (range) __atomic_store_n(&range->open, false, __ATOMIC_RELAXED);
+}
+
+static uint32_t range_scope(uint32_t outer, struct range *range) {
+  if (!is_open(range)) return outer;
+  if (!range->text) range->text = allocsim_text(range->name);
+  return child_node((struct node_record){.kind = RECORD_SCOPE, .scope_kind = SCOPE_RANGE, .parent = outer, .name = range->text});
+}
+
+static uint32_t scope_id(uint32_t scope, const struct frames *stack, bool may_name) {
+  object *outer = NULL;
+  int next_range = 0;
+  for (int depth = 0; depth < stack->layer_count; depth++) {
+    while (next_range < range_count && ranges[next_range].layers_outside <= depth) scope = range_scope(scope, &ranges[next_range++]);
+    object *layer = stack->layers[stack->layer_count - 1 - depth];
+    scope = layer_scope(scope, outer, layer, may_name);
+    outer = layer;
+  }
+  while (next_range < range_count) scope = range_scope(scope, &ranges[next_range++]);
+  return scope;
+}
+
+// Between two nodes the engine adds up gradients, and that is charged to the
+// node that made them. Python frames show that the thread has left the engine.
+struct place allocsim_place(bool may_name_layers) {
+  if (!wanted || !allocsim_recording()) return (struct place){0};
+  struct frames stack;
+  read_frames(&stack);
+  if (stack.count && !backward_depth) backward = (struct place){0};
+  return (struct place){stack.count ? stack_id(&stack) : backward.stack, scope_id(backward.scope, &stack, may_name_layers)};
+}
+
+// A node with no forward pass, such as AccumulateGrad, carries on where the last one was.
+void allocsim_enter_backward(const struct place *forward, const char *node) {
+  backward_depth++;
+  if (!forward) return;
+  backward.scope = child_node((struct node_record){.kind = RECORD_SCOPE, .scope_kind = SCOPE_BACKWARD, .parent = forward->scope});
+  backward.stack = child_node((struct node_record){
+      .kind = RECORD_FRAME, .parent = forward->stack, .name = allocsim_text(node), .file = allocsim_text("torch/autograd")});
+}
+
+void allocsim_leave_backward(void) {
+  if (backward_depth) backward_depth--;
+}

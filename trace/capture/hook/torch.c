@@ -1,0 +1,123 @@
+// The part of the PyTorch hook that needs no headers: it loads the shim, and
+// stands in front of three functions that PyTorch's libraries call in each other.
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "hook.h"
+
+static enum shim_state shim;
+static bool tracking;
+static void (*node_made)(uint64_t);
+static THREAD_LOCAL struct record *awaited;
+
+static char *read_all(int fd) {
+  enum { MAX_REPLY = 8192 };
+  char *reply = calloc(1, MAX_REPLY);
+  for (size_t length = 0; reply && length < MAX_REPLY - 1;) {
+    ssize_t n = read(fd, reply + length, MAX_REPLY - 1 - length);
+    if (n > 0) length += n;
+    else if (n == 0 || errno != EINTR) break;
+  }
+  return reply;
+}
+
+// allocsim runs the compiler, so that the workload gains no child. It answers
+// with the shim's absolute path, or else with the reason why there is none.
+static char *ask_for_shim(const char *library) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  const char *path = getenv("ALLOCSIM_SOCKET");
+  snprintf(address.sun_path, sizeof address.sun_path, "%s", path ? path : "");
+  int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0) return NULL;
+  char *reply = NULL, *absolute = realpath(library, NULL);
+  if (absolute && connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+      send(fd, absolute, strlen(absolute), MSG_NOSIGNAL) > 0 && shutdown(fd, SHUT_WR) == 0) {
+    reply = read_all(fd);
+  }
+  free(absolute);
+  close(fd);
+  return reply;
+}
+
+// Returns why the shim could not be attached, or NULL.
+static const char *attach_shim(const char *library) {
+  const char *reply = ask_for_shim(library);
+  if (!reply || !reply[0]) return "allocsim could not be reached";
+  if (reply[0] != '/') return reply;
+  void *handle = dlopen(reply, RTLD_NOW | RTLD_LOCAL);
+  void (*attach)(void) = handle ? real_dlsym(handle, "allocsim_attach") : NULL;
+  if (!attach) return strdup(dlerror());
+  attach();
+  return NULL;
+}
+
+enum shim_state load_shim(void) {
+  struct link_map *library;
+  void *handle = shim == SHIM_UNTRIED ? dlopen("libc10_cuda.so", RTLD_LAZY | RTLD_NOLOAD) : NULL;
+  if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &library) == 0 &&
+      __sync_bool_compare_and_swap(&shim, SHIM_UNTRIED, SHIM_LOADING)) {
+    const char *failure = attach_shim(library->l_name);
+    allocsim_fact("shim_failure", failure);
+    shim = failure ? SHIM_FAILED : SHIM_LOADED;
+  }
+  return shim;
+}
+
+void allocsim_await_block(struct record *record) { awaited = record; }
+void allocsim_tracking_began(void) { tracking = true; }
+void allocsim_watch_autograd(void (*callback)(uint64_t)) { node_made = callback; }
+
+#define REAL(function, symbol, library) \
+  static __typeof__(function) *real;    \
+  if (!real) real = hidden_symbol(symbol, library)
+
+// c10::reportMemoryUsageToProfiler follows each allocation and free under the
+// allocator's lock, and alone tells the block's size and the totals.
+#define REPORT_USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+struct device {
+  int8_t type, index;
+};
+enum { DEVICE_CUDA = 1 };
+PUBLIC void report_usage(void *, int64_t, size_t, size_t, struct device) __asm__(REPORT_USAGE);
+void report_usage(void *address, int64_t bytes, size_t allocated, size_t reserved, struct device device) {
+  static bool miss_noted;
+  REAL(report_usage, REPORT_USAGE, "libc10.so");
+  if (awaited && awaited->addr == (uintptr_t)address) {
+    awaited->block = llabs(bytes);
+    awaited->allocated = allocated;
+    awaited->reserved = reserved;
+    awaited = NULL;
+  } else if (!tracking && !miss_noted && device.type == DEVICE_CUDA) {
+    miss_noted = true;
+    allocsim_fact("untracked", "pytorch");
+  }
+  if (real) real(address, bytes, allocated, reserved, device);
+}
+
+// AcceleratorAllocatorConfig::parseArgs takes every change of the settings, and
+// throws if it is bad. A std::string begins with the address of its characters.
+#define PARSE_SETTINGS \
+  "_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig9parseArgsERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+PUBLIC void parse_settings(void *, const char *const *) __asm__(PARSE_SETTINGS);
+void parse_settings(void *config, const char *const *settings) {
+  REAL(parse_settings, PARSE_SETTINGS, "libc10.so");
+  if (real) real(config, settings);
+  if (tracking) allocsim_append((struct record){.kind = RECORD_OPTIONS, .source = SOURCE_PYTORCH, .text = allocsim_text(*settings)});
+}
+
+// at::sequence_number::get_and_increment numbers each new autograd node.
+#define NEXT_SEQUENCE "_ZN2at15sequence_number17get_and_incrementEv"
+PUBLIC uint64_t next_sequence(void) __asm__(NEXT_SEQUENCE);
+uint64_t next_sequence(void) {
+  REAL(next_sequence, NEXT_SEQUENCE, "libtorch_cpu.so");
+  uint64_t sequence = real();
+  if (node_made) node_made(sequence);
+  return sequence;
+}

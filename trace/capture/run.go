@@ -1,0 +1,142 @@
+//go:build linux && cgo
+
+package capture
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Run runs the program to its end and writes its traces. Meanwhile it passes on
+// the signals that this process receives. If the error is not nil, the result
+// still lists the traces that were written.
+func Run(ctx context.Context, options Options) (Result, error) {
+	if len(options.Command) == 0 {
+		return Result{}, errors.New("no program to capture")
+	}
+	options.Warn = oneAtATime(options.Warn)
+	program := exec.CommandContext(ctx, options.Command[0], options.Command[1:]...)
+	if errors.Is(program.Err, exec.ErrDot) {
+		program.Err = nil // a shell would run it too
+	}
+	if program.Err != nil {
+		return Result{}, fmt.Errorf("cannot run the program: %w", program.Err)
+	}
+	buffers, err := makeBufferFolder(options.Output)
+	if err != nil {
+		return Result{}, err
+	}
+	defer func() { _ = os.Remove(buffers) }() // which leaves it if it holds something to recover
+	injected, err := prepareInjection(ctx, options.Warn)
+	if err != nil {
+		return Result{}, err
+	}
+	defer injected.close()
+	program.Env = injected.environment(buffers, options.NoStacks)
+	program.Stdin, program.Stdout, program.Stderr = options.Stdin, options.Stdout, options.Stderr
+
+	// Signals are caught until the traces are written, so that a second Ctrl-C loses nothing.
+	signals := catchSignals()
+	defer signal.Stop(signals)
+	if err := program.Start(); err != nil {
+		return Result{}, fmt.Errorf("cannot run the program: %w", err)
+	}
+	status, err := supervise(program, signals, buffers)
+	if err != nil {
+		return Result{}, err
+	}
+	result := Result{ExitStatus: status.ExitStatus()}
+	if status.Signaled() {
+		result.ExitStatus = 128 + int(status.Signal())
+	}
+	result.Traces, err = collect(context.WithoutCancel(ctx), buffers, program.Process.Pid, status, options)
+	return result, err
+}
+
+func oneAtATime(warn func(string)) func(string) {
+	var lock sync.Mutex
+	return func(message string) {
+		lock.Lock()
+		defer lock.Unlock()
+		if warn != nil {
+			warn(message)
+		}
+	}
+}
+
+// makeBufferFolder makes it beside the output, where it outlasts a batch job's temporary files.
+func makeBufferFolder(output string) (string, error) {
+	absolute, err := filepath.Abs(output)
+	if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(absolute); err == nil && !info.Mode().IsRegular() {
+		return "", fmt.Errorf("cannot write a trace to %s, which is not an ordinary file", output)
+	}
+	folder, err := os.MkdirTemp(filepath.Dir(absolute), filepath.Base(absolute)+".recording-")
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		return "", fmt.Errorf("cannot write %s: %w", output, pathErr.Err)
+	}
+	return folder, err
+}
+
+// catchSignals leaves alone those that are ignored, as under nohup, so that the program inherits that.
+func catchSignals() chan os.Signal {
+	signals := make(chan os.Signal, 16)
+	for _, s := range []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM} {
+		if !signal.Ignored(s) {
+			signal.Notify(signals, s)
+		}
+	}
+	return signals
+}
+
+// supervise waits for the program, passing on signals and sampling NVML.
+func supervise(program *exec.Cmd, signals <-chan os.Signal, buffers string) (syscall.WaitStatus, error) {
+	ended := make(chan struct{})
+	var helpers sync.WaitGroup
+	helpers.Go(func() { sampleUntil(ended, buffers) })
+	helpers.Go(func() {
+		for {
+			select {
+			case s := <-signals:
+				if !sentByTerminal(s) {
+					_ = program.Process.Signal(s) // it may just have ended
+				}
+			case <-ended:
+				return
+			}
+		}
+	})
+	err := program.Wait()
+	close(ended)
+	helpers.Wait()
+	if program.ProcessState == nil {
+		return 0, err
+	}
+	return program.ProcessState.Sys().(syscall.WaitStatus), nil
+}
+
+// sentByTerminal reports whether s is a key's signal and we are in the
+// foreground, in which case the program has had it already.
+func sentByTerminal(s os.Signal) bool {
+	if s != unix.SIGINT && s != unix.SIGQUIT {
+		return false
+	}
+	terminal, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(terminal) }()
+	foreground, err := unix.IoctlGetInt(terminal, unix.TIOCGPGRP)
+	return err == nil && foreground == unix.Getpgrp()
+}

@@ -1,0 +1,96 @@
+//go:build linux && cgo
+
+package capture
+
+import (
+	"context"
+	"debug/elf"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// buildShim compiles the shim for the PyTorch that owns the given libc10_cuda.so.
+// Its error goes into the trace and so names no path; the compiler's own words go to warn.
+func buildShim(ctx context.Context, hook, library string, warn func(string)) (string, error) {
+	const shimFile = "shim.so"
+	folder := filepath.Join(hook, "shim-"+digest(identify(library)))
+	return filepath.Join(folder, shimFile), buildOnce(folder, func(draft string) error {
+		compiler, err := findCompiler("CXX", "c++", "g++", "clang++")
+		if err != nil {
+			return err
+		}
+		arguments, err := shimArguments(hook, filepath.Dir(library))
+		if err != nil {
+			return err
+		}
+		warn("compiling the hook for this PyTorch; that takes some seconds, once")
+		if output, err := compile(ctx, compiler, draft, append(arguments, "-o", shimFile)); err != nil {
+			warn(output)
+			return errors.New("it does not compile against this release's headers")
+		}
+		return nil
+	})
+}
+
+func shimArguments(hook, libraries string) ([]string, error) {
+	headers := filepath.Join(libraries, "../include")
+	if !exists(filepath.Join(headers, "c10/cuda/CUDACachingAllocator.h")) {
+		return nil, errors.New("PyTorch's headers are not beside its libraries")
+	}
+	cuda := findCUDAHeaders(libraries)
+	if cuda == "" {
+		return nil, errors.New("cuda_runtime_api.h was not found: set CUDA_HOME to a CUDA toolkit")
+	}
+	return []string{
+		filepath.Join(hook, "shim/shim.cc"), "-std=c++20", "-O2", stringABIFlag(filepath.Join(libraries, "libc10.so")),
+		"-isystem", headers, "-isystem", filepath.Join(headers, "torch/csrc/api/include"),
+		"-isystem", cuda, "-idirafter", filepath.Join(hook, "shim"),
+		"-L", libraries, "-Xlinker", "-rpath", "-Xlinker", libraries, "-lc10", "-lc10_cuda", "-ltorch_cpu",
+	}, nil
+}
+
+// findCUDAHeaders prefers those installed with PyTorch, by pip or conda, to a toolkit's.
+func findCUDAHeaders(libraries string) string {
+	candidates := glob(filepath.Join(libraries, "../.."), "nvidia/*/include")
+	toolkits := []string{filepath.Dir(libraries), os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH")}
+	if nvcc, err := exec.LookPath("nvcc"); err == nil {
+		toolkits = append(toolkits, filepath.Dir(filepath.Dir(nvcc)))
+	}
+	for _, toolkit := range append(toolkits, "/usr/local/cuda", "/usr") {
+		if toolkit != "" {
+			candidates = append(append(candidates, filepath.Join(toolkit, "include")), glob(toolkit, "targets/*/include")...)
+		}
+	}
+	for _, folder := range candidates {
+		if exists(filepath.Join(folder, "cuda_runtime_api.h")) {
+			return folder
+		}
+	}
+	return ""
+}
+
+// stringABIFlag picks the std::string that the library was built with.
+func stringABIFlag(library string) string {
+	if file, err := elf.Open(library); err == nil {
+		defer func() { _ = file.Close() }()
+		symbols, _ := file.DynamicSymbols()
+		if !slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return strings.Contains(s.Name, "__cxx11") }) {
+			return "-D_GLIBCXX_USE_CXX11_ABI=0"
+		}
+	}
+	return "-D_GLIBCXX_USE_CXX11_ABI=1"
+}
+
+// glob matches a pattern under a folder whose own name may hold any character.
+func glob(folder, pattern string) []string {
+	matches, _ := fs.Glob(os.DirFS(folder), pattern) // our patterns are well formed
+	for i, match := range matches {
+		matches[i] = filepath.Join(folder, match)
+	}
+	return matches
+}

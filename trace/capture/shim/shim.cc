@@ -1,0 +1,240 @@
+// The part of the hook that must be compiled against the installed PyTorch,
+// because the layout of its allocator changes from release to release.
+#include <ATen/record_function.h>
+#include <c10/cuda/CUDAAllocatorConfig.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <sys/mman.h>
+#include <torch/version.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <mutex>
+
+#include "../hook/hook.h"
+
+namespace {
+
+namespace caching = c10::cuda::CUDACachingAllocator;
+using Allocator = caching::CUDAAllocator;
+using Device = c10::DeviceIndex;
+using Pool = c10::MempoolId_t;
+
+// ---- The allocator's events
+
+// The request that this thread is making. Its place is found before the allocator takes its lock.
+thread_local struct {
+  place where;
+  size_t size;
+} request;
+thread_local record *last_free_request;
+
+uint32_t pool_name(Pool pool) {
+  if (!pool.first && !pool.second) return 0;
+  char name[48];
+  snprintf(name, sizeof name, "%llu,%llu", pool.first, pool.second);
+  return allocsim_text(name);
+}
+
+record make_record(record_kind kind, int device, Pool pool, place where) {
+  record made{};
+  made.kind = kind;
+  made.source = SOURCE_PYTORCH;
+  made.device = device;
+  made.text = pool_name(pool);
+  made.stack = where.stack;
+  made.scope = where.scope;
+  return made;
+}
+
+// Runs under the allocator's lock, so the order of the records is the true one.
+template <class Entry> void track(const Entry &entry) {
+  auto append = [&](record_kind kind, place where, size_t size) {
+    record made = make_record(kind, entry.device_, entry.mempool_, where);
+    made.addr = entry.addr_;
+    made.size = size;
+    made.stream = reinterpret_cast<uintptr_t>(entry.stream_);
+    return allocsim_append(made);
+  };
+  record *requested = std::exchange(last_free_request, nullptr);
+  switch (entry.action_) {
+  case Entry::ALLOC:
+    return allocsim_await_block(append(RECORD_ALLOC, request.where, entry.size_));
+  case Entry::FREE_REQUESTED:
+    return allocsim_await_block(last_free_request = append(RECORD_FREE_REQUESTED, allocsim_place(false), entry.size_));
+  case Entry::FREE_COMPLETED:
+    // The block's size is reported as the free call returns. Until then, this is the same call.
+    if (requested && requested->addr == entry.addr_ && !requested->block) requested->kind = RECORD_FREE;
+    else append(RECORD_FREE_COMPLETED, {}, entry.size_);
+    return;
+  case Entry::OOM:
+    allocsim_describe_device(entry.device_); // a cap may refuse before the driver is ever asked
+    append(RECORD_OOM, request.where, request.size);
+    return;
+  case Entry::SEGMENT_ALLOC: append(RECORD_SEGMENT_ALLOC, request.where, entry.size_); return;
+  case Entry::SEGMENT_FREE: append(RECORD_SEGMENT_FREE, {}, entry.size_); return;
+  case Entry::SEGMENT_MAP: append(RECORD_MAP, request.where, entry.size_); return;
+  case Entry::SEGMENT_UNMAP: append(RECORD_UNMAP, {}, entry.size_); return;
+  default: return;
+  }
+}
+
+// Expandable segments stay on when a later string leaves them out.
+void record_settings() {
+  bool expandable = caching::CUDAAllocatorConfig::expandable_segments();
+  std::string settings = caching::CUDAAllocatorConfig::last_allocator_settings();
+  if (expandable && settings.find("expandable_segments") == std::string::npos) {
+    settings += settings.empty() ? "expandable_segments:True" : ",expandable_segments:True";
+  }
+  record made = make_record(RECORD_OPTIONS, 0, {}, {});
+  made.text = allocsim_text(settings.c_str());
+  allocsim_append(made);
+}
+
+// A tracker that is attached before the allocator is initialised attaches to nothing.
+void start_tracking(Allocator *allocator) {
+  static std::atomic<bool> started;
+  static std::once_flag once;
+  if (started.load(std::memory_order_acquire) || !allocator->initialized()) return;
+  std::call_once(once, [&] {
+    allocsim_start();
+    allocsim_fact("pytorch", TORCH_VERSION);
+    allocsim_fact("backend", allocator->name().c_str());
+    if (allocator->name() == "native") {
+      record_settings();
+      allocator->attachAllocatorTraceTracker([](const auto &entry) { track(entry); });
+    }
+    allocsim_tracking_began();
+    started.store(true, std::memory_order_release);
+  });
+}
+
+// ---- The allocator's calls
+
+// Under the Itanium C++ ABI a pointer to a virtual member holds its offset in the vtable.
+template <class Method> void **vtable_slot(Allocator *allocator, Method method) {
+  uintptr_t offset;
+  memcpy(&offset, &method, sizeof offset);
+  return *reinterpret_cast<void ***>(allocator) + offset / sizeof(void *);
+}
+
+// Has observe called with the arguments of a virtual method, just before the method.
+// Each observer is a lambda, whose own type gives it its own statics.
+template <class Base, class Result, class... Arguments, class Observer>
+void before(Allocator *allocator, Result (Base::*method)(Arguments...), Observer observer) {
+  using Function = Result (*)(Allocator *, Arguments...);
+  static Observer observe = observer;
+  static Function original;
+  void **slot = vtable_slot(allocator, method);
+  uintptr_t page = getpagesize();
+  if (mprotect(reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(slot) & -page), page, PROT_READ | PROT_WRITE)) return;
+  original = reinterpret_cast<Function>(*slot);
+  Function wrapper = [](Allocator *self, Arguments... arguments) -> Result {
+    start_tracking(self);
+    observe(arguments...);
+    return original(self, std::forward<Arguments>(arguments)...);
+  };
+  *slot = reinterpret_cast<void *>(wrapper);
+}
+
+void note_call(record_kind kind, int device, Pool pool, uint64_t size = 0) {
+  record made = make_record(kind, device, pool, allocsim_place(false));
+  made.size = size;
+  allocsim_append(made);
+}
+
+template <class A> auto watch_no_split(A *allocator, int) -> decltype(void(&A::setNoSplit)) {
+  before(allocator, &A::setNoSplit, [](Device device, Pool pool) { note_call(RECORD_POOL_NO_SPLIT, device, pool); });
+}
+[[maybe_unused]] void watch_no_split(Allocator *, long) {} // before 2.10
+
+void watch_allocator(Allocator *a) {
+  before(a, &Allocator::allocate, [](size_t size) { request = {allocsim_place(true), size}; });
+  before(a, &Allocator::raw_alloc, [](size_t size) { request = {allocsim_place(true), size}; });
+  before(a, &Allocator::raw_alloc_with_stream, [](size_t size, auto) { request = {allocsim_place(true), size}; });
+  before(a, &Allocator::emptyCache, [](Pool pool) { note_call(RECORD_EMPTY_CACHE, -1, pool); });
+  before(a, &Allocator::setMemoryFraction, [](double fraction, Device device) {
+    uint64_t bits;
+    memcpy(&bits, &fraction, sizeof bits);
+    allocsim_describe_device(device);
+    note_call(RECORD_FRACTION, device, {}, bits);
+  });
+  before(a, &Allocator::createOrIncrefPool, [](Device device, Pool pool, auto &...) { note_call(RECORD_POOL_RETAIN, device, pool); });
+  before(a, &Allocator::releasePool, [](Device device, Pool pool) { note_call(RECORD_POOL_RELEASE, device, pool); });
+  before(a, &Allocator::beginAllocateToPool, [](Device device, Pool pool, auto &...) {
+    note_call(RECORD_POOL_RETAIN, device, pool);
+    note_call(RECORD_POOL_BEGIN, device, pool);
+  });
+  before(a, &Allocator::endAllocateToPool, [](Device device, Pool pool) { note_call(RECORD_POOL_END, device, pool); });
+  before(a, &Allocator::setUseOnOOM, [](Device device, Pool pool, auto... use) {
+    if ((use && ...)) note_call(RECORD_POOL_USE_ON_OOM, device, pool);
+  });
+  before(a, &Allocator::setCheckpointPoolState, [](auto &...) {
+    static std::once_flag once;
+    std::call_once(once, allocsim_fact, "checkpoints", "restored");
+    request = {allocsim_place(true), 0};
+  });
+  watch_no_split(a, 0);
+}
+
+// ---- Backward passes, ranges and steps
+
+// Where the latest autograd nodes were made. One that has been overwritten goes without a scope.
+struct Origin {
+  uint64_t key;
+  place where;
+};
+constexpr size_t origin_count = 1 << 20;
+Origin *origins;
+
+uint64_t node_key(uint64_t thread, uint64_t sequence) { return (thread << 48) + thread * 0x9e377 + sequence; }
+
+void node_made(uint64_t sequence) {
+  if (!allocsim_recording()) return;
+  uint64_t key = node_key(at::RecordFunction::currentThreadId(), sequence);
+  origins[key % origin_count] = {key, allocsim_place(true)};
+}
+
+std::unique_ptr<at::ObserverContext> enter_node(const at::RecordFunction &node) {
+  uint64_t key = node_key(node.forwardThreadId(), node.seqNr());
+  const Origin &origin = origins[key % origin_count];
+  allocsim_enter_backward(origin.key == key ? &origin.where : nullptr, node.name());
+  return nullptr;
+}
+
+struct OpenRange : at::ObserverContext {
+  range *opened;
+  bool is_step;
+};
+thread_local int open_steps; // an optimizer may wrap another
+
+std::unique_ptr<at::ObserverContext> enter_range(const at::RecordFunction &function) {
+  constexpr std::string_view step = "Optimizer.step#";
+  auto context = std::make_unique<OpenRange>();
+  context->opened = allocsim_open_range(function.name());
+  context->is_step = !strncmp(function.name(), step.data(), step.size());
+  open_steps += context->is_step;
+  return context;
+}
+
+void leave_range(const at::RecordFunction &, at::ObserverContext *context) {
+  auto *open = static_cast<OpenRange *>(context);
+  if (!open) return;
+  allocsim_close_range(open->opened);
+  if (open->is_step && --open_steps == 0) note_call(RECORD_STEP, -1, {});
+}
+
+void watch_scopes() {
+  at::addGlobalCallback(at::RecordFunctionCallback(enter_range, leave_range).scopes({at::RecordScope::USER_SCOPE}));
+  if (!allocsim_places_wanted() || !(origins = static_cast<Origin *>(calloc(origin_count, sizeof *origins)))) return;
+  allocsim_watch_autograd(node_made);
+  auto leave_node = [](const at::RecordFunction &, at::ObserverContext *) { allocsim_leave_backward(); };
+  at::addGlobalCallback(at::RecordFunctionCallback(enter_node, leave_node).scopes({at::RecordScope::BACKWARD_FUNCTION}));
+}
+
+} // namespace
+
+// May run inside the CUDA runtime's start-up, and so calls nothing of CUDA.
+extern "C" PUBLIC void allocsim_attach() {
+  if (Allocator *allocator = caching::get()) watch_allocator(allocator);
+  watch_scopes();
+}

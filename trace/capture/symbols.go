@@ -1,0 +1,135 @@
+//go:build linux && cgo
+
+package capture
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/trace"
+)
+
+// symbols gives the hook's frames and scopes their ids in the trace, as events come to use them.
+type symbols struct {
+	survey *survey
+	b      *trace.Builder
+	paths  pathShortener
+	stacks map[symbolID]trace.StackID
+	scopes map[symbolID]trace.ScopeID
+}
+
+func newSymbols(s *survey, b *trace.Builder) *symbols {
+	return &symbols{s, b, pathShortener{s.facts["directory"], s.facts["home"]}, map[symbolID]trace.StackID{}, map[symbolID]trace.ScopeID{}}
+}
+
+func (s *symbols) stack(id symbolID) trace.StackID {
+	stack, known := s.stacks[id]
+	if !known {
+		var frames []trace.Frame
+		for node, ok := s.survey.frames[id]; ok; node, ok = s.survey.frames[node.parent] {
+			frames = append(frames, trace.Frame{File: s.survey.text(node.file), Line: int(node.line), Function: s.survey.text(node.name)})
+		}
+		stack = s.publicStack(frames)
+		s.stacks[id] = stack
+	}
+	return stack
+}
+
+// publicStack leaves out our own frames and the user's folders.
+func (s *symbols) publicStack(frames []trace.Frame) trace.StackID {
+	frames = slices.DeleteFunc(frames, func(f trace.Frame) bool { return path.Base(f.File) == "allocsim_startup.py" })
+	for i := range frames {
+		frames[i].File = s.paths.file(frames[i].File)
+	}
+	return s.b.Stack(frames)
+}
+
+func (s *symbols) scope(id symbolID) trace.ScopeID {
+	scope, known := s.scopes[id]
+	if !known {
+		scope = s.b.Scope(s.nesting(id))
+		s.scopes[id] = scope
+	}
+	return scope
+}
+
+func (s *symbols) nesting(id symbolID) []trace.Scope {
+	var path []nodeRecord
+	for node, ok := s.survey.scopes[id]; ok; node, ok = s.survey.scopes[node.parent] {
+		path = append(path, node)
+	}
+	var scopes []trace.Scope
+	for _, node := range slices.Backward(path) {
+		switch node.scope_kind {
+		case scopeBackward:
+			scopes = backwardOf(scopes)
+		case scopeRange:
+			scopes = append(scopes, trace.Scope{Kind: trace.RangeScope, Name: s.survey.text(node.name)})
+		default:
+			scopes = append(scopes, trace.Scope{Kind: trace.ModuleScope, Name: s.survey.text(node.name)})
+		}
+	}
+	return scopes
+}
+
+// backwardOf keeps the layers of a forward pass; its ranges have closed by then.
+func backwardOf(forward []trace.Scope) []trace.Scope {
+	var scopes []trace.Scope
+	for _, scope := range forward {
+		if scope.Kind != trace.RangeScope {
+			scopes = append(scopes, trace.Scope{Kind: trace.BackwardScope, Name: scope.Name})
+		}
+	}
+	if scopes == nil {
+		return []trace.Scope{{Kind: trace.RangeScope, Name: "backward"}}
+	}
+	return scopes
+}
+
+// pathShortener takes home and install directories out of paths, since traces get shared.
+type pathShortener struct{ directory, home string }
+
+var (
+	installedFile = regexp.MustCompile(`^.*/((?:site|dist)-packages/.*)$|^.*/(lib(?:64)?/python3\.\d+/.*)$`)
+	absolutePath  = regexp.MustCompile(`(^|[\s='",(])/[^\s'",)]+`)
+)
+
+// file keeps the part below an installation, the working directory or home, and else the last name.
+func (p pathShortener) file(name string) string {
+	if parts := installedFile.FindStringSubmatch(name); parts != nil {
+		return parts[1] + parts[2]
+	}
+	if !path.IsAbs(name) {
+		return name
+	}
+	if name == p.home {
+		return "~"
+	}
+	short := ""
+	for _, folder := range []string{p.directory, p.home} {
+		// Below a folder such as / or /home come people's names.
+		if folder != p.home && strings.Count(folder, "/") < 2 {
+			continue
+		}
+		if rest, ok := strings.CutPrefix(name, folder+"/"); ok && folder != "" && (short == "" || len(rest) < len(short)) {
+			short = rest
+		}
+	}
+	if short == "" {
+		return path.Base(name)
+	}
+	return short
+}
+
+// text shortens each absolute path within an argument or a message.
+func (p pathShortener) text(text string) string {
+	if p.home != "" && strings.HasPrefix(text, p.home+"/") {
+		text = p.file(text) // whole, since a home directory may have a space in it
+	}
+	return absolutePath.ReplaceAllStringFunc(text, func(match string) string {
+		start := strings.IndexByte(match, '/')
+		return match[:start] + p.file(match[start:])
+	})
+}
