@@ -1,0 +1,16 @@
+# What .ci/run needs beyond Go, a C compiler and Chromium.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - golangci-lint=2.12
+  - ruff=0.16
+  - mypy=1.20
+  - shellcheck
+  - python=3.12
+  - pyarrow
+  - pandas
+  - polars
+  - matplotlib-base
+  - ipykernel
+  - nbconvert
