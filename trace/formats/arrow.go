@@ -3,12 +3,13 @@ package formats
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 
+	"github.com/allocsim/allocsim/internal/progress"
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/formats/internal/feather"
 )
-
-func isArrow(head []byte) bool { return bytes.HasPrefix(head, []byte("ARROW1")) }
 
 // arrowTrace is no registered format because our own files are read in place, not built anew.
 func (in *Input) arrowTrace(ctx context.Context, head []byte) (*trace.Trace, error) {
@@ -16,15 +17,27 @@ func (in *Input) arrowTrace(ctx context.Context, head []byte) (*trace.Trace, err
 	if err != nil {
 		return nil, in.named(err)
 	}
-	t, err := trace.Open(in.name, file, file.size)
-	if err == nil {
-		if file != in.file {
-			t.Hash, _ = in.Hash(ctx) // it was read a moment ago
-		}
-		return t, nil
-	}
 	defer func() { _ = file.Close() }() // only read from
-	return nil, err
+	if feather.IsFile(head) {
+		if t, err := in.sealedTrace(ctx, file); !errors.Is(err, trace.ErrUnsealed) {
+			return t, err
+		}
+	}
+	task := progress.Start(ctx, "reading", 0)
+	defer task.Finish()
+	return in.build(ctx, "arrow", func(b *trace.Builder) error { return feather.Read(ctx, file, file.size, b) })
+}
+
+func (in *Input) sealedTrace(ctx context.Context, file *sharedFile) (*trace.Trace, error) {
+	t, err := trace.Open(in.name, file, file.size)
+	if err == nil && file != in.file {
+		t.Hash, err = in.Hash(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	file.sharers.Add(1)
+	return t, nil
 }
 
 // unpacked returns the content as a file, which the caller must close.

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/formats/internal/feather"
 )
 
 // Options adjusts how a file is read.
@@ -64,7 +65,7 @@ func (in *Input) Trace(ctx context.Context) (*trace.Trace, error) {
 	if err != nil {
 		return nil, in.named(err)
 	}
-	if isArrow(head) {
+	if feather.Detect(head) {
 		return in.arrowTrace(ctx, head)
 	}
 	format, err := in.detect(ctx, head)

@@ -1,9 +1,11 @@
 package xlalog
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/internal/pairing"
 )
 
 // maxWaiting bounds the events held back for a line that may have been lost.
@@ -23,10 +25,6 @@ type request struct {
 	size, time int64
 }
 
-func (r *request) event(kind trace.Kind) trace.Event {
-	return trace.Event{Kind: kind, Device: r.pool.Device, Memory: r.pool.Memory, Addr: r.at.addr, Size: r.size, Time: r.time}
-}
-
 // slot is a place in the true order. That of an allocation waits for the line that names it.
 type slot struct {
 	request
@@ -37,24 +35,22 @@ type slot struct {
 
 // order puts events in the order in which the allocator's lock was held.
 type order struct {
-	emit    func(trace.Event) error
+	pairs   *pairing.Pairer
 	queue   []*slot
 	waiting map[address]*slot
 	// announced are the frees that each thread is about to make, oldest first.
 	announced map[thread][]request
 	freeing   map[address]thread
-	live      map[address]int64
 	regions   map[address]request
-	lastID    int64
 
-	hasLockLines                  bool
-	unordered, unknownFrees, lost int
+	hasLockLines bool
+	unordered    int
 }
 
 func newOrder(emit func(trace.Event) error) *order {
 	return &order{
-		emit: emit, waiting: map[address]*slot{}, announced: map[thread][]request{},
-		freeing: map[address]thread{}, live: map[address]int64{}, regions: map[address]request{},
+		pairs: pairing.New(emit), waiting: map[address]*slot{}, announced: map[thread][]request{},
+		freeing: map[address]thread{}, regions: map[address]request{},
 	}
 }
 
@@ -159,33 +155,12 @@ func (o *order) flush() error {
 	return nil
 }
 
-// release pairs an event with its allocation and passes it on.
 func (o *order) release(s *slot) error {
-	event := s.event(s.kind)
-	id, isLive := o.live[s.at]
-	switch s.kind {
-	case trace.Free:
-		if !isLive {
-			o.unknownFrees++
-			return nil
-		}
-		event.ID = id
-		delete(o.live, s.at)
-	case trace.Alloc:
-		if isLive {
-			o.lost++
-			if err := o.release(&slot{request: s.request, kind: trace.Free}); err != nil {
-				return err
-			}
-		}
-		o.lastID++
-		event.ID, o.live[s.at] = o.lastID, o.lastID
-		if s.thread.peakPool == s.poolName {
-			event.Allocated = s.thread.peak
-		}
-	default:
+	event := trace.Event{Kind: s.kind, Device: s.pool.Device, Memory: s.pool.Memory, Addr: s.at.addr, Size: s.size, Time: s.time}
+	if s.thread.peakPool == s.poolName {
+		event.Allocated = s.thread.peak
 	}
-	return o.emit(event)
+	return o.pairs.Add(s.at.addr, event)
 }
 
 // finish drops what the end of the log left half told.
@@ -194,8 +169,10 @@ func (o *order) finish(meta *trace.Meta) error {
 		s.waiting = false
 	}
 	err := o.flush()
-	notef(meta, o.unordered, `Allocations without a "Returning:" line (%d) stand where they were logged, which threads may have reordered.`)
-	notef(meta, o.unknownFrees, "The log begins late or has lost lines: frees of blocks that it never allocated (%d) were left out, and every figure lacks those blocks.")
-	notef(meta, o.lost, "The log has lost lines: addresses allocated while in use (%d) were taken as freed just before.")
+	if o.unordered > 0 {
+		meta.Notes = append(meta.Notes, fmt.Sprintf(
+			`Allocations without a "Returning:" line (%d) stand where they were logged, which threads may have reordered.`, o.unordered))
+	}
+	o.pairs.Finish(meta)
 	return err
 }

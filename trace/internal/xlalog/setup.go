@@ -2,7 +2,6 @@ package xlalog
 
 import (
 	"cmp"
-	"fmt"
 	"math/bits"
 	"regexp"
 	"slices"
@@ -91,10 +90,4 @@ func (p *parser) describe(meta *trace.Meta) {
 		meta.GPUs[at].LimitBytes = l.bytes
 	}
 	meta.FlushesRecorded = true
-}
-
-func notef(meta *trace.Meta, count int, format string) {
-	if count > 0 {
-		meta.Notes = append(meta.Notes, fmt.Sprintf(format, count))
-	}
 }

@@ -179,7 +179,8 @@ func (r *Rows) complete() error {
 	case r.idText == "":
 		return nil
 	}
-	if e.Label == "" {
+	// In a copy of an Arrow trace, a negative id stands for the text in the label.
+	if _, err := strconv.ParseInt(r.idText, 10, 64); e.Label == "" || err != nil || r.idText[0] != '-' {
 		e.Label = strings.Clone(r.idText)
 	}
 	if !allocates && !frees {
@@ -210,8 +211,8 @@ func (r *Rows) readID(cell string) error {
 	return sheet.CheckID(cell)
 }
 
-// firstNamedStream is above every handle that a driver gives out.
-const firstNamedStream = 1 << 62
+// firstNamedStream is above every handle that a driver gives out, yet exact as a float in pandas.
+const firstNamedStream = 1 << 52
 
 func (r *Rows) readStream(cell string) error {
 	stream, named := r.streams[cell]

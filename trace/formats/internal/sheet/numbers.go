@@ -143,7 +143,9 @@ func hasOneMark(number string, mark byte) bool {
 	return len(number) <= len("999,999") && grouped.MatchString(number) && number[len(number)-4] == mark
 }
 
-func isMultiple(unit string) bool { return unit != "" && !strings.HasPrefix(strings.ToLower(unit), "b") }
+func isMultiple(unit string) bool {
+	return unit != "" && !strings.HasPrefix(strings.ToLower(unit), "b")
+}
 
 func withFraction(whole, fraction string) string {
 	if fraction = strings.TrimRight(fraction, "0"); fraction == "" {

@@ -150,6 +150,24 @@ func (r *Reader) Each(visit func(cells []string) error) error {
 	}
 }
 
+// EachOf is [Reader.Each] for the named columns alone, in that order. The cells of an absent column are empty.
+func (r *Reader) EachOf(names []string, visit func(cells []string) error) (err error) {
+	places, picked := make([]int, len(names)), make([]string, len(names))
+	for i, name := range names {
+		if places[i], err = r.Header.Index(name); err != nil {
+			return err
+		}
+	}
+	return r.Each(func(cells []string) error {
+		for i, at := range places {
+			if at >= 0 {
+				picked[i] = cells[at]
+			}
+		}
+		return visit(picked)
+	})
+}
+
 // tidy returns no cells for a row that holds no data.
 func (r *Reader) tidy(cells []string) ([]string, error) {
 	filled, width := 0, len(r.Header)

@@ -5,18 +5,14 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats/internal/pickle"
+	"github.com/allocsim/allocsim/trace/formats/internal/steps"
 )
 
-const (
-	optimizerStep = "Optimizer.step#"
-	profilerStep  = "ProfilerStep#"
-	// maxOpenRanges keeps ranges that never end from piling up.
-	maxOpenRanges = 64
-)
+// maxOpenRanges keeps ranges that never end from piling up.
+const maxOpenRanges = 64
 
 // annotation is the start or the end of a record_function range.
 type annotation struct {
@@ -32,35 +28,22 @@ func (s *source) readAnnotations(list pickle.Value) ([]annotation, error) {
 		if !s.dict(v) || !s.spend(rowCost) {
 			return nil, fmt.Errorf("external annotation %d: %w", i, s.err)
 		}
-		a := annotation{time: s.nanoseconds(s.doc.Get(v, "time_us")), name: s.text(v, "name"), end: s.text(v, "stage") == "END"}
-		if strings.HasPrefix(a.name, profilerStep) {
-			a.name = profilerStep
-		}
+		a := annotation{time: s.nanoseconds(s.doc.Get(v, "time_us")), name: steps.Plain(s.text(v, "name")), end: s.text(v, "stage") == "END"}
 		if a.time != 0 {
 			all = append(all, a)
 		}
 	}
 	slices.SortStableFunc(all, func(a, b annotation) int { return cmp.Compare(a.time, b.time) })
-	if name := stepName(all); name != "" {
-		for i := range all {
-			all[i].endsStep = all[i].end && all[i].name == name
+	var finder steps.Finder
+	for _, a := range all {
+		if a.end {
+			finder.Ended(a.name)
 		}
+	}
+	for i := range all {
+		all[i].endsStep = all[i].end && all[i].name == finder.Name()
 	}
 	return all, s.err
-}
-
-// stepName picks the range whose end closes a training step: the optimizer
-// that steps most often (of equals, the last), else the profiler's own step.
-func stepName(all []annotation) (name string) {
-	counts := map[string]int{}
-	for _, a := range all {
-		if a.end && strings.HasPrefix(a.name, optimizerStep) {
-			if counts[a.name]++; counts[a.name] >= counts[name] {
-				name = a.name
-			}
-		}
-	}
-	return cmp.Or(name, profilerStep)
 }
 
 // timeline follows the annotations along one device's history.
@@ -103,7 +86,7 @@ func (d *device) advance(time int64) {
 		if a.endsStep && d.begun {
 			d.add(trace.Event{Kind: trace.Step, Time: a.time})
 		}
-		if a.name != profilerStep {
+		if a.name != steps.Profiler {
 			d.timeline.apply(a)
 		}
 	}

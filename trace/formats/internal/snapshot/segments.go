@@ -57,7 +57,7 @@ func (s *source) segments(list []pickle.Value) (map[int][]segment, error) {
 		byDevice[device] = append(byDevice[device], segment)
 	}
 	for _, segments := range byDevice {
-		slices.SortStableFunc(segments, func(a, b segment) int { return cmp.Compare(a.start, b.start) })
+		sortSegments(segments)
 	}
 	return byDevice, nil
 }
@@ -176,4 +176,12 @@ func (o *owner) learn(other owner) {
 	if o.known == 0 {
 		o.pool, o.known = other.pool, other.known
 	}
+}
+
+func sortSegments(segments []segment) {
+	slices.SortStableFunc(segments, func(a, b segment) int { return cmp.Compare(a.start, b.start) })
+}
+
+func sortBlocks(blocks []block) {
+	slices.SortFunc(blocks, func(a, b block) int { return cmp.Compare(a.addr, b.addr) })
 }

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -87,7 +86,7 @@ func (d *device) blocksAtStart() []block {
 			d.faults[blockRisen]++
 		}
 	}
-	slices.SortFunc(blocks, func(a, b block) int { return cmp.Compare(a.addr, b.addr) })
+	sortBlocks(blocks)
 	return blocks
 }
 
@@ -116,7 +115,7 @@ func (d *device) segmentsAtStart() ([]segment, error) {
 		}
 	}
 	segments := slices.AppendSeq([]segment(runs), maps.Values(whole))
-	slices.SortStableFunc(segments, func(a, b segment) int { return cmp.Compare(a.start, b.start) })
+	sortSegments(segments)
 	return segments, nil
 }
 

@@ -1,0 +1,124 @@
+// Package minimalloc reads and writes the CSV of Google's MiniMalloc: a row a
+// buffer, live from lower up to but not including upper.
+package minimalloc
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/formats/internal/plain"
+	"github.com/allocsim/allocsim/trace/formats/internal/sheet"
+)
+
+func isHeader(h sheet.Header) bool { return h.Has("lower", "upper", "size") && !h.Has("op") }
+
+// Detect reports whether text begins like a MiniMalloc problem or solution.
+func Detect(head []byte) bool { return sheet.Detect(head, isHeader) }
+
+type buffer struct{ id, size, offset string }
+
+// edge is one end of a buffer's life.
+type edge struct {
+	time   int64
+	begins bool
+	buffer int
+}
+
+type problem struct {
+	numbers       sheet.Numbers
+	buffers       []buffer
+	edges         []edge
+	empty, gapped int
+}
+
+// Read adds to b an allocation and a free for each buffer, in order of time.
+func Read(r io.Reader, b *trace.Builder) error {
+	table, err := sheet.NewReader(r, isHeader)
+	if err != nil {
+		return err
+	}
+	p := problem{numbers: table.Numbers}
+	if err := table.EachOf([]string{"id", "lower", "upper", "size", "offset", "gaps"}, p.row); err != nil {
+		return err
+	}
+	if p.empty > 0 {
+		b.Meta.Notes = append(b.Meta.Notes, fmt.Sprintf("Buffers that are never live, as lower equals upper (%d), were left out.", p.empty))
+	}
+	if p.gapped > 0 {
+		b.Meta.Notes = append(b.Meta.Notes, fmt.Sprintf("Buffers with gaps (%d) are taken as live throughout, which may overstate the peak.", p.gapped))
+	}
+	b.Meta.FlushesRecorded = true
+	return p.addTo(b)
+}
+
+func (p *problem) row(cells []string) error {
+	lower, err := p.time(cells[1])
+	if err != nil {
+		return fmt.Errorf("lower: %w", err)
+	}
+	upper, err := p.time(cells[2])
+	if err != nil {
+		return fmt.Errorf("upper: %w", err)
+	}
+	if _, err := p.numbers.Size(cells[3]); err != nil {
+		return fmt.Errorf("size: %w", err)
+	}
+	switch {
+	case upper < lower:
+		return fmt.Errorf("upper %d is below lower %d", upper, lower)
+	case upper == lower:
+		p.empty++
+		return nil
+	case cells[5] != "":
+		p.gapped++
+	}
+	index := len(p.buffers)
+	p.buffers = append(p.buffers, buffer{cmp.Or(sheet.Text(cells[0]), "buffer "+strconv.Itoa(index)), cells[3], cells[4]})
+	p.edges = append(p.edges, edge{lower, true, index}, edge{upper, false, index})
+	return nil
+}
+
+func (p *problem) time(cell string) (int64, error) {
+	digits, negative := strings.CutPrefix(cell, "-")
+	time, err := p.numbers.Uint(digits)
+	if err == nil && time > math.MaxInt64 {
+		err = fmt.Errorf("%s is too large", cell)
+	}
+	if negative {
+		return -int64(time), err
+	}
+	return int64(time), err
+}
+
+func (p *problem) addTo(b *trace.Builder) error {
+	// Lives are half-open, so at one time the frees come first.
+	slices.SortStableFunc(p.edges, func(a, b edge) int {
+		switch {
+		case a.time != b.time || a.begins == b.begins:
+			return cmp.Compare(a.time, b.time)
+		case a.begins:
+			return 1
+		}
+		return -1
+	})
+	rows, err := plain.NewRows(sheet.Header{"op", "id", "size", "addr"}, p.numbers, b)
+	if err != nil {
+		return err
+	}
+	for _, e := range p.edges {
+		buffer, kind := p.buffers[e.buffer], trace.Free
+		if e.begins {
+			kind = trace.Alloc
+		}
+		if err := rows.Add([]string{kind.String(), buffer.id, buffer.size, buffer.offset}); err != nil {
+			return fmt.Errorf("buffer %.40q at time %d: %w", buffer.id, e.time, err)
+		}
+	}
+	return nil
+}
