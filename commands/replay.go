@@ -1,0 +1,150 @@
+package commands
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+func init() {
+	register(&command{
+		name:      "replay",
+		arguments: "TRACE",
+		summary:   "say what a policy would do with a trace's requests",
+		description: "A request that fails is counted and skipped, and the replay goes on. Under the\n" +
+			"trace's own allocator and settings the segments get their recorded addresses.",
+		examples: []string{
+			"allocsim replay run.arrow --policy bfc",
+			"allocsim replay snapshot.pickle --policy caching:expandable_segments:True --limit 24GiB",
+			"allocsim replay run.arrow --policy slab --plot timeline.svg",
+			"allocsim replay run.arrow --policy bfc --gpu 0 --check",
+		},
+		flags: func() []cli.Flag {
+			return append(replayFlags(), jsonFlag(),
+				&cli.StringFlag{Name: "events", Usage: "write each event, with the policy's address and totals, to the CSV `FILE`"})
+		},
+		run: runReplay,
+	})
+}
+
+// replayer runs a replay: Input.Run, or that with something around it.
+type replayer func(replay.Options) (*replay.Result, error)
+
+func runReplay(in *invocation) error {
+	if err := in.wantArgs(1, 1); err != nil {
+		return err
+	}
+	input, err := in.openInput(in.args[0])
+	if err != nil {
+		return err
+	}
+	options, err := in.replayOptions(input)
+	if err != nil {
+		return err
+	}
+	run := replayer(func(options replay.Options) (*replay.Result, error) { return input.Run(in.ctx, options) })
+	run = in.withEventsFile(input, run)
+	result, err := run(options)
+	if err != nil || in.flags.String("events") == "-" {
+		return err
+	}
+	notes := slices.Concat(input.Notes, result.Notes, input.Trust(in.ctx, result))
+	if in.wantsJSON() {
+		return in.printJSON(describe(input, result.Settings), figuresOf(result), notesJSON(notes))
+	}
+	if err := in.printReplay(input, result); err != nil {
+		return err
+	}
+	in.printNotes(notes)
+	return nil
+}
+
+// alsoObserve adds an observer to those that the options have.
+func alsoObserve(options replay.Options, fields trace.Fields, observe func(*replay.Step) error) replay.Options {
+	earlier := options.Observe
+	options.Fields |= fields
+	options.Observe = func(step *replay.Step) error {
+		if earlier != nil {
+			if err := earlier(step); err != nil {
+				return err
+			}
+		}
+		return observe(step)
+	}
+	return options
+}
+
+// replayFigures is the JSON of a replay's result.
+type replayFigures struct {
+	Events             int64              `json:"events"`
+	Allocations        int64              `json:"allocations"`
+	PeakInUseBytes     int64              `json:"peak_in_use_bytes"`
+	PeakRequestedBytes int64              `json:"peak_requested_bytes"`
+	PeakAllocatedBytes int64              `json:"peak_allocated_bytes"`
+	PeakReservedBytes  int64              `json:"peak_reserved_bytes"`
+	FinalReservedBytes int64              `json:"final_reserved_bytes"`
+	PeakRequestedEvent int64              `json:"peak_requested_event"`
+	PeakReservedEvent  int64              `json:"peak_reserved_event"`
+	WasteBytes         int64              `json:"waste_at_peak_reserved_bytes"`
+	OOMs               int64              `json:"ooms"`
+	SkippedBytes       int64              `json:"skipped_bytes"`
+	Retries            int64              `json:"retries"`
+	DeviceCalls        replay.DeviceCalls `json:"device_calls"`
+	Addresses          string             `json:"addresses"`
+}
+
+func figuresOf(r *replay.Result) replayFigures {
+	return replayFigures{
+		Events: r.Events, Allocations: r.Allocations,
+		PeakInUseBytes: r.PeakInUse.InUse, PeakRequestedBytes: r.PeakRequested.Requested,
+		PeakAllocatedBytes: r.PeakAllocated.Allocated, PeakReservedBytes: r.PeakReserved.Reserved, FinalReservedBytes: r.Final.Reserved,
+		PeakRequestedEvent: r.PeakRequested.Row, PeakReservedEvent: r.PeakReserved.Row, WasteBytes: r.PeakReserved.Waste(),
+		OOMs: r.OOMs, SkippedBytes: r.SkippedBytes, Retries: r.Retries, DeviceCalls: r.DeviceCalls, Addresses: r.Addresses,
+	}
+}
+
+// notesJSON is the part of a JSON result that has its notes.
+func notesJSON(notes []string) any {
+	return map[string][]string{"notes": append([]string{}, notes...)}
+}
+
+func (in *invocation) printReplay(input *replay.Input, r *replay.Result) error {
+	peaks := table.New("peak", ">size", ">bytes", ">at event", ">time")
+	if input.Track.AllocFields&trace.FieldTime == 0 {
+		peaks = table.New("peak", ">size", ">bytes", ">at event")
+	}
+	for _, peak := range []struct {
+		name  string
+		bytes int64
+		row   int64
+	}{
+		{"requested", r.PeakRequested.Requested, r.PeakRequested.Row},
+		{"allocated", r.PeakAllocated.Allocated, r.PeakAllocated.Row},
+		{"reserved", r.PeakReserved.Reserved, r.PeakReserved.Row},
+	} {
+		when, err := input.Elapsed(in.ctx, peak.row)
+		if err != nil {
+			return err
+		}
+		peaks.Row(peak.name, units.Bytes(peak.bytes), units.Count(peak.bytes), units.Count(peak.row), fmt.Sprintf("%.3f s", when.Seconds()))
+	}
+	calls, rest := r.DeviceCalls, table.New("", "")
+	rest.Row("waste", fmt.Sprintf("%s at peak reserved (%s of it)", units.Bytes(r.PeakReserved.Waste()), units.Percent(r.PeakReserved.Waste(), r.PeakReserved.Reserved)))
+	rest.Row("at the end", units.Bytes(r.Final.Reserved)+" reserved")
+	rest.Row("events", fmt.Sprintf("%s, with %s", units.Count(r.Events), units.Plural(r.Allocations, "allocation")))
+	rest.Row("device calls", fmt.Sprintf("%s to take memory, %s to give it back (addresses: %s)",
+		units.Count(calls.Allocs+calls.Maps), units.Count(calls.Frees+calls.Unmaps), r.Addresses))
+	if r.OOMs == 0 {
+		rest.Row("OOMs", "0")
+	} else {
+		rest.Row("OOMs", fmt.Sprintf("%s, skipping requests for %s; 'allocsim explain' says why", units.Count(r.OOMs), units.Bytes(r.SkippedBytes)))
+	}
+	in.printf("%s\n\n%s\n%s", table.Printable(heading(input, r.Settings)), peaks, rest)
+	return nil
+}

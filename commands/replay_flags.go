@@ -1,0 +1,210 @@
+package commands
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// selectFlags choose the requests of a trace; openInput reads them.
+func selectFlags() []cli.Flag {
+	return append(readFlags(),
+		&cli.IntFlag{Name: "device", Usage: "take the requests of device `N` of the trace", DefaultText: "the busiest"},
+		&cli.StringFlag{Name: "level", Usage: "take the requests of `LEVEL`: pool or driver", DefaultText: "pool, if recorded"},
+	)
+}
+
+func policyFlag() cli.Flag {
+	return &cli.StringFlag{Name: "policy", Usage: "replay under `NAME[:OPTIONS]`; see 'allocsim policies'", DefaultText: "the trace's own, else caching"}
+}
+
+func limitFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "limit", Usage: "cap reserved bytes at `SIZE`, such as 80GiB, or none", DefaultText: "the recorded limit"},
+		&cli.Float64Flag{Name: "memory-fraction", Usage: "cap them at the share `F` of the device, as the framework would", DefaultText: "none"},
+		&cli.StringFlag{Name: "device-memory", Usage: "the GPU's total memory, a `SIZE`", DefaultText: "the recorded GPU's"},
+	}
+}
+
+func timingFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "streams", Value: "keep", Usage: "`MODE`: keep the streams apart, or merge them into one"},
+		&cli.StringFlag{Name: "frees", Value: "recorded", Usage: "complete frees by `RULE`: recorded, immediate, batch=N or queue=N"},
+	}
+}
+
+func windowFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "from", Usage: "count from `POINT`: an event's number, or step:N", DefaultText: "the start"},
+		&cli.StringFlag{Name: "to", Usage: "count up to and including `POINT`", DefaultText: "the end"},
+	}
+}
+
+// replayFlags are all that openInput and replayOptions read.
+func replayFlags() []cli.Flag {
+	return slices.Concat([]cli.Flag{policyFlag()}, limitFlags(), timingFlags(), windowFlags(), selectFlags())
+}
+
+// openInput opens a trace and picks its requests.
+func (in *invocation) openInput(path string) (*replay.Input, error) {
+	t, err := in.openTrace(path)
+	if err != nil {
+		return nil, err
+	}
+	return in.selectInput(t)
+}
+
+func (in *invocation) selectInput(t *trace.Trace) (*replay.Input, error) {
+	var selection replay.Selection
+	if in.flags.IsSet("device") {
+		selection.Device = new(in.flags.Int("device"))
+	}
+	if in.flags.IsSet("level") {
+		level, ok := trace.ParseLevel(in.flags.String("level"))
+		if !ok {
+			return nil, fmt.Errorf("--level: %q is neither pool nor driver", in.flags.String("level"))
+		}
+		selection.Level = &level
+	}
+	return replay.Select(in.ctx, t, selection)
+}
+
+// replayOptions reads those of replayFlags that the command has.
+func (in *invocation) replayOptions(input *replay.Input) (options replay.Options, err error) {
+	if options, err = in.sharedOptions(input); err != nil {
+		return options, err
+	}
+	if in.flags.IsSet("limit") {
+		if options.Limit, err = parseLimit(in.flags.String("limit")); err != nil {
+			return options, err
+		}
+	}
+	if in.flags.IsSet("policy") {
+		options.Policy, err = policies.Parse(in.flags.String("policy"))
+	}
+	return options, err
+}
+
+// sharedOptions is replayOptions without --policy and --limit, for a command that takes several of them.
+func (in *invocation) sharedOptions(input *replay.Input) (options replay.Options, err error) {
+	if options.DeviceMemory, err = in.size("device-memory"); err != nil {
+		return options, err
+	}
+	if options.MemoryFraction = in.flags.Float64("memory-fraction"); in.flags.IsSet("memory-fraction") && options.MemoryFraction == 0 {
+		return options, fmt.Errorf("--memory-fraction: 0 leaves no memory; give a share above 0 and up to 1")
+	}
+	streams := cmp.Or(in.flags.String("streams"), "keep")
+	if options.MergeStreams = streams == "merge"; !options.MergeStreams && streams != "keep" {
+		return options, fmt.Errorf("--streams: %q is neither keep nor merge", streams)
+	}
+	if options.Frees, err = replay.ParseFrees(cmp.Or(in.flags.String("frees"), "recorded")); err != nil {
+		return options, fmt.Errorf("--frees: %w", err)
+	}
+	if options.From, _, err = in.point("from", input); err != nil {
+		return options, err
+	}
+	if _, options.To, err = in.point("to", input); err == nil && options.To != 0 && options.To <= options.From {
+		err = fmt.Errorf("--to %s comes before --from %s", in.flags.String("to"), in.flags.String("from"))
+	}
+	return options, err
+}
+
+func parseLimit(text string) (int64, error) {
+	if text == "none" {
+		return replay.NoLimit, nil
+	}
+	limit, err := units.ParseSize(text)
+	if err != nil {
+		return 0, fmt.Errorf("--limit: %w", err)
+	}
+	if limit == 0 {
+		return 0, fmt.Errorf("--limit: 0 leaves no memory; for no limit write --limit none")
+	}
+	return limit, nil
+}
+
+// point reads a flag that names an event or a step, as the rows from and to-1.
+func (in *invocation) point(flag string, input *replay.Input) (from, to int64, err error) {
+	if !in.flags.IsSet(flag) {
+		return 0, 0, nil
+	}
+	text := in.flags.String(flag)
+	digits, isStep := strings.CutPrefix(text, "step")
+	number, err := strconv.ParseInt(strings.TrimLeft(strings.ReplaceAll(digits, ",", ""), ":= "), 10, 64)
+	switch {
+	case err != nil:
+		return 0, 0, fmt.Errorf("--%s: %q is neither an event's number nor step:N", flag, text)
+	case isStep:
+		return input.StepRows(in.ctx, number)
+	case number < 0 || number >= input.Trace.Len():
+		return 0, 0, fmt.Errorf("--%s: %s has no event %d: they run from 0 to %d", flag, input.Trace.Name, number, input.Trace.Len()-1)
+	}
+	return number, number + 1, nil
+}
+
+// provenance is the part of a JSON result that says what was replayed, and how.
+type provenance struct {
+	traceIdentity
+	Device  int             `json:"device"`
+	Level   string          `json:"level"`
+	Policy  string          `json:"policy"`
+	Options resolvedOptions `json:"options"`
+}
+
+type resolvedOptions struct {
+	Policy            map[string]string `json:"policy"`
+	LimitBytes        *int64            `json:"limit_bytes"`
+	DeviceMemoryBytes *int64            `json:"device_memory_bytes"`
+	Streams           string            `json:"streams"`
+	Frees             string            `json:"frees"`
+	FromEvent         *int64            `json:"from_event,omitempty"`
+	ToEvent           *int64            `json:"to_event,omitempty"`
+}
+
+func describe(input *replay.Input, s replay.Settings) provenance {
+	options := resolvedOptions{
+		Policy: s.Policy.Values(), LimitBytes: nullIfZero(s.Limit), DeviceMemoryBytes: nullIfZero(s.DeviceMemory),
+		Streams: "keep", Frees: s.Frees.String(), FromEvent: nullIfZero(s.From),
+	}
+	if s.MergeStreams {
+		options.Streams = "merge"
+	}
+	if s.To != 0 {
+		options.ToEvent = new(s.To - 1)
+	}
+	return provenance{identify(input.Trace), input.Track.Device, input.Track.Level.String(), s.Policy.String(), options}
+}
+
+func nullIfZero(n int64) *int64 {
+	if n == 0 {
+		return nil
+	}
+	return &n
+}
+
+// heading says in one line what was replayed, and how.
+func heading(input *replay.Input, s replay.Settings) string {
+	parts := []string{fmt.Sprintf("%s under %s", input.Trace.Name, s.Policy), fmt.Sprintf("%s requests of device %d", input.Track.Level, input.Track.Device)}
+	if s.Limit > 0 {
+		parts = append(parts, "limit "+units.Bytes(s.Limit))
+	}
+	if s.MergeStreams {
+		parts = append(parts, "streams merged")
+	}
+	if s.Frees != (replay.Frees{}) {
+		parts = append(parts, "frees "+s.Frees.String())
+	}
+	if s.From != 0 || s.To != 0 {
+		parts = append(parts, fmt.Sprintf("events %d to %d", s.From, cmp.Or(s.To, input.Trace.Len())-1))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,211 @@
+// Package model is a device that places and counts memory as the CUDA driver
+// does. Addresses decide ties between free blocks, so a what-if needs them right.
+//
+// The driver takes address ranges in multiples of 32 MiB, downwards, in the
+// highest gap that is large enough. A request of a page or more takes the best
+// fitting run of 2 MiB pages in those ranges; smaller ones share a page, again by
+// best fit. An empty page or range is given up at once.
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/heap"
+	"github.com/allocsim/allocsim/internal/idmap"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+const (
+	alignment = 512
+	rangeUnit = 32 << 20
+	// Ranges grow down from top. Reservations, which can be far larger, grow up from it.
+	top          = 0x7f00_0000_0000
+	addressSpace = 1 << 62
+)
+
+// Device is a modelled GPU.
+type Device struct {
+	capacity, used int64
+
+	heap          *heap.Heap
+	pages, shared heap.SetID
+	blocks        idmap.Map[allocation]
+	// gaps are the addresses in no range, by rising address.
+	gaps        []extent
+	nextReserve uint64
+}
+
+type allocation struct {
+	block heap.Ref
+	// page is the run of pages around a block that shares one.
+	page heap.Ref
+	// adopted is the size of memory that another device placed.
+	adopted int64
+}
+
+type extent struct{ addr, end uint64 }
+
+// New returns a device with capacity bytes of memory, or without bound for 0.
+func New(capacity int64) *Device {
+	d := &Device{capacity: capacity, heap: heap.New(), gaps: []extent{{rangeUnit, top}}, nextReserve: 1 << 47}
+	d.pages, d.shared = d.heap.NewSet(), d.heap.NewSet()
+	return d
+}
+
+// Used returns the bytes taken from the GPU, in whole pages.
+func (d *Device) Used() int64 { return d.used }
+
+// Alloc implements [device.Device].
+func (d *Device) Alloc(size int64) (uint64, error) {
+	if size <= 0 {
+		return 0, fmt.Errorf("the device was asked for %d bytes", size)
+	}
+	var a allocation
+	var err error
+	if size = units.RoundUp(min(size, addressSpace), alignment); size >= device.PageSize {
+		a.block, err = d.takePages(units.RoundUp(size, device.PageSize))
+	} else {
+		a, err = d.sharePage(size)
+	}
+	if err != nil {
+		return 0, err
+	}
+	addr := d.heap.At(a.block).Addr
+	d.blocks.Put(int64(addr), a)
+	return addr, nil
+}
+
+func (d *Device) sharePage(size int64) (allocation, error) {
+	ref := d.heap.BestFit(d.shared, size)
+	if ref != heap.None {
+		d.heap.Take(ref)
+	} else {
+		page, err := d.takePages(device.PageSize)
+		if err != nil {
+			return allocation{}, err
+		}
+		ref = d.heap.AddSegment(d.shared, d.heap.At(page).Addr, device.PageSize)
+		d.heap.At(ref).Stamp = int64(page) // every part of the page inherits this
+	}
+	d.heap.Trim(ref, size)
+	return allocation{block: ref, page: heap.Ref(d.heap.At(ref).Stamp)}, nil
+}
+
+func (d *Device) takePages(size int64) (heap.Ref, error) {
+	if !d.fits(size) {
+		return heap.None, device.ErrOutOfMemory
+	}
+	ref := d.heap.BestFit(d.pages, size)
+	if ref != heap.None {
+		d.heap.Take(ref)
+	} else {
+		rangeSize := units.RoundUp(size, rangeUnit)
+		addr, ok := d.takeRange(uint64(rangeSize))
+		if !ok {
+			return heap.None, device.ErrOutOfMemory
+		}
+		ref = d.heap.AddSegment(d.pages, addr, rangeSize)
+	}
+	d.heap.Trim(ref, size)
+	d.used += size
+	return ref, nil
+}
+
+func (d *Device) fits(size int64) bool { return d.capacity == 0 || size <= d.capacity-d.used }
+
+func (d *Device) takeRange(size uint64) (addr uint64, ok bool) {
+	for i := len(d.gaps) - 1; i >= 0; i-- {
+		if gap := &d.gaps[i]; gap.end-gap.addr >= size {
+			gap.end -= size
+			if addr = gap.end; gap.end == gap.addr {
+				d.gaps = slices.Delete(d.gaps, i, i+1)
+			}
+			return addr, true
+		}
+	}
+	return 0, false
+}
+
+// Free implements [device.Device].
+func (d *Device) Free(addr uint64, _ int64) error {
+	a, ok := d.blocks.Take(int64(addr))
+	switch {
+	case !ok:
+		return fmt.Errorf("the device was given back %#x, which it had not handed out", addr)
+	case a.adopted > 0:
+		d.used -= a.adopted
+	case a.page == heap.None:
+		d.releasePages(a.block)
+	default:
+		if d.heap.Release(a.block); d.heap.At(a.block).Whole() {
+			d.heap.DropSegment(a.block)
+			d.releasePages(a.page)
+		}
+	}
+	return nil
+}
+
+func (d *Device) releasePages(ref heap.Ref) {
+	b := d.heap.At(ref)
+	d.used -= b.Size
+	if d.heap.Release(ref); !b.Whole() {
+		return
+	}
+	freed := extent{b.Addr, b.End()}
+	d.heap.DropSegment(ref)
+	from, _ := slices.BinarySearchFunc(d.gaps, freed.addr, func(gap extent, addr uint64) int { return cmp.Compare(gap.end, addr) })
+	to := from
+	for ; to < len(d.gaps) && d.gaps[to].addr <= freed.end; to++ {
+		freed = extent{min(freed.addr, d.gaps[to].addr), max(freed.end, d.gaps[to].end)}
+	}
+	d.gaps = slices.Replace(d.gaps, from, to, freed)
+}
+
+// Reserve implements [device.Device].
+func (d *Device) Reserve(size int64) (uint64, error) {
+	if size <= 0 || size%device.PageSize != 0 {
+		return 0, fmt.Errorf("the device was asked to reserve %d bytes, which is not a number of pages", size)
+	}
+	if d.nextReserve > addressSpace {
+		return 0, device.ErrOutOfMemory
+	}
+	d.nextReserve += uint64(size)
+	return d.nextReserve - uint64(size), nil
+}
+
+// Unreserve implements [device.Device].
+func (d *Device) Unreserve(uint64, int64) error { return nil }
+
+// Map implements [device.Device].
+func (d *Device) Map(_ uint64, size, _ int64) error {
+	if !d.fits(size) {
+		return device.ErrOutOfMemory
+	}
+	d.used += size
+	return nil
+}
+
+// Unmap implements [device.Device].
+func (d *Device) Unmap(_ uint64, size int64) error {
+	d.used -= size
+	return nil
+}
+
+// Adopt takes over an allocation that another device placed, so that it can be
+// freed here. Its addresses are never used again. Call it before any Alloc.
+func (d *Device) Adopt(addr uint64, size int64) {
+	d.blocks.Put(int64(addr), allocation{adopted: size})
+	d.used += size
+	// New ranges go below it, as the driver's next ones would.
+	if gap := &d.gaps[0]; addr > top/2 {
+		gap.end = min(gap.end, addr&^(rangeUnit-1))
+	} else {
+		gap.addr = max(gap.addr, (addr+uint64(size)+rangeUnit)&^(rangeUnit-1))
+	}
+	if d.gaps[0].addr > d.gaps[0].end {
+		d.gaps[0].addr = d.gaps[0].end
+	}
+}

@@ -1,0 +1,190 @@
+// Package recorded is a device whose addresses come from a recording. Before each
+// request it is offered the memory that the real allocator took for that request.
+// If the policy asks for anything else, a model of the driver takes over.
+package recorded
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/device/model"
+)
+
+// ErrParted is how a trial device answers a call that the recording lacks.
+var ErrParted = errors.New("the recording has no such device call")
+
+// Grant is memory that the real allocator took.
+type Grant struct {
+	Addr uint64
+	// Size is 0 if the recording only has the address of the request: the grant
+	// then serves an Alloc of any size that overlaps nothing.
+	Size   int64
+	Mapped bool
+}
+
+// Offer is what the device will do for one request.
+type Offer struct {
+	Grants []Grant
+	// Refuse answers calls beyond the grants with out of memory.
+	Refuse bool
+	// Ceiling, if not 0, is a number of bytes that the device refuses to hold more than.
+	Ceiling int64
+}
+
+// Device follows a recording for as long as the policy does.
+type Device struct {
+	offer    Offer
+	held     int64
+	segments []Grant // by rising address; a trial keeps none
+	taken    int64
+
+	trial    bool
+	capacity int64
+	model    *model.Device
+}
+
+// New returns a device that holds the given memory. Capacity is the model's.
+func New(held []Grant, capacity int64) *Device {
+	d := &Device{capacity: capacity}
+	d.Reset(held)
+	return d
+}
+
+// Reset returns to the recording, holding the given memory, by rising address.
+func (d *Device) Reset(held []Grant) {
+	d.offer, d.held, d.segments, d.model = Offer{}, 0, nil, nil
+	for _, grant := range held {
+		if d.held += grant.Size; !grant.Mapped {
+			d.segments = append(d.segments, grant)
+		}
+	}
+}
+
+// Trial returns a device for trying an offer without consequence.
+func (d *Device) Trial(offer Offer) *Device { return &Device{offer: offer, held: d.held, trial: true} }
+
+// Offer replaces the last offer.
+func (d *Device) Offer(offer Offer) { d.offer = offer }
+
+// Held returns the bytes allocated and mapped while following the recording.
+func (d *Device) Held() int64 { return d.held }
+
+// Taken returns the number of grants used so far.
+func (d *Device) Taken() int64 { return d.taken }
+
+// Parted reports whether the model has taken over.
+func (d *Device) Parted() bool { return d.model != nil }
+
+// Part hands over to the model.
+func (d *Device) Part() {
+	if d.model != nil {
+		return
+	}
+	d.model = model.New(d.capacity)
+	mapped := d.held
+	for _, segment := range d.segments {
+		d.model.Adopt(segment.Addr, segment.Size)
+		mapped -= segment.Size
+	}
+	_ = d.model.Map(0, mapped, device.PageSize) // it fitted in the recording
+}
+
+// take uses up the next grant if it is the one wanted. If not, and there is no
+// error, the model has taken over.
+func (d *Device) take(size int64, wanted func(Grant) bool) (grant Grant, ok bool, err error) {
+	switch {
+	case d.model != nil:
+		return grant, false, nil
+	case d.offer.Ceiling > 0 && d.held+size > d.offer.Ceiling:
+		return grant, false, device.ErrOutOfMemory
+	case len(d.offer.Grants) > 0 && wanted(d.offer.Grants[0]):
+		grant, d.offer.Grants = d.offer.Grants[0], d.offer.Grants[1:]
+		d.held += size
+		d.taken++
+		return grant, true, nil
+	case d.offer.Refuse:
+		return grant, false, device.ErrOutOfMemory
+	case d.trial:
+		return grant, false, ErrParted
+	}
+	d.Part()
+	return grant, false, nil
+}
+
+// Alloc implements [device.Device].
+func (d *Device) Alloc(size int64) (uint64, error) {
+	grant, ok, err := d.take(size, func(g Grant) bool {
+		return !g.Mapped && (g.Size == size || g.Size == 0) && !d.overlaps(g.Addr, size)
+	})
+	switch {
+	case err != nil:
+		return 0, err
+	case !ok:
+		return d.model.Alloc(size)
+	case !d.trial:
+		i, _ := d.find(grant.Addr)
+		d.segments = slices.Insert(d.segments, i, Grant{Addr: grant.Addr, Size: size})
+	}
+	return grant.Addr, nil
+}
+
+func (d *Device) find(addr uint64) (int, bool) {
+	return slices.BinarySearchFunc(d.segments, addr, func(g Grant, addr uint64) int { return cmp.Compare(g.Addr, addr) })
+}
+
+func (d *Device) overlaps(addr uint64, size int64) bool {
+	i, _ := d.find(addr)
+	return addr+uint64(size) < addr || i < len(d.segments) && d.segments[i].Addr < addr+uint64(size) ||
+		i > 0 && d.segments[i-1].Addr+uint64(d.segments[i-1].Size) > addr
+}
+
+// Free implements [device.Device].
+func (d *Device) Free(addr uint64, size int64) error {
+	if i, found := d.find(addr); found && d.model == nil {
+		d.segments = slices.Delete(d.segments, i, i+1)
+	} else if !d.trial {
+		d.Part() // the model knows the address, or says that it does not
+		return d.model.Free(addr, size)
+	}
+	d.held -= size
+	return nil
+}
+
+// Reserve implements [device.Device]. A recording shows a reservation only by
+// its first map, which is at its start.
+func (d *Device) Reserve(size int64) (uint64, error) {
+	switch {
+	case d.model != nil:
+	case len(d.offer.Grants) > 0 && d.offer.Grants[0].Mapped:
+		return d.offer.Grants[0].Addr, nil
+	case d.offer.Refuse:
+		return 0, device.ErrOutOfMemory
+	case d.trial:
+		return 0, ErrParted
+	}
+	d.Part()
+	return d.model.Reserve(size)
+}
+
+// Unreserve implements [device.Device].
+func (d *Device) Unreserve(uint64, int64) error { return nil }
+
+// Map implements [device.Device].
+func (d *Device) Map(addr uint64, size, page int64) error {
+	_, ok, err := d.take(size, func(g Grant) bool { return g == Grant{addr, size, true} })
+	if ok || err != nil {
+		return err
+	}
+	return d.model.Map(addr, size, page)
+}
+
+// Unmap implements [device.Device].
+func (d *Device) Unmap(addr uint64, size int64) error {
+	if d.model != nil {
+		return d.model.Unmap(addr, size)
+	}
+	d.held -= size
+	return nil
+}

@@ -1,0 +1,229 @@
+// Package heap is the structure beneath every best-fit allocator here: segments
+// cut into linked blocks, and ordered sets of the free ones. It makes no
+// decisions, and holds the speed so that policies can stay plain.
+package heap
+
+import (
+	"iter"
+	"slices"
+)
+
+// Ref names a block. It stays the same while the block is Used.
+type Ref int32
+
+// None is no block. Its State is none of the exported ones.
+const None Ref = 0
+
+// SetID names a set of free blocks.
+type SetID int32
+
+// State says what a block is doing.
+type State uint8
+
+// A block is in its set exactly while it is Free.
+const (
+	spare State = iota
+	Used
+	Free
+	// Unmapped is address space with no memory behind it.
+	Unmapped
+)
+
+// Block is a part of a segment. Callers may change Stamp, and the State, Rank and
+// Mapped of a block that is not Free; the rest is for the heap to change.
+type Block struct {
+	Addr uint64
+	Size int64
+	// Stamp is the caller's own.
+	Stamp int64
+	// Prev and Next are the neighbours within the segment.
+	Prev, Next Ref
+	// Base, Set, Rank and Mapped are the segment's: its address, its free set, what
+	// breaks ties between equal sizes before the address does, and whether its
+	// memory is mapped page by page.
+	Base   uint64
+	Set    SetID
+	Rank   uint32
+	Mapped bool
+	State  State
+}
+
+// End returns the first address after the block.
+func (b *Block) End() uint64 { return b.Addr + uint64(b.Size) }
+
+// Whole reports whether the block is all of its segment.
+func (b *Block) Whole() bool { return b.Prev == None && b.Next == None }
+
+// Heap holds the blocks in one array, free of pointers.
+type Heap struct {
+	blocks []Block
+	spares Ref // linked by Next
+	sets   []freeSet
+	// found is where the last search ended, which saves Take a second one.
+	found   Ref
+	foundAt place
+}
+
+// New returns a heap with no sets.
+func New() *Heap { return &Heap{blocks: make([]Block, 1, 64)} }
+
+// NewSet adds an empty set. Sets are numbered from 0.
+func (h *Heap) NewSet() SetID {
+	h.sets = append(h.sets, newFreeSet())
+	return SetID(len(h.sets) - 1)
+}
+
+// At returns a block. The pointer is good until a segment is added or a block cut.
+func (h *Heap) At(ref Ref) *Block { return &h.blocks[ref] }
+
+// AddSegment adds a segment of one Used block.
+func (h *Heap) AddSegment(set SetID, addr uint64, size int64) Ref {
+	ref := h.newRef()
+	h.blocks[ref] = Block{Addr: addr, Size: size, Base: addr, Set: set, State: Used}
+	return ref
+}
+
+// DropSegment forgets a block that is all of its segment.
+func (h *Heap) DropSegment(ref Ref) {
+	if h.blocks[ref].State == Free {
+		h.Take(ref)
+	}
+	h.retire(ref)
+}
+
+func (h *Heap) newRef() Ref {
+	if ref := h.spares; ref != None {
+		h.spares = h.blocks[ref].Next
+		return ref
+	}
+	h.blocks = append(h.blocks, Block{})
+	return Ref(len(h.blocks) - 1)
+}
+
+func (h *Heap) retire(ref Ref) {
+	b := &h.blocks[ref]
+	b.State, b.Next, h.spares = spare, h.spares, ref
+}
+
+// BestFit returns the first free block of at least size bytes, or None.
+func (h *Heap) BestFit(set SetID, size int64) Ref {
+	s := &h.sets[set]
+	h.found, h.foundAt = s.at(s.seek(&entry{size: size}))
+	return h.found
+}
+
+// NextFit returns the free block that follows another in its set, or None.
+func (h *Heap) NextFit(ref Ref) Ref {
+	p := h.locate(ref)
+	h.found, h.foundAt = h.sets[h.blocks[ref].Set].at(place{p.leaf, p.index + 1})
+	return h.found
+}
+
+// FreeBlocks lists in order the free blocks of at least size bytes.
+func (h *Heap) FreeBlocks(set SetID, size int64) []Ref {
+	var refs []Ref
+	for ref := h.BestFit(set, size); ref != None; ref = h.NextFit(ref) {
+		refs = append(refs, ref)
+	}
+	return refs
+}
+
+// FreeSegments lists in order the free blocks that are all of their segment.
+func (h *Heap) FreeSegments(set SetID) []Ref {
+	return slices.DeleteFunc(h.FreeBlocks(set, 0), func(ref Ref) bool { return !h.blocks[ref].Whole() })
+}
+
+func (h *Heap) locate(ref Ref) place {
+	if ref == h.found {
+		return h.foundAt
+	}
+	b := &h.blocks[ref]
+	return h.sets[b.Set].seek(&entry{b.Size, b.Addr, b.Rank, ref})
+}
+
+// Take makes a Free block Used.
+func (h *Heap) Take(ref Ref) {
+	b := &h.blocks[ref]
+	h.sets[b.Set].remove(h.locate(ref))
+	b.State, h.found = Used, None
+}
+
+// Release makes a block Free, merged with its free neighbours, under the same Ref.
+func (h *Heap) Release(ref Ref) {
+	b := &h.blocks[ref]
+	if h.blocks[b.Prev].State == Free {
+		h.Take(b.Prev)
+		h.JoinPrev(ref)
+	}
+	if h.blocks[b.Next].State == Free {
+		h.Take(b.Next)
+		h.JoinNext(ref)
+	}
+	b.State, h.found = Free, None
+	h.sets[b.Set].insert(&entry{b.Size, b.Addr, b.Rank, ref})
+}
+
+// Cut shortens a block that is not Free to size bytes, and returns the rest as a
+// block in the same state.
+func (h *Heap) Cut(ref Ref, size int64) Ref {
+	restRef := h.newRef()
+	b, rest := &h.blocks[ref], &h.blocks[restRef]
+	*rest = *b
+	rest.Addr, rest.Size, rest.Prev = b.Addr+uint64(size), b.Size-size, ref
+	if b.Next != None {
+		h.blocks[b.Next].Prev = restRef
+	}
+	b.Size, b.Next = size, restRef
+	return restRef
+}
+
+// Trim frees all of a Used block beyond its first size bytes, if there is any.
+func (h *Heap) Trim(ref Ref, size int64) {
+	if h.blocks[ref].Size > size {
+		h.Release(h.Cut(ref, size))
+	}
+}
+
+// JoinPrev makes a block absorb the one before it. Neither may be Free.
+func (h *Heap) JoinPrev(ref Ref) {
+	b := &h.blocks[ref]
+	gone := b.Prev
+	prev := &h.blocks[gone]
+	b.Addr, b.Size, b.Prev = prev.Addr, b.Size+prev.Size, prev.Prev
+	if b.Prev != None {
+		h.blocks[b.Prev].Next = ref
+	}
+	h.retire(gone)
+}
+
+// JoinNext makes a block absorb the one after it. Neither may be Free.
+func (h *Heap) JoinNext(ref Ref) {
+	b := &h.blocks[ref]
+	gone := b.Next
+	next := &h.blocks[gone]
+	b.Size, b.Next = b.Size+next.Size, next.Next
+	if b.Next != None {
+		h.blocks[b.Next].Prev = ref
+	}
+	h.retire(gone)
+}
+
+// Segments visits the first block of each segment.
+func (h *Heap) Segments() iter.Seq[Ref] {
+	return func(yield func(Ref) bool) {
+		for ref := range Ref(len(h.blocks)) {
+			if b := &h.blocks[ref]; b.State != spare && b.Prev == None && !yield(ref) {
+				return
+			}
+		}
+	}
+}
+
+// Clone returns a copy in which every Ref means the same.
+func (h *Heap) Clone() *Heap {
+	c := &Heap{blocks: slices.Clone(h.blocks), spares: h.spares}
+	for i := range h.sets {
+		c.sets = append(c.sets, h.sets[i].clone())
+	}
+	return c
+}

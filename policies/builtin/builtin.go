@@ -1,0 +1,11 @@
+// Package builtin registers the policies that come with allocsim. Importing
+// package replay or commands imports it too.
+package builtin
+
+import (
+	_ "github.com/allocsim/allocsim/policies/bfc"     // TensorFlow and XLA
+	_ "github.com/allocsim/allocsim/policies/caching" // PyTorch
+	_ "github.com/allocsim/allocsim/policies/cupy"    // CuPy
+	_ "github.com/allocsim/allocsim/policies/direct"  // the driver alone
+	_ "github.com/allocsim/allocsim/policies/slab"    // size classes
+)

@@ -1,0 +1,192 @@
+package caching
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/heap"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/policies/internal/blocks"
+)
+
+type allocator struct {
+	config
+	env  policies.Env
+	heap *heap.Heap
+	pools
+	reserved int64
+	// segmentCount ranks segments by age.
+	segmentCount uint32
+}
+
+func newAllocator(env policies.Env) (policies.Policy, error) {
+	c, err := readConfig(env.Options)
+	return &allocator{config: c, env: env, heap: heap.New(), pools: newPools()}, err
+}
+
+func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
+	size := a.round(request.Size)
+	set := a.laneFor(a.heap, laneKey{request.Pool, request.Stream}, size <= smallRequest)
+	ref := a.takeCached(set, size, a.expandable)
+	if ref == heap.None {
+		var err error
+		if ref, err = a.climbLadder(set, size); err != nil {
+			return policies.Block{}, err
+		}
+	}
+	if a.shouldSplit(a.heap.At(ref), size) {
+		a.release(a.heap.Cut(ref, size))
+	}
+	return blocks.HandOut(a.heap, ref, size), nil
+}
+
+func (a *allocator) Free(block policies.Block) error {
+	a.release(heap.Ref(block.Handle))
+	return nil
+}
+
+// release puts a block into its free set, stamped so that its age can be told.
+func (a *allocator) release(ref heap.Ref) {
+	a.heap.Release(ref)
+	if b := a.heap.At(ref); a.countsAsSearch(b.Set) {
+		b.Stamp = a.searches
+	}
+}
+
+// takeCached takes the best fitting free block, unless the size rules forbid that one.
+func (a *allocator) takeCached(set heap.SetID, size int64, expandable bool) heap.Ref {
+	if a.collects() && a.countsAsSearch(set) {
+		a.searches++
+	}
+	ref := a.heap.BestFit(set, size)
+	if a.heap.At(ref).Mapped {
+		ref = a.spareGrowingTail(ref, expandable)
+	}
+	if ref == heap.None {
+		return heap.None
+	}
+	if found := a.heap.At(ref).Size; size < a.maxSplit && found >= a.maxSplit || size >= a.maxSplit && found >= size+a.nonSplitRounding {
+		return heap.None
+	}
+	a.heap.Take(ref)
+	return ref
+}
+
+func (a *allocator) shouldSplit(b *heap.Block, size int64) bool {
+	rest, lane := b.Size-size, &a.lanes[b.Set]
+	switch {
+	case lane.pool != defaultPool && a.private[lane.pool].noSplit:
+		return false
+	case lane.small || a.expandable:
+		return rest >= a.alignment
+	}
+	return size < a.maxSplit && rest > smallRequest
+}
+
+// climbLadder makes room after a miss, by ever more drastic steps. As in PyTorch,
+// none of them searches the request's own free set again.
+func (a *allocator) climbLadder(set heap.SetID, size int64) (heap.Ref, error) {
+	if err := a.collectGarbage(); err != nil {
+		return heap.None, err
+	}
+	ref, err := a.grow(set, size)
+	if !errors.Is(err, device.ErrOutOfMemory) {
+		return ref, err
+	}
+	if ref := a.borrow(set, size); ref != heap.None {
+		return ref, nil
+	}
+	enough, err := a.releaseOversize(set, size)
+	if err != nil {
+		return heap.None, err
+	}
+	if enough {
+		if ref, err := a.grow(set, size); !errors.Is(err, device.ErrOutOfMemory) {
+			return ref, err
+		}
+	}
+	if a.openScopes > 0 {
+		return heap.None, device.ErrOutOfMemory
+	}
+	if err := a.ReleaseCache(); err != nil {
+		return heap.None, err
+	}
+	return a.grow(set, size)
+}
+
+func (a *allocator) grow(set heap.SetID, size int64) (heap.Ref, error) {
+	// Expandable mode tests this size too, though it may map more or less.
+	segmentSize := a.segmentSize(size)
+	if a.env.Limit > 0 && a.reserved+segmentSize > a.env.Limit {
+		return heap.None, device.ErrOutOfMemory
+	}
+	if a.expandable {
+		return a.growByMapping(set, size)
+	}
+	addr, err := a.env.Device.Alloc(segmentSize)
+	if err != nil {
+		return heap.None, err
+	}
+	a.reserved += segmentSize
+	return a.addSegment(set, addr, segmentSize), nil
+}
+
+func (a *allocator) addSegment(set heap.SetID, addr uint64, size int64) heap.Ref {
+	ref := a.heap.AddSegment(set, addr, size)
+	if a.tiesByAge {
+		a.segmentCount++
+		a.heap.At(ref).Rank = a.segmentCount
+	}
+	return ref
+}
+
+// borrow serves a request of the default pool from a private pool that allows it.
+func (a *allocator) borrow(set heap.SetID, size int64) heap.Ref {
+	own := a.lanes[set]
+	for other := range heap.SetID(len(a.lanes)) {
+		l := &a.lanes[other]
+		if own.pool == defaultPool && a.private[l.pool].useOnOOM && l.stream == own.stream && l.small == own.small {
+			if ref := a.takeCached(other, size, false); ref != heap.None {
+				return ref
+			}
+		}
+	}
+	return heap.None
+}
+
+func (a *allocator) Segments() []policies.Segment {
+	return blocks.Segments(a.heap, func(set heap.SetID) policies.Segment {
+		l := &a.lanes[set]
+		segment := policies.Segment{Stream: l.stream, Pool: l.pool, Label: largeLabel}
+		if l.small {
+			segment.Label = smallLabel
+		}
+		return segment
+	})
+}
+
+func (a *allocator) SetLimit(limit int64) { a.env.Limit = limit }
+
+// SetOptions follows _set_allocator_settings, which keeps some omitted settings and resets the rest.
+func (a *allocator) SetOptions(options policies.Spec) {
+	c, _ := readConfig(options) // Check has tried it
+	a.maxSplit, a.divisions, a.collectAbove = c.maxSplit, c.divisions, c.collectAbove
+	if options.Given(optExpandable) {
+		a.expandable = c.expandable
+	}
+	if options.Given(optNonSplit) {
+		a.nonSplitRounding = c.nonSplitRounding
+	}
+}
+
+func (a *allocator) Clone(env policies.Env) policies.Policy {
+	c := *a
+	c.env, c.heap, c.pools = env, a.heap.Clone(), a.clonePools()
+	return &c
+}
+
+// ordinary leaves out the blocks of expandable segments.
+func (a *allocator) ordinary(refs []heap.Ref) []heap.Ref {
+	return slices.DeleteFunc(refs, func(ref heap.Ref) bool { return a.heap.At(ref).Mapped })
+}

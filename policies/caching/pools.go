@@ -1,0 +1,118 @@
+package caching
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/heap"
+)
+
+const (
+	defaultPool = 0
+	smallLabel  = "small"
+	largeLabel  = "large"
+)
+
+// pools keeps apart what never shares a segment.
+type pools struct {
+	// lanes is indexed by free set. A key's large lane is followed by its small one.
+	lanes      []lane
+	largeLanes map[laneKey]heap.SetID
+	lastLane   heap.SetID
+
+	private    map[uint32]privatePool
+	openScopes int
+	// searches counts those of the default large pool, the only one that is collected.
+	searches int64
+}
+
+type laneKey struct {
+	pool   uint32
+	stream uint64
+}
+
+// lane is the small or the large blocks of one pool and stream.
+type lane struct {
+	laneKey
+	small bool
+	// unmapped are the blocks of its expandable segments that have no memory, by address.
+	unmapped []heap.Ref
+}
+
+// privatePool's zero value is a pool that a trace never introduced, and so never released.
+type privatePool struct {
+	users                       int
+	released, noSplit, useOnOOM bool
+}
+
+func newPools() pools {
+	return pools{largeLanes: map[laneKey]heap.SetID{}, private: map[uint32]privatePool{}}
+}
+
+func (p *pools) clonePools() pools {
+	c := *p
+	c.lanes, c.largeLanes, c.private = slices.Clone(p.lanes), maps.Clone(p.largeLanes), maps.Clone(p.private)
+	for i := range c.lanes {
+		c.lanes[i].unmapped = slices.Clone(c.lanes[i].unmapped)
+	}
+	return c
+}
+
+func (p *pools) laneFor(h *heap.Heap, key laneKey, small bool) heap.SetID {
+	if len(p.lanes) == 0 || p.lanes[p.lastLane].laneKey != key {
+		p.switchLane(h, key)
+	}
+	if small {
+		return p.lastLane + 1
+	}
+	return p.lastLane
+}
+
+func (p *pools) switchLane(h *heap.Heap, key laneKey) {
+	large, known := p.largeLanes[key]
+	if !known {
+		large, _ = h.NewSet(), h.NewSet()
+		p.lanes = append(p.lanes, lane{laneKey: key}, lane{laneKey: key, small: true})
+		p.largeLanes[key] = large
+	}
+	p.lastLane = large
+}
+
+// setsOf returns the free sets of a pool's small or large blocks, in PyTorch's order of streams.
+func (p *pools) setsOf(pool uint32, small bool) []heap.SetID {
+	var sets []heap.SetID
+	for i := range p.lanes {
+		if p.lanes[i].pool == pool && p.lanes[i].small == small {
+			sets = append(sets, heap.SetID(i))
+		}
+	}
+	slices.SortFunc(sets, func(a, b heap.SetID) int { return cmp.Compare(p.lanes[a].stream, p.lanes[b].stream) })
+	return sets
+}
+
+func (p *pools) countsAsSearch(set heap.SetID) bool {
+	return p.lanes[set].pool == defaultPool && !p.lanes[set].small
+}
+
+func (p *pools) RetainPool(pool uint32, flags string) {
+	old := p.private[pool]
+	p.private[pool] = privatePool{
+		users:    old.users + 1,
+		noSplit:  old.noSplit || strings.Contains(flags, "no_split"),
+		useOnOOM: old.useOnOOM || strings.Contains(flags, "use_on_oom"),
+	}
+}
+
+func (p *pools) ReleasePool(pool uint32) {
+	state := p.private[pool]
+	if state.users = max(0, state.users-1); state.users == 0 {
+		state = privatePool{released: true}
+	}
+	p.private[pool] = state
+}
+
+func (p *pools) BeginPool() { p.openScopes++ }
+
+func (p *pools) EndPool() { p.openScopes = max(0, p.openScopes-1) }

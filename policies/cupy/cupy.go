@@ -1,0 +1,86 @@
+// Package cupy registers the policy "cupy": CuPy's memory pool. docs/policies.md has its rules.
+package cupy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/heap"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/policies/internal/blocks"
+)
+
+func init() {
+	policies.Register(policies.Definition{
+		Name:    "cupy",
+		Summary: "CuPy's pool: best fit for each stream, always split, one driver call of the exact size on a miss",
+		Options: []policies.Option{policies.Alignment(512)},
+		New: func(env policies.Env) (policies.Policy, error) {
+			return &pool{env: env, alignment: env.Options.Alignment(), heap: heap.New()}, nil
+		},
+		Unchecked: true,
+		Rule: func(options policies.Spec, size int64) policies.SizeRule {
+			rounded := units.RoundUp(size, options.Alignment())
+			text := fmt.Sprintf("Requests are rounded up to a multiple of %d bytes, and a chunk is always cut to size.", options.Alignment())
+			return policies.SizeRule{Rounded: rounded, Largest: rounded, Text: text}
+		},
+		Unrepeatable: "CuPy chooses between free chunks of equal size by the host addresses of Python objects, which no trace has",
+	})
+}
+
+type pool struct {
+	env       policies.Env
+	alignment int64
+	heap      *heap.Heap
+	arenas    blocks.Streams
+}
+
+func (p *pool) Alloc(request policies.Request) (policies.Block, error) {
+	size := units.RoundUp(request.Size, p.alignment)
+	arena := p.arenas.Set(p.heap, request.Stream)
+	ref := p.heap.BestFit(arena, size)
+	if ref != heap.None {
+		p.heap.Take(ref)
+		p.heap.Trim(ref, size)
+		return blocks.HandOut(p.heap, ref, size), nil
+	}
+	ref, err := blocks.Grow(p.heap, p.env.Device, arena, size)
+	if errors.Is(err, device.ErrOutOfMemory) {
+		p.env.Wait()
+		if err = p.ReleaseCache(); err == nil {
+			ref, err = blocks.Grow(p.heap, p.env.Device, arena, size)
+		}
+	}
+	return blocks.HandOut(p.heap, ref, size), err
+}
+
+func (p *pool) Free(block policies.Block) error {
+	p.heap.Release(heap.Ref(block.Handle))
+	return nil
+}
+
+// ReleaseCache is free_all_blocks.
+func (p *pool) ReleaseCache() error {
+	for arena := range heap.SetID(len(p.arenas.Handles)) {
+		if err := blocks.GiveBack(p.heap, p.env.Device, p.heap.FreeSegments(arena)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pool) Segments() []policies.Segment {
+	return blocks.Segments(p.heap, func(arena heap.SetID) policies.Segment { return policies.Segment{Stream: p.arenas.Handles[arena]} })
+}
+
+func (p *pool) Restore(segments []policies.RecordedSegment) ([]policies.Block, error) {
+	p.heap, p.arenas = heap.New(), blocks.Streams{}
+	return blocks.RestoreExact(p.heap, segments, p.alignment, func(stream uint64) heap.SetID { return p.arenas.Set(p.heap, stream) })
+}
+
+func (p *pool) Clone(env policies.Env) policies.Policy {
+	return &pool{env, p.alignment, p.heap.Clone(), blocks.Streams{Handles: slices.Clone(p.arenas.Handles)}}
+}

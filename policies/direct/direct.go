@@ -1,0 +1,123 @@
+// Package direct registers the policy "direct": no pool, one driver call for each
+// request. It is the baseline, and counts reserved bytes in the driver's pages.
+package direct
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/idmap"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
+)
+
+func init() {
+	policies.Register(policies.Definition{
+		Name:    "direct",
+		Summary: "no pool: cudaMalloc and cudaFree for every request",
+		Options: []policies.Option{policies.Alignment(512)},
+		New: func(env policies.Env) (policies.Policy, error) {
+			return &direct{env: env, alignment: env.Options.Alignment()}, nil
+		},
+		CrossStream: true,
+		OwnLimit:    true,
+		Unchecked:   true,
+		Rule: func(options policies.Spec, size int64) policies.SizeRule {
+			rounded := units.RoundUp(size, options.Alignment())
+			return policies.SizeRule{Rounded: rounded, Largest: rounded, Text: fmt.Sprintf(
+				"Requests are rounded up to a multiple of %d bytes. The driver takes memory in pages of 2 MiB: a larger request starts a "+
+					"page and leaves the rest of its last one unused, and smaller ones share pages.", options.Alignment())}
+		},
+	})
+}
+
+type direct struct {
+	env       policies.Env
+	alignment int64
+	sizes     idmap.Map[int64] // by address
+	// endPages counts the blocks that begin or end in a page. The pages between are one block's alone.
+	endPages idmap.Map[int]
+	pages    int64
+}
+
+func (d *direct) Alloc(request policies.Request) (policies.Block, error) {
+	size := units.RoundUp(request.Size, d.alignment)
+	block, err := d.try(size)
+	if err != nil && d.env.Wait() {
+		block, err = d.try(size)
+	}
+	return block, err
+}
+
+func (d *direct) try(size int64) (policies.Block, error) {
+	overLimit := func(more int64) bool { return d.env.Limit > 0 && d.Reserved()+more > d.env.Limit }
+	if size >= device.PageSize && overLimit(units.RoundUp(size, device.PageSize)) {
+		return policies.Block{}, device.ErrOutOfMemory
+	}
+	addr, err := d.env.Device.Alloc(size)
+	if err != nil {
+		return policies.Block{}, err
+	}
+	block := policies.Block{Addr: addr, Size: size}
+	d.sizes.Put(int64(addr), size)
+	// Only the address shows whether a small request opened a page.
+	if d.count(block, 1); overLimit(0) {
+		return policies.Block{}, cmp.Or(d.Free(block), device.ErrOutOfMemory)
+	}
+	return block, nil
+}
+
+func (d *direct) Free(block policies.Block) error {
+	d.sizes.Take(int64(block.Addr))
+	d.count(block, -1)
+	return d.env.Device.Free(block.Addr, block.Size)
+}
+
+// count adds a block to the pages that it touches, or takes it from them.
+func (d *direct) count(block policies.Block, change int) {
+	first, last := int64(block.Addr/device.PageSize), int64((block.Addr+uint64(block.Size)-1)/device.PageSize)
+	d.pages += int64(change) * max(0, last-first-1)
+	for _, page := range [2]int64{first, last} {
+		if d.endPages.Put(page, 0) {
+			d.pages++
+		}
+		users := d.endPages.Get(page)
+		if *users += change; *users == 0 {
+			d.endPages.Take(page)
+			d.pages--
+		}
+	}
+}
+
+func (d *direct) Reserved() int64 { return d.pages * device.PageSize }
+
+func (d *direct) ReleaseCache() error { return nil }
+
+// Segments gives the runs of pages that blocks tie together.
+func (d *direct) Segments() []policies.Segment {
+	var live []policies.Extent
+	for addr, size := range d.sizes.All() {
+		live = append(live, policies.Extent{Addr: uint64(addr), Size: *size})
+	}
+	slices.SortFunc(live, func(a, b policies.Extent) int { return cmp.Compare(a.Addr, b.Addr) })
+	var segments []policies.Segment
+	for len(live) > 0 {
+		segment := policies.Segment{Extent: policies.Extent{Addr: live[0].Addr &^ (device.PageSize - 1), Size: device.PageSize}, Label: "pages"}
+		at := segment.Addr
+		holeUpTo := func(addr uint64) {
+			if addr > at {
+				segment.Holes = append(segment.Holes, policies.Extent{Addr: at, Size: int64(addr - at)})
+			}
+		}
+		for ; len(live) > 0 && live[0].Addr-segment.Addr < uint64(segment.Size); live = live[1:] {
+			holeUpTo(live[0].Addr)
+			at = live[0].End()
+			segment.Size = units.RoundUp(int64(at-segment.Addr), device.PageSize)
+		}
+		holeUpTo(segment.End())
+		segments = append(segments, segment)
+	}
+	return segments
+}

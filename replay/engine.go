@@ -1,0 +1,348 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/guard"
+	"github.com/allocsim/allocsim/internal/idmap"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// engine feeds events to a policy and keeps the books.
+type engine struct {
+	Result
+	// policy is inner behind its wrappers. The optional interfaces are inner's.
+	policy, inner policies.Policy
+	env           policies.Env
+	meter         meter
+	guard         *guard.Guard
+	reserver      policies.Reserver
+	limit         int64
+
+	// ids has the slot of each allocation whose free is still to come from the trace.
+	ids        idmap.Map[int32]
+	slots      []Allocation
+	spareSlots []int32
+	awaiting   int
+	// retimed are the slots that await a batch or a queue, oldest first.
+	retimed []int32
+
+	event *trace.Event
+	now   Moment
+	// waited and waitErr are what happened inside the policy's call of Wait.
+	waited  bool
+	waitErr error
+
+	stopAtOOM bool
+	observe   func(*Step) error
+	step      Step
+}
+
+func newEngine(s Settings, d device.Device, options Options) (*engine, error) {
+	e := &engine{Result: Result{Settings: s}, meter: meter{Device: d}, observe: options.Observe, stopAtOOM: options.StopAtOOM}
+	e.env = policies.Env{Device: &e.meter, Limit: s.Limit, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait}
+	e.setLimit(s.Limit)
+	if !s.Policy.Unchecked {
+		e.guard = guard.New(e.env.Device)
+		e.env.Device = e.guard
+	}
+	var err error
+	if e.inner, err = s.Policy.New(e.env); err != nil {
+		return nil, e.blame(err)
+	}
+	e.reserver, _ = e.inner.(policies.Reserver)
+	if e.policy = e.inner; e.guard != nil {
+		e.policy = e.guard.Wrap(e.policy)
+	}
+	if options.Wrap != nil {
+		e.policy = options.Wrap(e.policy)
+	}
+	return e, nil
+}
+
+func (e *engine) blame(err error) error { return fmt.Errorf("policy %s: %w", e.Settings.Policy, err) }
+
+func (e *engine) setLimit(limit int64) {
+	if e.limit, e.env.Limit = limit, limit; !e.Settings.Policy.OwnLimit {
+		e.meter.limit = limit
+	}
+}
+
+// apply replays one event.
+func (e *engine) apply(row int64, event *trace.Event) error {
+	e.now.Row, e.event = row, event
+	switch event.Kind {
+	case trace.Alloc, trace.StartBlock, trace.OOM:
+		_, err := e.request(event)
+		return err
+	case trace.FreeRequested:
+		return e.freeRequested(event.ID)
+	case trace.Free:
+		return e.free(event.ID)
+	case trace.EmptyCache:
+		return e.flush(uint32(event.Pool))
+	case trace.SegmentAlloc, trace.SegmentFree, trace.SegmentMap, trace.SegmentUnmap, trace.StartSegment, trace.StartMapping:
+		return nil
+	}
+	if err := e.adjust(event); err != nil {
+		return err
+	}
+	return e.emit(Noted, nil)
+}
+
+func (e *engine) requestOf(event *trace.Event) policies.Request {
+	if e.Settings.MergeStreams {
+		return policies.Request{Size: event.Size, Pool: uint32(event.Pool)}
+	}
+	return policies.Request{Size: event.Size, Stream: event.Stream, Pool: uint32(event.Pool)}
+}
+
+// request returns the allocation, or nil if it failed.
+func (e *engine) request(event *trace.Event) (*Allocation, error) {
+	request := e.requestOf(event)
+	var block policies.Block
+	var err error
+	if request.Size > trace.MaxSize {
+		err = device.ErrOutOfMemory
+	} else if request.Size > 0 {
+		e.waited = false
+		block, err = e.policy.Alloc(request)
+		if e.readReserved(); e.waited {
+			e.Retries++
+			err = cmp.Or(e.waitErr, err)
+		}
+	}
+	if err != nil {
+		return nil, e.fail(request, err)
+	}
+	a := e.admit(event, block)
+	if event.Kind == trace.Alloc {
+		e.Allocations++
+	}
+	e.notePeaks()
+	if err := e.emit(Allocated, a); err != nil || event.Kind != trace.OOM {
+		return a, err
+	}
+	return a, e.complete(a)
+}
+
+func (e *engine) fail(request policies.Request, err error) error {
+	if !errors.Is(err, device.ErrOutOfMemory) {
+		return cmp.Or(e.waitErr, e.blame(err))
+	}
+	e.OOMs++
+	e.SkippedBytes += min(request.Size, math.MaxInt64-e.SkippedBytes)
+	e.notePeaks()
+	err = e.emit(Failed, &Allocation{ID: e.event.ID, Index: -1, Request: request, Row: e.now.Row, Stack: e.event.Stack, Scope: e.event.Scope})
+	if err == nil && e.stopAtOOM {
+		return ErrStop
+	}
+	return err
+}
+
+// admit enters an allocation in the books.
+func (e *engine) admit(event *trace.Event, block policies.Block) *Allocation {
+	index := int32(len(e.slots))
+	if n := len(e.spareSlots); n > 0 {
+		index, e.spareSlots = e.spareSlots[n-1], e.spareSlots[:n-1]
+	} else {
+		e.slots = append(e.slots, Allocation{Index: int(index)})
+	}
+	if event.Kind != trace.OOM {
+		e.ids.Put(event.ID, index)
+	}
+	a := &e.slots[index]
+	a.ID, a.Request, a.Block, a.Row, a.Stack, a.Scope = event.ID, e.requestOf(event), block, e.now.Row, event.Stack, event.Scope
+	if a.Asked, a.live = false, true; block.Rounded == 0 {
+		a.Block.Rounded = block.Size
+	}
+	e.now.InUse += event.Size
+	e.now.Requested += event.Size
+	e.now.Allocated += block.Size
+	return a
+}
+
+func (e *engine) readReserved() {
+	if e.now.Reserved = e.meter.held; e.reserver != nil {
+		e.now.Reserved = e.reserver.Reserved()
+	}
+}
+
+func (e *engine) notePeaks() {
+	if e.now.InUse > e.PeakInUse.InUse {
+		e.PeakInUse = e.now
+	}
+	if e.now.Requested > e.PeakRequested.Requested {
+		e.PeakRequested = e.now
+	}
+	if e.now.Allocated > e.PeakAllocated.Allocated {
+		e.PeakAllocated = e.now
+	}
+	if e.now.Reserved > e.PeakReserved.Reserved {
+		e.PeakReserved = e.now
+	}
+}
+
+// emit ends a step.
+func (e *engine) emit(op Op, a *Allocation) error {
+	e.now.Seq++
+	if e.observe == nil {
+		return nil
+	}
+	return e.notify(op, a)
+}
+
+func (e *engine) notify(op Op, a *Allocation) error {
+	e.step = Step{Op: op, Moment: e.now, Event: e.event, Allocation: a, engine: e}
+	e.step.Seq--
+	return e.observe(&e.step)
+}
+
+// freeRequested and free pass over an id that they do not know: its allocation
+// failed, or its free has completed earlier than in the recording.
+func (e *engine) freeRequested(id int64) error {
+	if e.Settings.Frees.mode != freesRecorded {
+		return e.retime(id)
+	}
+	index := e.ids.Get(id)
+	if index == nil {
+		return nil
+	}
+	a := &e.slots[*index]
+	e.ask(a)
+	return e.emit(FreeAsked, a)
+}
+
+func (e *engine) free(id int64) error {
+	if e.Settings.Frees.mode != freesRecorded {
+		return e.retime(id)
+	}
+	index, found := e.ids.Take(id)
+	if !found {
+		return nil
+	}
+	return e.complete(&e.slots[index])
+}
+
+func (e *engine) ask(a *Allocation) {
+	if !a.Asked {
+		a.Asked, a.AskedRow = true, e.now.Row
+		e.awaiting++
+		e.now.InUse -= a.Request.Size
+		e.now.Allocated -= a.Block.Size
+	}
+}
+
+func (e *engine) complete(a *Allocation) error {
+	if e.ask(a); a.Request.Size > 0 {
+		if err := e.policy.Free(a.Block); err != nil {
+			return e.blame(err)
+		}
+		e.readReserved()
+	}
+	a.live, e.spareSlots = false, append(e.spareSlots, int32(a.Index))
+	e.awaiting--
+	e.now.Requested -= a.Request.Size
+	return e.emit(Freed, a)
+}
+
+// retime takes the program's asking as the only fact, and completes frees by the chosen rule.
+func (e *engine) retime(id int64) error {
+	index, found := e.ids.Take(id)
+	frees := e.Settings.Frees
+	switch {
+	case !found:
+		return nil
+	case frees.mode == freesImmediate:
+		return e.complete(&e.slots[index])
+	}
+	e.ask(&e.slots[index])
+	e.retimed = append(e.retimed, index)
+	err := e.emit(FreeAsked, &e.slots[index])
+	keep := frees.count
+	if frees.mode == freesBatched && len(e.retimed) == frees.count {
+		keep = 0
+	}
+	for ; err == nil && len(e.retimed) > keep; e.retimed = e.retimed[1:] {
+		err = e.complete(&e.slots[e.retimed[0]])
+	}
+	return err
+}
+
+// awaitingFree returns the allocations that a stream holds up, oldest free first.
+func (e *engine) awaitingFree() []*Allocation {
+	if e.awaiting == 0 || e.Settings.Frees.mode != freesRecorded {
+		return nil // waiting for the GPU does not hurry a collector or a queue
+	}
+	var found []*Allocation
+	for i := range e.slots {
+		if a := &e.slots[i]; a.live && a.Asked {
+			found = append(found, a)
+		}
+	}
+	slices.SortFunc(found, func(a, b *Allocation) int { return cmp.Compare(a.AskedRow, b.AskedRow) })
+	return found
+}
+
+// wait is the policy's Env.Wait.
+func (e *engine) wait() bool {
+	e.waited = true
+	awaiting := e.awaitingFree()
+	for _, a := range awaiting {
+		if e.ids.Take(a.ID); e.waitErr == nil {
+			e.waitErr = e.complete(a)
+		}
+	}
+	return len(awaiting) > 0
+}
+
+func (e *engine) flush(pool uint32) (err error) {
+	if pool == 0 {
+		err = e.policy.ReleaseCache()
+	} else if keeper, ok := e.inner.(policies.PoolKeeper); ok {
+		err = keeper.ReleasePoolCache(pool)
+	}
+	switch e.readReserved(); {
+	case e.waitErr != nil:
+		return e.waitErr
+	case err != nil:
+		return e.blame(err)
+	}
+	return e.emit(Flushed, nil)
+}
+
+// adjust passes on changes of pools and settings to a policy that follows them.
+func (e *engine) adjust(event *trace.Event) error {
+	if keeper, ok := e.inner.(policies.PoolKeeper); ok {
+		switch event.Kind {
+		case trace.PoolRetain:
+			keeper.RetainPool(uint32(event.Pool), event.Label)
+		case trace.PoolRelease:
+			keeper.ReleasePool(uint32(event.Pool))
+		case trace.PoolBegin:
+			keeper.BeginPool()
+		case trace.PoolEnd:
+			keeper.EndPool()
+		}
+	}
+	adjustable, isAdjustable := e.inner.(policies.Adjustable)
+	switch {
+	case event.Kind == trace.SetLimit && e.Settings.ownLimit:
+		if e.setLimit(event.Size); isAdjustable {
+			adjustable.SetLimit(event.Size)
+		}
+	case event.Kind == trace.SetOptions && e.Settings.ownPolicy && isAdjustable:
+		options, _, err := e.Settings.Policy.ParseRecorded(event.Label)
+		if err != nil {
+			return err
+		}
+		adjustable.SetOptions(options)
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// NoLimit as a Limit lifts the recorded one.
+const NoLimit = -1
+
+// Options says how to replay. The zero value replays the trace as it was recorded.
+type Options struct {
+	// Policy defaults to the trace's own allocator and settings, else to caching.
+	Policy policies.Spec
+	// Limit caps reserved bytes. MemoryFraction does so as a share of DeviceMemory.
+	// With neither, the recorded limit applies.
+	Limit          int64
+	MemoryFraction float64
+	// DeviceMemory is the size of the modelled GPU: by default the recorded one's,
+	// and without bound if that is unknown.
+	DeviceMemory int64
+	// MergeStreams puts all requests on one stream.
+	MergeStreams bool
+	Frees        Frees
+
+	// From and To confine peaks and counts to the events From to To-1; a To of 0
+	// is the end. The heap is replayed from the start all the same.
+	From, To int64
+	// StopAtOOM ends the replay at the first failure.
+	StopAtOOM bool
+
+	// Device replaces the recorded device and the model, for example by a GPU.
+	Device device.Device
+	// Modelled keeps to the model where the recorded device would be used.
+	Modelled bool
+	// Wrap puts something around the policy's four required methods.
+	Wrap func(policies.Policy) policies.Policy
+
+	// Observe is called after each step. If it returns [ErrStop] the replay ends
+	// there without an error. Fields names what it needs of each event, beyond id,
+	// size, stream and pool.
+	Observe func(*Step) error
+	Fields  trace.Fields
+}
+
+// Frees says when frees complete. The zero value is as recorded.
+type Frees struct {
+	mode  freeMode
+	count int
+}
+
+type freeMode uint8
+
+const (
+	freesRecorded freeMode = iota
+	freesImmediate
+	freesBatched
+	freesQueued
+)
+
+var freeModeNames = [...]string{"recorded", "immediate", "batch", "queue"}
+
+// ParseFrees reads "recorded", "immediate" (when asked), "batch=N" (all at once
+// when N are waiting) or "queue=N" (the oldest, when more than N are waiting).
+func ParseFrees(text string) (Frees, error) {
+	name, digits, hasCount := strings.Cut(strings.ReplaceAll(strings.ToLower(text), ":", "="), "=")
+	count, err := strconv.Atoi(digits)
+	for i, known := range freeModeNames {
+		switch mode := freeMode(i); {
+		case name != known:
+		case mode <= freesImmediate && !hasCount:
+			return Frees{mode: mode}, nil
+		case err == nil && (mode == freesBatched && count > 0 || mode == freesQueued && count >= 0):
+			return Frees{mode, count}, nil
+		}
+	}
+	return Frees{}, fmt.Errorf("%q is not one of recorded, immediate, batch=N (N from 1) and queue=N (N from 0)", text)
+}
+
+// String is the inverse of [ParseFrees].
+func (f Frees) String() string {
+	if f.mode <= freesImmediate {
+		return freeModeNames[f.mode]
+	}
+	return fmt.Sprintf("%s=%d", freeModeNames[f.mode], f.count)
+}
+
+// Settings are the options of a replay with all defaults filled in.
+type Settings struct {
+	Policy policies.Spec
+	// Limit and DeviceMemory are 0 for none and unknown.
+	Limit, DeviceMemory int64
+	MergeStreams        bool
+	Frees               Frees
+	From, To            int64
+
+	// capacity is where the model device runs out.
+	capacity int64
+	// ownLimit and ownPolicy say that these are the recording's, so that its later changes to them apply.
+	ownLimit, ownPolicy bool
+}
+
+// Resolve fills in the defaults that a replay of this input would.
+func (in *Input) Resolve(options Options) (Settings, error) {
+	gpu := in.Trace.Meta.GPU(in.Track.Device)
+	s := Settings{
+		Policy: options.Policy, DeviceMemory: cmp.Or(options.DeviceMemory, gpu.TotalBytes),
+		MergeStreams: options.MergeStreams, Frees: options.Frees, From: options.From, To: options.To,
+	}
+	if s.Policy.Definition == nil {
+		if in.policyErr != nil {
+			return s, in.policyErr
+		}
+		s.Policy = in.policy
+	}
+	s.ownPolicy = s.Policy.String() == in.policy.String() || !in.policyKnown
+	var err error
+	if s.Limit, s.ownLimit, err = in.resolveLimit(options, s); err != nil {
+		return s, err
+	}
+	// A limit above the recorded GPU's memory asks about a larger GPU.
+	if s.capacity = s.DeviceMemory; options.DeviceMemory == 0 && s.capacity > 0 {
+		s.capacity = max(s.capacity, s.Limit)
+	}
+	return s, nil
+}
+
+func (in *Input) resolveLimit(options Options, s Settings) (limit int64, own bool, err error) {
+	fraction := options.MemoryFraction
+	if fraction == 0 && options.Limit == 0 && s.Policy.Given(policies.FractionOption) {
+		fraction = s.Policy.Float(policies.FractionOption)
+		if s.ownPolicy && in.policyKnown && options.DeviceMemory == 0 && (s.DeviceMemory == 0 || in.recordedLimit() > 0) {
+			fraction = 0 // the recording's own setting, which needs no conversion or allows none
+		}
+	}
+	switch {
+	case options.Limit != 0 && options.MemoryFraction != 0:
+		return 0, false, fmt.Errorf("give a limit or a memory fraction, not both")
+	case options.Limit != 0:
+		return max(0, options.Limit), options.Limit == in.recordedLimit(), nil
+	case fraction == 0:
+		return in.recordedLimit(), true, nil
+	case !(fraction > 0 && fraction <= 1):
+		return 0, false, fmt.Errorf("the memory fraction %v is not between 0 and 1", fraction)
+	case s.DeviceMemory == 0:
+		return 0, false, fmt.Errorf("%s does not say how much memory its GPU had, so a fraction of it is unknown: add --device-memory SIZE", in.Trace.Name)
+	case s.Policy.Limit != nil:
+		limit = s.Policy.Limit(fraction, s.DeviceMemory)
+	default:
+		limit = max(1, int64(fraction*float64(s.DeviceMemory)))
+	}
+	return limit, limit == in.recordedLimit(), nil
+}
+
+// asRecorded reports whether the settings may be those of the recording.
+func (in *Input) asRecorded(s Settings, options Options) bool {
+	gpu := in.Trace.Meta.GPU(in.Track.Device)
+	// A source that names its GPU's memory would have named a limit too.
+	limitUnknown := gpu.LimitBytes == 0 && gpu.TotalBytes == 0
+	return in.hasAddresses() && s.ownPolicy && (s.ownLimit || limitUnknown) && s.Frees == Frees{} &&
+		(!s.MergeStreams || in.Track.Streams <= 1) && (options.DeviceMemory == 0 || options.DeviceMemory >= in.Track.PeakReservedBytes)
+}

@@ -1,0 +1,60 @@
+package replay
+
+// Totals are the byte counts at one moment.
+type Totals struct {
+	// InUse is what was asked for and not yet let go of.
+	InUse int64 `json:"in_use_bytes"`
+	// Requested is InUse plus what awaits the completion of its free.
+	Requested int64 `json:"requested_bytes"`
+	// Allocated is the size of the blocks in use.
+	Allocated int64 `json:"allocated_bytes"`
+	// Reserved is what the policy holds from the device.
+	Reserved int64 `json:"reserved_bytes"`
+}
+
+// Waste returns the reserved bytes that nobody asked for.
+func (t Totals) Waste() int64 { return t.Reserved - t.Requested }
+
+// Moment is the state after one step of a replay.
+type Moment struct {
+	// Row is the event's row in the trace.
+	Row int64 `json:"event"`
+	// Seq numbers the steps, of which one event can cause none or several. A
+	// replay with the same options numbers them alike.
+	Seq int64 `json:"-"`
+	Totals
+}
+
+// DeviceCalls counts the calls that a policy made to its device and that succeeded.
+type DeviceCalls struct {
+	Allocs int64 `json:"allocs"`
+	Frees  int64 `json:"frees"`
+	Maps   int64 `json:"maps"`
+	Unmaps int64 `json:"unmaps"`
+}
+
+// Total returns the number of calls.
+func (c DeviceCalls) Total() int64 { return c.Allocs + c.Frees + c.Maps + c.Unmaps }
+
+// Result is what a replay found, between Options.From and Options.To.
+type Result struct {
+	Settings Settings
+	// Addresses says where segments came from: "model", "recorded", "recorded,
+	// then model", or "device" for Options.Device.
+	Addresses string
+
+	Events, Allocations int64
+	// OOMs counts the requests that failed, and SkippedBytes adds up their sizes.
+	OOMs, SkippedBytes int64
+	// Retries counts the requests for which the policy had to wait for the GPU,
+	// which for caching is a flush of the cache.
+	Retries     int64
+	DeviceCalls DeviceCalls
+
+	// Each peak is the first moment at which its total was highest.
+	PeakInUse, PeakRequested, PeakAllocated, PeakReserved Moment
+	Final                                                 Totals
+
+	// Notes are sentences on what was inferred, assumed or left out.
+	Notes []string
+}

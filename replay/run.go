@@ -1,0 +1,223 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/device/model"
+	"github.com/allocsim/allocsim/device/recorded"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Run replays the requests. Running out of memory is a result, not an error.
+func (in *Input) Run(ctx context.Context, options Options) (*Result, error) {
+	settings, err := in.Resolve(options)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{in: in, options: options}
+	if err := r.play(ctx, settings, options.Device == nil && !options.Modelled && in.asRecorded(settings, options)); err != nil {
+		return nil, err
+	}
+	result := r.Result
+	return &result, nil
+}
+
+// run is one pass over the trace.
+type run struct {
+	*engine
+	in      *Input
+	options Options
+	// follower is set for as long as the replay keeps to the recording.
+	follower *follower
+	verifier *verifier
+
+	// flushes are the rows still to come at which the cache is inferred to be emptied.
+	flushes []int64
+	// nextStop is the next row at which a flush or an end of the window is due.
+	nextStop int64
+	inWindow bool
+}
+
+func (r *run) play(ctx context.Context, settings Settings, follow bool) (err error) {
+	var recording *recorded.Device
+	d, addresses := r.options.Device, "device"
+	if follow {
+		recording = recorded.New(nil, settings.capacity)
+		d, addresses = recording, "recorded"
+	} else if d == nil {
+		d, addresses = model.New(settings.capacity), "model"
+	}
+	if r.engine, err = newEngine(settings, d, r.options); err != nil {
+		return err
+	}
+	if closer, ok := r.inner.(io.Closer); ok {
+		defer func() {
+			if closeErr := closer.Close(); err == nil && closeErr != nil {
+				err = r.blame(closeErr)
+			}
+		}()
+	}
+	r.Addresses = addresses
+	r.noteSettings()
+	if follow {
+		r.follower = newFollower(r, recording)
+	}
+	err = r.supervise(func() error { return r.loop(ctx) })
+	if err != nil && !errors.Is(err, ErrStop) {
+		return err
+	}
+	if !r.inWindow {
+		r.openWindow()
+	}
+	r.Final, r.DeviceCalls = r.now.Totals, r.meter.calls
+	return nil
+}
+
+func (r *run) loop(ctx context.Context) error {
+	if err := r.begin(ctx); err != nil {
+		return err
+	}
+	track := &r.in.Track
+	err := r.in.Trace.Scan(ctx, r.fields(), func(row int64, events []trace.Event) (err error) {
+		for i := 0; i < len(events) && err == nil; i, row = i+1, row+1 {
+			event := &events[i]
+			if row >= r.nextStop {
+				if err = r.stop(row, event); err != nil {
+					break
+				}
+			}
+			if !track.Includes(event) {
+				continue
+			}
+			if !event.Kind.IsStart() {
+				r.Events++
+			}
+			if r.follower == nil {
+				err = r.apply(row, event)
+			} else if err = r.follower.follow(row, event); r.follower.partedAt >= 0 && err == nil {
+				err = r.leaveRecording(ctx, row+1)
+			}
+		}
+		return r.locate(err)
+	})
+	if err == nil && r.follower != nil {
+		err = r.locate(r.follower.settle())
+	}
+	return err
+}
+
+// locate adds the file and the event to an error.
+func (r *run) locate(err error) error {
+	if err == nil || errors.Is(err, ErrStop) {
+		return err
+	}
+	return fmt.Errorf("%s: event %d: %w", r.in.Trace.Name, r.now.Row, err)
+}
+
+func (r *run) fields() trace.Fields {
+	fields := r.options.Fields | trace.FieldID | trace.FieldSize | trace.FieldPool
+	if r.in.Track.Streams > 1 || r.observe != nil || r.follower != nil {
+		fields |= trace.FieldStream
+	}
+	if r.follower != nil {
+		fields |= r.follower.fields()
+	}
+	if r.in.Trace.Count(trace.PoolRetain)+r.in.Trace.Count(trace.SetOptions) > 0 {
+		fields |= trace.FieldLabel
+	}
+	return fields
+}
+
+// begin sets up the starting heap and the flushes.
+func (r *run) begin(ctx context.Context) (err error) {
+	r.inWindow = r.options.From == 0
+	startBlocks := r.in.Track.Count(trace.StartBlock)
+	if r.follower != nil {
+		if restored, err := r.follower.restoreStart(ctx); restored || err != nil || r.verifier != nil {
+			return err
+		}
+		r.follower.device.Part()
+		r.follower, r.Addresses = nil, "model"
+	}
+	if startBlocks > 0 {
+		r.note("The trace starts in mid-run. Its %s were allocated first, on an empty heap, so the fragmentation that the run had by then is not carried over.",
+			units.Plural(startBlocks, "live block"))
+	}
+	return r.planFlushes(ctx, 0)
+}
+
+func (r *run) leaveRecording(ctx context.Context, from int64) error {
+	r.note("The replay parted from the recording at event %d and went on with the model of the driver.", r.follower.partedAt)
+	r.follower.device.Part()
+	r.follower, r.Addresses = nil, "recorded, then model"
+	return r.planFlushes(ctx, from)
+}
+
+func (r *run) planFlushes(ctx context.Context, from int64) error {
+	flushes, err := r.in.Flushes(ctx)
+	skip, _ := slices.BinarySearch(flushes, from)
+	if r.flushes, r.nextStop = flushes[skip:], 0; len(r.flushes) > 0 {
+		r.note("Inferred from the segments released: %s of empty_cache. A call that released nothing leaves no sign.", units.Plural(len(r.flushes), "call"))
+	}
+	return err
+}
+
+// stop does what is due before an event.
+func (r *run) stop(row int64, event *trace.Event) error {
+	if r.options.To > 0 && row >= r.options.To {
+		return ErrStop
+	}
+	if !r.inWindow && row >= r.options.From {
+		r.openWindow()
+	}
+	if len(r.flushes) > 0 && r.flushes[0] == row {
+		r.now.Row, r.event, r.flushes = row, event, r.flushes[1:]
+		if err := r.flush(0); err != nil {
+			return err
+		}
+	}
+	r.nextStop = cmp.Or(r.options.To, math.MaxInt64)
+	if !r.inWindow {
+		r.nextStop = min(r.nextStop, r.options.From)
+	}
+	if len(r.flushes) > 0 {
+		r.nextStop = min(r.nextStop, r.flushes[0])
+	}
+	return nil
+}
+
+// openWindow forgets the figures so far. The peaks start from the last step.
+func (r *run) openWindow() {
+	last := r.now
+	last.Seq = max(0, last.Seq-1)
+	r.inWindow, r.meter.calls = true, DeviceCalls{}
+	r.Result = Result{
+		Settings: r.Settings, Addresses: r.Addresses, Notes: r.Notes,
+		PeakInUse: last, PeakRequested: last, PeakAllocated: last, PeakReserved: last,
+	}
+}
+
+func (r *run) note(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+func (r *run) noteSettings() {
+	policy := r.Settings.Policy
+	for _, option := range policy.Options {
+		keys := slices.DeleteFunc(policy.Ignored(), func(key string) bool { return !strings.HasPrefix(key, strings.TrimSuffix(option.Name, "*")) })
+		if option.Inert && len(keys) > 0 {
+			r.note("%s does not bear on the device memory modelled here (%s).", strings.Join(keys, ", "), option.Usage)
+		}
+	}
+	if !r.Settings.ownPolicy && r.in.Trace.Count(trace.SetOptions) > 0 {
+		r.note("The program changed its allocator's settings as it ran; this replay keeps to the ones given.")
+	}
+}
