@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -26,7 +27,7 @@ func init() {
 			"allocsim replay run.arrow --policy bfc --gpu 0 --check",
 		},
 		flags: func() []cli.Flag {
-			return append(replayFlags(), jsonFlag(),
+			return append(slices.Concat(replayFlags(), gpuFlags()), jsonFlag(),
 				&cli.StringFlag{Name: "events", Usage: "write each event, with the policy's address and totals, to the CSV `FILE`"})
 		},
 		run: runReplay,
@@ -48,21 +49,26 @@ func runReplay(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	run := replayer(func(options replay.Options) (*replay.Result, error) { return input.Run(in.ctx, options) })
+	var onGPU gpuJSON
+	run := replayer(func(options replay.Options) (result *replay.Result, err error) {
+		result, onGPU.GPU, err = in.replayOnDevice(input, options)
+		return result, err
+	})
 	run = in.withEventsFile(input, run)
 	result, err := run(options)
 	if err != nil || in.flags.String("events") == "-" {
-		return err
+		return cmp.Or(err, checkStatus(onGPU.GPU))
 	}
 	notes := slices.Concat(input.Notes, result.Notes, input.Trust(in.ctx, result))
 	if in.wantsJSON() {
-		return in.printJSON(describe(input, result.Settings), figuresOf(result), notesJSON(notes))
+		return cmp.Or(in.printJSON(describe(input, result.Settings), figuresOf(result), onGPU, notesJSON(notes)), checkStatus(onGPU.GPU))
 	}
 	if err := in.printReplay(input, result); err != nil {
 		return err
 	}
+	in.printGPU(onGPU.GPU)
 	in.printNotes(notes)
-	return nil
+	return checkStatus(onGPU.GPU)
 }
 
 // alsoObserve adds an observer to those that the options have.

@@ -10,7 +10,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/allocsim/allocsim/internal/units"
-	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -89,7 +88,7 @@ func (in *invocation) replayOptions(input *replay.Input) (options replay.Options
 		}
 	}
 	if in.flags.IsSet("policy") {
-		options.Policy, err = policies.Parse(in.flags.String("policy"))
+		options.Policy, err = in.parsePolicy(in.flags.String("policy"))
 	}
 	return options, err
 }

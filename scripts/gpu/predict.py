@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Capture a PyTorch workload under the default settings, predict its peak under others, then run it under each.
 
-WORKLOAD  the script and its arguments (traces/scripts/transformer.py); five copies must fit the GPU at once
+WORKLOAD  the script and its arguments (traces/scripts/transformer_training.py); five copies must fit the GPU at once
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ def print_comparison(source: str, setting: str, predicted: int, real: int) -> bo
 
 def main() -> int:
     os.environ.pop("PYTORCH_CUDA_ALLOC_CONF", None)
-    workload = shlex.split(os.environ.get("WORKLOAD", "")) or [str(ROOT / "traces/scripts/transformer.py")]
+    workload = shlex.split(os.environ.get("WORKLOAD", "")) or [str(ROOT / "traces/scripts/transformer_training.py")]
     trace = Path(os.environ.get("OUT") or tempfile.mkdtemp()) / "predict.arrow"
     default_peak = real_peak(workload, "", binary(), "capture", "-o", trace, "--")
     recorded = allocsim("replay", trace)["peak_reserved_bytes"]

@@ -1,0 +1,57 @@
+package commands
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/gpureplay"
+	"github.com/allocsim/allocsim/internal/standin"
+	"github.com/allocsim/allocsim/internal/testfiles"
+)
+
+func TestMain(m *testing.M) { standin.Main(m) }
+
+func gpuTrace(t *testing.T) string {
+	return testfiles.Write(t, "gpu.csv", "op,id,size\nalloc,a,3073\nalloc,b,31457280\nfree,b,\nfree,a,\n")
+}
+
+func TestReplayOnGPUSetsThePredictionBesideNVML(t *testing.T) {
+	standin.Load(t)
+	wantText(t, runOK(t, "replay", gpuTrace(t), "--gpu", "1", "--check"),
+		"On GPU 1, Stand-in GPU 1", "peak by NVML 32.00 MiB", "peak predicted 32.00 MiB", "the same to the byte",
+		"2 calls on an idle GPU", "time in the policy", "check clean 2 blocks")
+}
+
+func TestReplayThroughNVIDIAsPool(t *testing.T) {
+	standin.Load(t)
+	got := runJSON[struct {
+		Policy   string
+		Reserved int64 `json:"peak_reserved_bytes"`
+		GPU      gpureplay.Report
+	}](t, "replay", gpuTrace(t), "--policy", "async", "--gpu", "0")
+	if got.Policy != "async" || got.Reserved != 32<<20 || got.GPU.PeakBytes != 32<<20 || got.GPU.Predicted != nil || got.GPU.DriverCalls != 4 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestFlagsThatNeedAGPUSaySo(t *testing.T) {
+	path := gpuTrace(t)
+	wantError(t, []string{"replay", path, "--check"}, "add --gpu 0")
+	wantError(t, []string{"replay", path, "--policy", "async"}, "has no model", "--gpu 0")
+	wantError(t, []string{"replay", path, "--policy", "async:x=1", "--gpu", "0"}, `no option "x"`)
+	// This holds with no driver, with the stand-in and with a real one.
+	wantError(t, []string{"replay", path, "--gpu", "99"}, "cannot use GPU 99", "the model needs neither")
+}
+
+func TestAFailedCheckIsPrintedAndExitsWithOne(t *testing.T) {
+	report := &gpureplay.Report{Check: &gpureplay.Check{
+		Blocks: 9, Damaged: 2, First: &gpureplay.Damage{Row: 4, Addr: 0x200, Size: 1024, Offset: 512},
+	}}
+	var stdout strings.Builder
+	(&invocation{stdout: &stdout}).printGPU(report)
+	wantText(t, stdout.String(), "FAILED 2 of 9 blocks overwritten", "event 4, 1024 bytes at 0x200, from byte 512")
+	if err := checkStatus(report); !errors.Is(err, exitMismatch) {
+		t.Errorf("status = %v", err)
+	}
+}
