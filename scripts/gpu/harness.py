@@ -6,7 +6,9 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,34 @@ def traces(variable: str, *default_patterns: str) -> list[Path]:
     if not found:
         sys.exit(f"no trace found: list some in {variable}")
     return found
+
+
+class MemoryBudget:
+    """Lets jobs run side by side only while they all fit GPU 0, so that none changes another's result."""
+
+    def __init__(self) -> None:
+        self.total = self.left = MIB * int(
+            run("nvidia-smi", "-i", 0, "--query-gpu=memory.free", "--format=csv,noheader,nounits")
+        )
+        self.changed = threading.Condition()
+
+    @contextmanager
+    def room_for(self, peak: int) -> Iterator[None]:
+        """Wait until a job with about this peak fits, with its context."""
+        share = min(self.total, peak + peak // 10 + 1024 * MIB)
+        with self.changed:
+            self.changed.wait_for(lambda: share <= self.left)
+            self.left -= share
+        try:
+            yield
+        finally:
+            with self.changed:
+                self.left += share
+                self.changed.notify_all()
+
+
+def name_of(trace: Path) -> str:
+    return trace.name.split(".")[0]
 
 
 def mebibytes(size: int) -> str:

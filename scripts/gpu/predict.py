@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Capture a PyTorch workload under the default settings, predict its peak under others, then run it under each.
 
-WORKLOAD  the script and its arguments (traces/scripts/transformer_training.py); five copies must fit the GPU at once
+WORKLOAD  the script and its arguments (traces/scripts/transformer_training.py)
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import ROOT, Failure, allocsim, binary, mebibytes, print_header, print_row, run
+from harness import ROOT, Failure, MemoryBudget, allocsim, binary, mebibytes, print_header, print_row, run
 
 SETTINGS = [
     "expandable_segments:True",
@@ -39,6 +39,11 @@ finally:
 def real_peak(workload: list[str], setting: str, *launcher: object) -> int:
     output = run(*launcher, sys.executable, "-c", REPORT_PEAK, *workload, env={"PYTORCH_ALLOC_CONF": setting})
     return int(re.findall(r"^real peak reserved: (\d+)$", output, re.MULTILINE)[-1])
+
+
+def real_peak_when_it_fits(workload: list[str], setting: str, predicted: int, budget: MemoryBudget) -> int:
+    with budget.room_for(predicted):
+        return real_peak(workload, setting)
 
 
 def tuned(trace: Path) -> tuple[str, int]:
@@ -76,7 +81,11 @@ def main() -> int:
             print(f"FAILED: {failure}")
             passed.append(False)
         # No real run starts until every prediction is made.
-        runs = {setting: pool.submit(real_peak, workload, setting) for setting in {p[1] for p in predictions}}
+        budget, peaks = MemoryBudget(), {setting: peak for _, setting, peak in predictions}
+        runs = {
+            setting: pool.submit(real_peak_when_it_fits, workload, setting, peak, budget)
+            for setting, peak in peaks.items()
+        }
         print_header(["predicted by", "PYTORCH_ALLOC_CONF", "predicted, MiB", "real, MiB", "error", "verdict"])
         passed.append(print_comparison("replay", "", recorded, default_peak))
         for source, setting, predicted in predictions:

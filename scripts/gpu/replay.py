@@ -2,7 +2,7 @@
 """Replay traces on GPU 0 under every policy, and hold NVML's peak to the model's.
 
 TRACES  the files, with colons between (all of traces/)
-JOBS    how many checked replays run at once (4); the timed ones always run alone
+JOBS    the most checked replays that run at once (4); the timed ones always run alone
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from harness import MIB, Failure, allocsim, binary, mebibytes, print_header, print_row, traces
+from harness import MIB, Failure, MemoryBudget, allocsim, binary, mebibytes, name_of, print_header, print_row, traces
 
 POLICIES = ["bfc", "caching", "caching:expandable_segments=true", "slab", "cupy", "direct", "async"]
 
@@ -34,33 +34,34 @@ def replay(trace: Path, policy: str, *flags: str) -> Any:
     return result
 
 
-def checked_row(case: tuple[Path, str]) -> list[object]:
-    trace, policy = case
+def checked_row(trace: Path, policy: str, budget: MemoryBudget) -> list[object]:
     try:
-        result = replay(trace, policy, "--check")
+        modelled = allocsim("replay", trace, "--policy", policy.replace("async", "caching"))
+        with budget.room_for(modelled["peak_reserved_bytes"]):
+            result = replay(trace, policy, "--check")
     except Failure as failure:
-        return [trace.stem, policy, "", "", "", "", f"FAILED: {failure}"]
+        return [name_of(trace), policy, "", "", "", "", f"FAILED: {failure}"]
     gpu = result["gpu"]
     # NVIDIA's pool has no model, so it is held to its own account.
     expected = gpu["predicted"]["peak_bytes"] if "predicted" in gpu else result["peak_reserved_bytes"]
     difference = gpu["peak_bytes"] - expected
     verdict = "ok" if abs(difference) <= max(4 * MIB, expected / 100) else "FAILED"
     sizes = map(mebibytes, (expected, gpu["peak_bytes"], difference))
-    return [trace.stem, policy, *sizes, f"{gpu['check']['blocks']:,}", verdict]
+    return [name_of(trace), policy, *sizes, f"{gpu['check']['blocks']:,}", verdict]
 
 
 def peaks_match_the_model(files: list[Path]) -> None:
     print_header(["trace", "policy", "model, MiB", "NVML, MiB", "difference", "blocks checked", "verdict"])
-    failures = 0
+    budget, failures = MemoryBudget(), 0
     with ThreadPoolExecutor(int(os.environ.get("JOBS", 4))) as pool:
-        for row in pool.map(checked_row, product(files, POLICIES)):
+        for row in pool.map(lambda case: checked_row(case[0], case[1], budget), product(files, POLICIES)):
             print_row(row)
             failures += row[-1] != "ok"
     require(failures == 0, f"{failures} replays failed")
 
 
 def print_times(trace: Path) -> None:
-    print_header([f"policy, on {trace.stem}", "driver calls", "in the driver, ms", "in the policy, ms"])
+    print_header([f"policy, on {name_of(trace)}", "driver calls", "in the driver, ms", "in the policy, ms"])
     for policy in POLICIES:
         gpu = replay(trace, policy)["gpu"]
         print_row(

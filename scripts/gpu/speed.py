@@ -19,7 +19,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import torch
-from harness import ROOT, Failure, binary, print_header, print_row, run, traces
+from harness import ROOT, Failure, binary, name_of, print_header, print_row, run, traces
 
 POLICIES = ["caching", "bfc", "slab"]
 WARM_UP_PASSES = 3
@@ -44,7 +44,7 @@ def build_peer(scratch: Path) -> ctypes.CDLL:
 def read_events(trace: Path, scratch: Path) -> list[tuple[int, int, int]]:
     """Return the trace's allocations and frees as the Events of torch_peer.cpp."""
     exported = scratch / "requests.csv"
-    run(binary(), "export", trace, "-o", exported)
+    run(binary(), "replay", trace, "--events", exported)
     streams: dict[str, int] = defaultdict(lambda: int(torch.cuda.Stream().cuda_stream), {"": 0, "0": 0})
     slots: dict[str, int] = {}
     events: list[tuple[int, int, int]] = []
@@ -93,7 +93,7 @@ def with_spread(times: list[float]) -> str:
 def print_speeds(peer: ctypes.CDLL, benchmark: Path, trace: Path, scratch: Path) -> None:
     events = read_events(trace, scratch)
     theirs = time_peer(peer, events)
-    cells = [trace.stem, f"{len(events):,}", with_spread(theirs)]
+    cells = [name_of(trace), f"{len(events):,}", with_spread(theirs)]
     try:
         ours = time_ours(benchmark, trace)
         for policy in POLICIES:
