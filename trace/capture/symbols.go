@@ -101,6 +101,9 @@ func (p pathShortener) file(name string) string {
 	if parts := installedFile.FindStringSubmatch(name); parts != nil {
 		return parts[1] + parts[2]
 	}
+	if strings.HasPrefix(name, "../") {
+		return path.Base(name)
+	}
 	if !path.IsAbs(name) {
 		return name
 	}

@@ -20,6 +20,7 @@ static THREAD_LOCAL struct range *ranges; // never freed, since another thread m
 static THREAD_LOCAL int range_count;
 static THREAD_LOCAL struct place backward;
 static THREAD_LOCAL int backward_depth;
+static THREAD_LOCAL uint32_t engine_stack;
 
 __attribute__((constructor)) static void read_setting(void) { wanted = !getenv("ALLOCSIM_NO_STACKS"); }
 
@@ -63,13 +64,15 @@ static uint32_t scope_id(uint32_t scope, const struct frames *stack, bool may_na
 }
 
 // Between two nodes the engine adds up gradients, and that is charged to the
-// node that made them. Python frames show that the thread has left the engine.
+// node that made them. Another Python stack shows that the thread has left the engine.
 struct place allocsim_place(bool may_name_layers) {
   if (!wanted || !allocsim_recording()) return (struct place){0};
   struct frames stack;
   read_frames(&stack);
-  if (stack.count && !backward_depth) backward = (struct place){0};
-  return (struct place){stack.count ? stack_id(&stack) : backward.stack, scope_id(backward.scope, &stack, may_name_layers)};
+  uint32_t id = stack_id(&stack);
+  if (backward_depth) engine_stack = id;
+  else if (id && id != engine_stack) backward = (struct place){0};
+  return (struct place){id ? id : backward.stack, scope_id(backward.scope, &stack, may_name_layers)};
 }
 
 // A node with no forward pass, such as AccumulateGrad, carries on where the last one was.

@@ -1,0 +1,138 @@
+//go:build linux && cgo
+
+package capture
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/allocsim/allocsim/trace"
+)
+
+func TestProgramKeepsItsStreamsAndStatus(t *testing.T) {
+	script := `cat; echo err >&2; "$0" churn 1; exit 7`
+	r := recordWith(t, Options{Command: []string{"sh", "-c", script, compiled(t, "workload")}, Stdin: strings.NewReader("in")})
+	want(t, "what came out", fmt.Sprint(r.stdout, " ", r.stderr, r.ExitStatus), "in err\n7")
+	want(t, "name", filepath.Base(r.only(t).Name), "run.arrow")
+}
+
+func TestNoAllocationLeavesNoFile(t *testing.T) {
+	r := recordWorkload(t, "none")
+	left, _ := os.ReadDir(r.folder)
+	want(t, "files", len(r.Traces)+len(left), 0)
+}
+
+func TestDeathLosesNothing(t *testing.T) {
+	for name, signal := range map[string]int{"SIGKILL": 9, "SIGSEGV": 11} {
+		r := recordWorkload(t, "die", fmt.Sprint(signal))
+		opened := r.only(t)
+		want(t, "status", r.ExitStatus, 128+signal)
+		want(t, "frees", opened.Count(trace.Free), 100)
+		want(t, "cut short", opened.Meta.CutShort, "killed by "+name)
+	}
+}
+
+func TestBufferThatCannotGrowSaysSo(t *testing.T) {
+	r := recordWorkload(t, "small-disk")
+	opened := r.only(t)
+	want(t, "status", r.ExitStatus, 0)
+	want(t, "cut short", opened.Meta.CutShort, "the recording stopped early: file too large")
+	want(t, "the first part is there", opened.Count(trace.Alloc) > 8000, true)
+}
+
+func captureAsProcess(output string) int {
+	result, err := Run(context.Background(), Options{Command: os.Args[1:], Output: output, Stdout: os.Stdout})
+	if err != nil {
+		panic(err)
+	}
+	return result.ExitStatus
+}
+
+// startCapture returns once the captured program has allocated. It has a session, and so no terminal, of its own.
+func startCapture(t *testing.T) (tool *exec.Cmd, output string) {
+	t.Helper()
+	output = filepath.Join(t.TempDir(), "run.arrow")
+	tool = exec.Command(os.Args[0], compiled(t, "workload"), "wait")
+	tool.Env = append(os.Environ(), "CAPTURE_TEST_OUTPUT="+output, "TMPDIR="+scratch)
+	tool.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	stdout, err := tool.StdoutPipe()
+	if err == nil {
+		err = tool.Start()
+	}
+	if err == nil {
+		_, err = bufio.NewReader(stdout).ReadString('\n')
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tool, output
+}
+
+func TestSignalsReachTheProgram(t *testing.T) {
+	for name, signal := range map[string]syscall.Signal{"SIGTERM": syscall.SIGTERM, "SIGUSR1": syscall.SIGUSR1} {
+		tool, output := startCapture(t)
+		want(t, "sending", tool.Process.Signal(signal), nil)
+		wantIn(t, tool.Wait(), fmt.Sprint("exit status ", 128+int(signal)))
+		want(t, "cut short", open(t, output).Meta.CutShort, "killed by "+name)
+	}
+}
+
+func TestRecoveryAfterOurOwnDeath(t *testing.T) {
+	tool, output := startCapture(t)
+	want(t, "sending", syscall.Kill(-tool.Process.Pid, syscall.SIGKILL), nil)
+	wantIn(t, tool.Wait(), "killed")
+	buffers, _ := filepath.Glob(output + ".recording-*/*.hook")
+	if len(buffers) != 1 {
+		t.Fatalf("buffers: %v", buffers)
+	}
+	for _, path := range []string{buffers[0], filepath.Dir(buffers[0])} {
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s is not private: %v", path, err)
+		}
+	}
+	recovered := open(t, buffers[0])
+	wantEvents(t, recovered, trace.DriverLevel, "alloc 1 cuMemAlloc")
+	wantIn(t, recovered.Meta.CutShort, "killed")
+}
+
+func TestRefusalsComeBeforeTheRun(t *testing.T) {
+	folder := t.TempDir()
+	marker, output := filepath.Join(folder, "ran"), filepath.Join(folder, "run.arrow")
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	t.Setenv("CC", "no-such-cc")
+	for message, options := range map[string]Options{
+		"executable file not found": {Command: []string{"no-such-program"}, Output: output},
+		"no such file or directory": {Command: []string{"touch", marker}, Output: filepath.Join(folder, "missing/run.arrow")},
+		"not an ordinary file":      {Command: []string{"touch", marker}, Output: folder},
+		"no-such-cc, cannot be run": {Command: []string{"touch", marker}, Output: output},
+	} {
+		_, err := Run(t.Context(), options)
+		wantIn(t, err, message)
+	}
+	left, _ := os.ReadDir(folder)
+	want(t, "files", len(left), 0)
+}
+
+func TestReasonsForNoShim(t *testing.T) {
+	hook, torch := t.TempDir(), t.TempDir()
+	library := filepath.Join(torch, "torch/lib/libc10_cuda.so")
+	t.Setenv("CXX", "false")
+	for _, step := range []struct{ file, reason string }{
+		{library, "headers are not beside its libraries"},
+		{filepath.Join(torch, "nvidia/cu13/include/cuda_runtime_api.h"), "headers are not beside its libraries"},
+		{filepath.Join(torch, "torch/include/c10/cuda/CUDACachingAllocator.h"), "does not compile"},
+	} {
+		want(t, "making a folder", os.MkdirAll(filepath.Dir(step.file), 0o700), nil)
+		want(t, "making a file", os.WriteFile(step.file, nil, 0o600), nil)
+		_, err := buildShim(t.Context(), hook, library, func(string) {})
+		wantIn(t, err, step.reason)
+	}
+	want(t, "CUDA's headers", findCUDAHeaders(filepath.Dir(library)), filepath.Join(torch, "nvidia/cu13/include"))
+}
