@@ -105,6 +105,7 @@ func supervise(program *exec.Cmd, signals <-chan os.Signal, buffers string) (sys
 	ended := make(chan struct{})
 	var helpers sync.WaitGroup
 	helpers.Go(func() { sampleUntil(ended, buffers) })
+	helpers.Go(func() { visitUntil(ended, buffers, warmInterval, (*liveBuffer).warm) })
 	helpers.Go(func() {
 		for {
 			select {

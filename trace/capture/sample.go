@@ -3,13 +3,9 @@
 package capture
 
 import (
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/allocsim/allocsim/internal/nvml"
 )
@@ -17,76 +13,28 @@ import (
 // sampleInterval is long enough that NVML, which takes the driver's locks, does not slow the program.
 const sampleInterval = 50 * time.Millisecond
 
-// liveBuffer is the buffer of a running process. Samples go into it, among the
-// hook's records, so that they keep their order and survive our own death.
-type liveBuffer struct {
-	file   *os.File
-	mapped []byte
-	header *header
-	last   map[int]reading
-}
-
 type reading struct{ held, free int64 }
 
 // sampleUntil gives up silently where there is no NVML; the trace then says that it has no samples.
 func sampleUntil(ended <-chan struct{}, folder string) {
 	var library *nvml.Library
 	open := sync.OnceFunc(func() { library, _ = nvml.Open() })
-	buffers := map[string]*liveBuffer{}
-	defer func() {
-		for _, buffer := range buffers {
-			buffer.close()
+	visitUntil(ended, folder, sampleInterval, func(b *liveBuffer) {
+		if open(); library != nil {
+			b.sample(library)
 		}
-		if library != nil {
-			_ = library.Close()
-		}
-	}()
-	for ticks := time.Tick(sampleInterval); ; {
-		select {
-		case <-ended:
-			return
-		case <-ticks:
-		}
-		for _, path := range bufferFiles(folder) {
-			if open(); library != nil && buffers[path] == nil {
-				if buffer := openLive(path); buffer != nil {
-					buffers[path] = buffer
-				}
-			}
-		}
-		for _, buffer := range buffers {
-			buffer.sample(library)
-		}
+	})
+	if library != nil {
+		_ = library.Close()
 	}
 }
 
-func bufferFiles(folder string) []string { return glob(folder, "*.hook") }
-
-// openLive returns nil if the file is not ready.
-func openLive(path string) *liveBuffer {
-	file, err := os.OpenFile(path, os.O_RDWR, 0)
-	if err != nil {
-		return nil
-	}
-	if info, err := file.Stat(); err == nil && info.Size() >= headerBytes {
-		if mapped, err := unix.Mmap(int(file.Fd()), 0, headerBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err == nil {
-			return &liveBuffer{file, mapped, (*header)(unsafe.Pointer(&mapped[0])), map[int]reading{}}
-		}
-	}
-	_ = file.Close()
-	return nil
-}
-
-func (b *liveBuffer) close() {
-	_ = unix.Munmap(b.mapped)
-	_ = b.file.Close()
-}
-
-// sample records each device's reading if it has changed.
+// sample records each device's reading if it has changed. Samples go among the
+// hook's records, so that they keep their order and survive our own death.
 func (b *liveBuffer) sample(library *nvml.Library) {
 	devices := atomic.LoadUint64((*uint64)(&b.header.devices))
 	for i := range b.header.uuids {
-		if devices>>i&1 == 0 || b.header.exited != 0 || b.header.write_error != 0 {
+		if devices>>i&1 == 0 {
 			continue
 		}
 		now, ok := readDevice(library, [16]byte(bytesOf(&b.header.uuids[i])), int(b.header.pid))
