@@ -1,0 +1,136 @@
+package commands
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/allocsim/allocsim/internal/analysis/compare"
+	"github.com/allocsim/allocsim/policies"
+)
+
+// limitKey lets --sweep vary the limit as it does an option.
+const limitKey = "limit"
+
+// planFlags are all that comparePlan reads: those of a replay, with lists for the policy and the limit.
+func planFlags() []cli.Flag {
+	lists := []cli.Flag{
+		&cli.StringSliceFlag{Name: "policy", Usage: "replay under `NAME[:OPTIONS]`; give it once for each policy", DefaultText: "a standard set"},
+		&cli.StringSliceFlag{Name: "sweep", Usage: "vary an option of the policies, or the limit: `KEY=A,B,C`; several are crossed"},
+		&cli.StringSliceFlag{Name: "limit", Usage: "cap reserved bytes at each of the `SIZES`, such as 24GiB,40GiB,none", DefaultText: "the recorded limit"},
+	}
+	shared := slices.DeleteFunc(replayFlags(), func(flag cli.Flag) bool { return flag.Names()[0] == "policy" || flag.Names()[0] == "limit" })
+	return append(lists, shared...)
+}
+
+// comparePlan opens the traces and reads the grid from planFlags. It also returns the sweeps over options.
+func (in *invocation) comparePlan(paths []string) (plan compare.Plan, sweeps []compare.Sweep, err error) {
+	if sweeps, plan.Limits, err = in.sweepsAndLimits(); err != nil {
+		return plan, nil, err
+	}
+	for _, text := range in.flags.StringSlice("policy") {
+		policy, err := policies.Parse(text)
+		if err != nil {
+			return plan, nil, err
+		}
+		plan.Policies = append(plan.Policies, policy)
+	}
+	for _, path := range paths {
+		var t compare.Trace
+		if t.Input, err = in.openInput(path); err != nil {
+			return plan, nil, err
+		}
+		if t.Options, err = in.sharedOptions(t.Input); err != nil {
+			return plan, nil, err
+		}
+		plan.Traces = append(plan.Traces, t)
+	}
+	if len(plan.Policies) == 0 {
+		plan.Policies = defaultPolicies(plan.Traces, sweeps)
+	}
+	for _, sweep := range sweeps {
+		if plan.Policies, err = sweep.Expand(plan.Policies); err != nil {
+			return plan, nil, fmt.Errorf("--sweep: %w", err)
+		}
+	}
+	plan.Policies = compare.Distinct(plan.Policies)
+	return plan, sweeps, nil
+}
+
+func (in *invocation) sweepsAndLimits() (sweeps []compare.Sweep, limits []int64, err error) {
+	texts := slices.Clone(in.flags.StringSlice("sweep"))
+	for _, list := range in.flags.StringSlice("limit") {
+		texts = append(texts, limitKey+"="+list)
+	}
+	for _, text := range texts {
+		sweep, err := compare.ParseSweep(text)
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case sweep.Key == limitKey:
+			if limits, err = appendLimits(limits, sweep.Values); err != nil {
+				return nil, nil, err
+			}
+		case slices.ContainsFunc(sweeps, func(s compare.Sweep) bool { return s.Key == sweep.Key }):
+			return nil, nil, fmt.Errorf("--sweep: %s is given twice; list its values in one", sweep.Key)
+		default:
+			sweeps = append(sweeps, sweep)
+		}
+	}
+	if len(limits) > 0 && in.flags.IsSet("memory-fraction") {
+		return nil, nil, fmt.Errorf("give limits or a memory fraction, not both")
+	}
+	return sweeps, limits, nil
+}
+
+func appendLimits(limits []int64, texts []string) ([]int64, error) {
+	for _, text := range texts {
+		limit, err := parseLimit(text)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(limits, limit) {
+			limits = append(limits, limit)
+		}
+	}
+	return limits, nil
+}
+
+// defaultPolicies is the standard set or, for a sweep, its first member that has all the options.
+func defaultPolicies(traces []compare.Trace, sweeps []compare.Sweep) []policies.Spec {
+	standard := standardPolicies(traces)
+	if len(sweeps) == 0 {
+		return standard
+	}
+	for _, policy := range standard {
+		if !slices.ContainsFunc(sweeps, func(s compare.Sweep) bool { return !s.AppliesTo(policy) }) {
+			return []policies.Spec{policy}
+		}
+	}
+	return standard
+}
+
+// standardPolicies are the traces' own allocator if they share one, PyTorch's with and
+// without expandable segments, and every other registered policy with its defaults.
+func standardPolicies(traces []compare.Trace) []policies.Spec {
+	var specs []policies.Spec
+	for _, t := range traces {
+		if own, known := t.Input.RecordedPolicy(); known {
+			specs = append(specs, own)
+		}
+	}
+	if len(specs) < len(traces) || len(compare.Distinct(specs)) > 1 {
+		specs = nil
+	}
+	for _, text := range []string{"caching", "caching:expandable_segments=true"} {
+		policy, _ := policies.Parse(text) // both are built in
+		specs = append(specs, policy)
+	}
+	for _, definition := range policies.All() {
+		if definition.Argument == "" {
+			specs = append(specs, policies.Spec{Definition: definition})
+		}
+	}
+	return compare.Distinct(specs)
+}

@@ -1,0 +1,132 @@
+package compare
+
+import (
+	"math"
+	"slices"
+
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Flag marks a row whose figures must not be read as they stand.
+type Flag string
+
+// The flags; [Flag.Meaning] explains each.
+const (
+	OutOfMemory  Flag = "oom"
+	NeverFits    Flag = "never-fits"
+	CrossStream  Flag = "cross-stream"
+	Waits        Flag = "waits"
+	RecordedHeap Flag = "recorded-heap"
+)
+
+var meanings = map[Flag]string{
+	OutOfMemory: "requests failed and were skipped, so the peak is that of less work and the row is not ranked.",
+	NeverFits:   "no limit lets the trace run: a request is too large, or the device's memory too small. The row is not ranked.",
+	CrossStream: "this policy hands a freed block to another stream, which others here never do; --streams merge compares like with like.",
+	Waits: "the smallest limit is below the lower bound. Short of memory, the policy waits for the GPU, which completes frees that " +
+		"streams held up. That costs time, which a replay does not show; --frees immediate takes such frees out of the comparison.",
+	RecordedHeap: "the trace starts in mid-run, and this row starts from the recorded heap with all its holes. Other rows start from an empty one.",
+}
+
+// Meaning explains the flag, in words that follow its name and a colon.
+func (f Flag) Meaning() string { return meanings[f] }
+
+func (r *Row) flag(flag Flag, when bool) {
+	if when {
+		r.Flags = append(r.Flags, flag)
+	}
+}
+
+// flagDifferences marks the rows that play by other rules than their rivals.
+func (g *Group) flagDifferences() {
+	track := &g.Input.Track
+	streamsMatter := track.Streams > 1 && !g.Options.MergeStreams &&
+		slices.ContainsFunc(g.Rows, func(r Row) bool { return !r.Policy.CrossStream })
+	midRun := track.Count(trace.StartSegment, trace.StartMapping) > 0 && len(g.Rows) > 1
+	for i := range g.Rows {
+		row := &g.Rows[i]
+		row.flag(CrossStream, streamsMatter && row.Policy.CrossStream)
+		row.flag(RecordedHeap, midRun && row.Result.Addresses != "model")
+	}
+}
+
+func (g *Group) rank() {
+	limits := make([]int64, len(g.Rows))
+	for i, row := range g.Rows {
+		if !slices.Contains(row.Flags, OutOfMemory) {
+			limits[i] = row.Smallest.Limit
+		}
+	}
+	for i := range g.Rows {
+		g.Rows[i].Rank = rankAmong(limits, i)
+	}
+}
+
+// rankAmong gives equal values equal ranks. A value of 0 takes no part, and has rank 0.
+func rankAmong[T int64 | float64](values []T, index int) int {
+	if values[index] == 0 {
+		return 0
+	}
+	rank := 1
+	for _, value := range values {
+		if value != 0 && value < values[index] {
+			rank++
+		}
+	}
+	return rank
+}
+
+// Mean is one policy's geometric mean over the traces, under one limit.
+type Mean struct {
+	Policy policies.Spec
+	// Limit is the plan's, or 0.
+	Limit int64
+	// Traces counts those that made a request; the others have no ratios.
+	Traces int
+	// A ratio is 0 unless every one of those traces has it.
+	LimitRatio, ReservedRatio float64
+	// Rank is 0 unless the policy is ranked on every trace. Flags are those of any of its rows.
+	Rank  int
+	Flags []Flag
+}
+
+// means takes the groups by trace and limit, and returns the means by limit and policy.
+func means(byTrace [][]Group) [][]Mean {
+	byTrace = slices.DeleteFunc(slices.Clone(byTrace), func(groups []Group) bool { return groups[0].Bound == 0 })
+	if len(byTrace) < 2 {
+		return nil
+	}
+	byLimit := make([][]Mean, len(byTrace[0]))
+	for l, first := range byTrace[0] {
+		ranked := make([]float64, len(first.Rows))
+		for p := range first.Rows {
+			rows := make([]Row, len(byTrace))
+			for t, groups := range byTrace {
+				rows[t] = groups[l].Rows[p]
+			}
+			mean := meanOf(rows, first.Limit)
+			if byLimit[l] = append(byLimit[l], mean); !slices.Contains(mean.Flags, OutOfMemory) {
+				ranked[p] = mean.LimitRatio
+			}
+		}
+		for p := range ranked {
+			byLimit[l][p].Rank = rankAmong(ranked, p)
+		}
+	}
+	return byLimit
+}
+
+func meanOf(rows []Row, limit int64) Mean {
+	mean := Mean{Policy: rows[0].Policy, Limit: limit, Traces: len(rows)}
+	var limitLogs, reservedLogs float64 // the log of a missing ratio is -Inf, which makes the mean 0
+	for _, row := range rows {
+		limitLogs += math.Log(row.LimitRatio)
+		reservedLogs += math.Log(row.ReservedRatio)
+		mean.Flags = append(mean.Flags, row.Flags...)
+	}
+	mean.LimitRatio, mean.ReservedRatio = math.Exp(limitLogs/float64(len(rows))), math.Exp(reservedLogs/float64(len(rows)))
+	slices.Sort(mean.Flags)
+	mean.Flags = slices.Compact(mean.Flags)
+	return mean
+}

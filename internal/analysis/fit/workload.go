@@ -1,0 +1,107 @@
+// Package fit asks how little memory a trace needs: the bound that holds for any
+// policy, and the smallest limit under which one policy runs it.
+//
+// What it finds depends on the trace and the options alone, never on the number
+// of cores or on timing.
+package fit
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/allocsim/allocsim/internal/parallel"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/replay"
+)
+
+// loadedEvents bounds the events kept in memory, at about 100 bytes each.
+const loadedEvents = 5_000_000
+
+// Load decodes once those traces that fit in memory together, so that their many
+// replays need not. The others are read anew each time. No replay may be under way.
+func Load(ctx context.Context, inputs ...*replay.Input) error {
+	room := int64(loadedEvents)
+	for _, input := range inputs {
+		if input.Trace.Len() > room {
+			continue
+		}
+		room -= input.Trace.Len()
+		if err := input.Trace.Load(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Workload is a trace's requests, with the options that all its replays share.
+// Several goroutines may use it at once.
+type Workload struct {
+	Input   *replay.Input
+	Options replay.Options
+	// Bound is the peak requested between Options.From and Options.To when nothing fails.
+	Bound int64
+	// RunBound is the same from the first event on. A limit has to hold there too.
+	RunBound int64
+
+	peakInUse int64
+	// impossible says that a request is larger than any device.
+	impossible bool
+	replays    *atomic.Int64
+}
+
+// NewWorkload finds the bounds of a trace. The options' Policy is not used.
+func NewWorkload(ctx context.Context, input *replay.Input, options replay.Options) (*Workload, error) {
+	w := &Workload{Input: input, Options: options, replays: new(atomic.Int64)}
+	options = w.Under(ideal, replay.NoLimit)
+	options.Modelled = true
+	window, whole, err := w.RunWithStart(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	w.Bound, w.RunBound = window.PeakRequested.Requested, whole.PeakRequested.Requested
+	w.peakInUse, w.impossible = whole.PeakInUse.InUse, whole.OOMs > 0
+	return w, nil
+}
+
+// Under returns the options for one policy and limit. A limit of 0 keeps the workload's.
+func (w *Workload) Under(policy policies.Spec, limit int64) replay.Options {
+	options := w.Options
+	if options.Policy = policy; limit != 0 {
+		options.Limit, options.MemoryFraction = limit, 0
+	}
+	return options
+}
+
+// Run replays the workload once a core is free.
+func (w *Workload) Run(ctx context.Context, options replay.Options) (*replay.Result, error) {
+	w.replays.Add(1)
+	return parallel.OnCore(ctx, func() (*replay.Result, error) { return w.Input.Run(ctx, options) })
+}
+
+// RunWithStart is Run, and also returns the figures from the first event on.
+func (w *Workload) RunWithStart(ctx context.Context, options replay.Options) (window, whole *replay.Result, err error) {
+	if window, err = w.Run(ctx, options); err != nil || options.From == 0 {
+		return window, window, err
+	}
+	options.From = 0
+	whole, err = w.Run(ctx, options)
+	return window, whole, err
+}
+
+// Replays returns the number of replays so far.
+func (w *Workload) Replays() int64 { return w.replays.Load() }
+
+// ideal grants every request and holds nothing, so that only the trace's own totals count.
+var ideal = policies.Spec{Definition: &policies.Definition{
+	Name: "ideal", OwnLimit: true, Unchecked: true,
+	New: func(policies.Env) (policies.Policy, error) { return idealPolicy{}, nil },
+}}
+
+type idealPolicy struct{}
+
+func (idealPolicy) Alloc(request policies.Request) (policies.Block, error) {
+	return policies.Block{Size: request.Size}, nil
+}
+func (idealPolicy) Free(policies.Block) error    { return nil }
+func (idealPolicy) ReleaseCache() error          { return nil }
+func (idealPolicy) Segments() []policies.Segment { return nil }
