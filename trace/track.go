@@ -38,7 +38,9 @@ func (t *Track) Count(kinds ...Kind) int64 {
 }
 
 // Events returns the number of the track's rows, less those of its starting heap.
-func (t *Track) Events() int64 { return t.rows.total() - t.Count(StartSegment, StartMapping, StartBlock) }
+func (t *Track) Events() int64 {
+	return t.rows.total() - t.Count(StartSegment, StartMapping, StartBlock)
+}
 
 // Includes reports whether an event bears on the track: its own events, and
 // markers and calls that concern its device or all of them.

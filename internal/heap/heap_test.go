@@ -1,0 +1,60 @@
+package heap
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// The free set must agree with a plain sort of the blocks, through leaf splits and removals.
+func TestFreeSetFollowsTheBlocks(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	h := New()
+	set := h.NewSet()
+	for i := range 4 {
+		ref := h.AddSegment(set, uint64(4-i)<<30, 1<<20)
+		h.At(ref).Rank = uint32(i / 2)
+		h.Release(ref)
+	}
+	var used []Ref
+	for step := range 40_000 {
+		if growing := step/10_000%2 == 0; len(used) == 0 || random.IntN(100) < map[bool]int{true: 65, false: 35}[growing] {
+			size := 1 + random.Int64N(64)
+			ref := h.BestFit(set, size)
+			if step%50 == 0 {
+				if want := sortedFree(h, size); ref != want[0] || !slices.Equal(h.Clone().FreeBlocks(set, size), want) {
+					t.Fatalf("step %d: the set is out of order", step)
+				}
+			}
+			h.Take(ref)
+			h.Trim(ref, size)
+			used = append(used, ref)
+			continue
+		}
+		i := random.IntN(len(used))
+		h.Release(used[i])
+		used = slices.Delete(used, i, i+1)
+	}
+	for _, ref := range used {
+		h.Release(ref)
+	}
+	if whole := h.FreeSegments(set); len(whole) != 4 || h.At(whole[0]).Size != 1<<20 {
+		t.Errorf("%d segments are whole again, want 4", len(whole))
+	}
+}
+
+func sortedFree(h *Heap, size int64) (free []Ref) {
+	for first := range h.Segments() {
+		for ref := first; ref != None; ref = h.At(ref).Next {
+			if h.At(ref).State == Free && h.At(ref).Size >= size {
+				free = append(free, ref)
+			}
+		}
+	}
+	slices.SortFunc(free, func(x, y Ref) int {
+		a, b := h.At(x), h.At(y)
+		return cmp.Or(cmp.Compare(a.Size, b.Size), cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Addr, b.Addr))
+	})
+	return free
+}
