@@ -1,0 +1,38 @@
+// Package section is the form in which an analysis speaks: a few sentences above
+// a table. The terminal and the HTML report lay out the same sections.
+package section
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Section is one answer. All its text is plain, and may hold whatever a trace contains.
+type Section struct {
+	// Title is empty for a section that continues the one before.
+	Title     string
+	Sentences []string
+	// Columns are the table's titles; one that begins with ">" heads a column of numbers.
+	Columns []string
+	Rows    [][]string
+}
+
+// Say adds a sentence.
+func (s *Section) Say(format string, args ...any) {
+	s.Sentences = append(s.Sentences, fmt.Sprintf(format, args...))
+}
+
+// Row adds a row to the table.
+func (s *Section) Row(cells ...string) { s.Rows = append(s.Rows, cells) }
+
+// Paragraph returns the sentences as one text.
+func (s *Section) Paragraph() string { return strings.Join(s.Sentences, " ") }
+
+// List joins items as a sentence would: "a, b and c".
+func List(items []string) string {
+	last := len(items) - 1
+	if last < 1 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:last], ", ") + " and " + items[last]
+}
