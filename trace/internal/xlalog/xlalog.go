@@ -36,13 +36,13 @@ type Options struct {
 
 // Detect reports whether text has a line of level 4.
 func Detect(text []byte) bool {
-	return bytes.Contains(text, []byte("[mem-debug] AllocateRaw,")) || bytes.Contains(text, []byte("[mem-debug] DeallocateRaw,"))
+	return bytes.Contains(text, []byte("[mem-debug]")) && bytes.Contains(text, []byte("llocateRaw,"))
 }
 
 // DetectLowerLevel reports whether text has a line that the allocator writes only when asked to log.
 func DetectLowerLevel(text []byte) bool {
 	return slices.ContainsFunc([]string{
-		"] AllocateRaw ", "] DeallocateRaw ", "Creating new BFCAllocator named", "Extending allocation by", "New Peak memory usage of", "for BFCAllocator.",
+		" AllocateRaw ", " DeallocateRaw ", "Creating new BFCAllocator named", "Extending allocation by", "New Peak memory usage of", "for BFCAllocator.",
 	}, func(sign string) bool { return bytes.Contains(text, []byte(sign)) })
 }
 

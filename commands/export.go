@@ -1,0 +1,169 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/urfave/cli/v2"
+
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/formats"
+)
+
+func init() {
+	register(&command{
+		name:      "export",
+		arguments: "TRACE",
+		summary:   "write a trace as CSV, Arrow, a PyTorch snapshot or a minimalloc problem",
+		description: "The output's name gives the format: .csv, .arrow or .feather, .pickle or .pkl, .minimalloc.csv;\n" +
+			"a further .gz compresses it. All devices are written unless --device or --level picks one;\n" +
+			"a minimalloc problem is always of one.",
+		examples: []string{
+			"allocsim export run.arrow -o run.csv",
+			"allocsim export run.arrow -o run.pickle",
+			"allocsim export run.arrow --format minimalloc -o problem.csv",
+		},
+		flags: func() []cli.Flag {
+			return append(selectFlags(), convertedFlag("write to `FILE`"),
+				&cli.StringFlag{Name: "format", Usage: "write as `FORMAT`: " + exportFormatNames(), DefaultText: "by the output's name"}, jsonFlag())
+		},
+		run: runExport,
+	})
+}
+
+type exportFormat struct {
+	name       string
+	extensions []string
+	write      func(in *invocation, w io.Writer, t *trace.Trace) error
+}
+
+var exportFormats = []exportFormat{
+	{"minimalloc", []string{".minimalloc.csv", ".minimalloc"}, exportMinimalloc},
+	{"csv", []string{".csv"}, exportCSV},
+	{"arrow", []string{".arrow", ".feather"}, exportArrow},
+	{"snapshot", []string{".pickle", ".pkl"}, exportSnapshot},
+}
+
+func exportFormatNames() string {
+	var names []string
+	for _, format := range exportFormats {
+		names = append(names, format.name)
+	}
+	return strings.Join(slices.Sorted(slices.Values(names)), ", ")
+}
+
+func formatOfName(path string) *exportFormat {
+	name := strings.TrimSuffix(strings.ToLower(path), ".gz")
+	for i, format := range exportFormats {
+		if slices.ContainsFunc(format.extensions, func(extension string) bool { return strings.HasSuffix(name, extension) }) {
+			return &exportFormats[i]
+		}
+	}
+	return nil
+}
+
+func (in *invocation) exportFormat(path string) (*exportFormat, error) {
+	name := in.flags.String("format")
+	if name == "" && (path == "-" || filepath.Ext(path) == "") {
+		name = "csv"
+	}
+	if name == "" {
+		if format := formatOfName(path); format != nil {
+			return format, nil
+		}
+		return nil, fmt.Errorf("the name %s gives no format: add --format with one of %s", path, exportFormatNames())
+	}
+	if i := slices.IndexFunc(exportFormats, func(format exportFormat) bool { return format.name == name }); i >= 0 {
+		return &exportFormats[i], nil
+	}
+	return nil, fmt.Errorf("unknown format %q; the formats are %s", name, exportFormatNames())
+}
+
+func runExport(in *invocation) error {
+	path, err := in.convertedPath()
+	if err != nil {
+		return err
+	}
+	format, err := in.exportFormat(path)
+	if err != nil {
+		return err
+	}
+	t, err := in.openTrace(in.args[0])
+	if err != nil {
+		return err
+	}
+	return in.convert(t, path, format.name, func(w io.Writer) error { return format.write(in, w, t) })
+}
+
+// gzipByName compresses what fill writes if the file is named so.
+func gzipByName(path string, fill func(io.Writer) error) func(io.Writer) error {
+	if !strings.EqualFold(filepath.Ext(path), ".gz") {
+		return fill
+	}
+	return func(w io.Writer) error {
+		packed := gzip.NewWriter(w)
+		if err := fill(packed); err != nil {
+			return err
+		}
+		return packed.Close()
+	}
+}
+
+func (in *invocation) picksTrack() bool { return in.flags.IsSet("device") || in.flags.IsSet("level") }
+
+// pickedTracks returns the one track that the flags pick, or else all.
+func (in *invocation) pickedTracks(t *trace.Trace) ([]trace.Track, error) {
+	if !in.picksTrack() {
+		return t.Tracks(), nil
+	}
+	input, err := in.selectInput(t)
+	if err != nil {
+		return nil, err
+	}
+	return []trace.Track{input.Track}, nil
+}
+
+func exportCSV(in *invocation, w io.Writer, t *trace.Trace) (err error) {
+	var tracks []trace.Track
+	if in.picksTrack() {
+		if tracks, err = in.pickedTracks(t); err != nil {
+			return err
+		}
+	}
+	return formats.WriteCSV(in.ctx, w, t, tracks)
+}
+
+func exportArrow(in *invocation, w io.Writer, t *trace.Trace) error {
+	if in.picksTrack() {
+		return errors.New("an Arrow trace is written whole: leave out --device and --level, or export to CSV")
+	}
+	return trace.Write(in.ctx, w, t)
+}
+
+func exportSnapshot(in *invocation, w io.Writer, t *trace.Trace) error {
+	tracks, err := in.pickedTracks(t)
+	if err != nil {
+		return err
+	}
+	invented, err := formats.WriteSnapshot(in.ctx, w, t, tracks)
+	if invented && err == nil {
+		in.warnf("%s has no segments, so each allocation has one of its own at an invented address: only the snapshot's timeline is real", t.Name)
+	}
+	return err
+}
+
+func exportMinimalloc(in *invocation, w io.Writer, t *trace.Trace) error {
+	input, err := in.selectInput(t)
+	if err != nil {
+		return err
+	}
+	if track := input.Track; len(t.Tracks()) > 1 && !in.picksTrack() {
+		in.warnf("%s: writing device %d at the %s level; --device and --level pick another", t.Name, track.Device, track.Level)
+	}
+	return formats.WriteMinimalloc(in.ctx, w, t, input.Track)
+}

@@ -1,0 +1,86 @@
+package commands
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace"
+)
+
+func init() {
+	register(&command{
+		name:      "import",
+		arguments: "FILE",
+		summary:   "convert a snapshot, profile, log or CSV to an Arrow trace",
+		description: "Every command reads these files as they are. An Arrow trace is smaller, opens at once,\n" +
+			"has checksums, and loads in pyarrow, pandas and Polars.",
+		examples: []string{"allocsim import snapshot.pickle -o run.arrow", "allocsim import jax.log --allocator xla_gpu_host_bfc -o host.arrow"},
+		flags: func() []cli.Flag {
+			return append(readFlags(), convertedFlag("write the trace to `FILE`"), jsonFlag())
+		},
+		run: runImport,
+	})
+}
+
+func convertedFlag(usage string) cli.Flag {
+	return &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: usage + ", or - for stdout", TakesFile: true}
+}
+
+func runImport(in *invocation) error {
+	path, err := in.convertedPath()
+	if err != nil {
+		return err
+	}
+	if format := formatOfName(path); format != nil && format.name != "arrow" {
+		return fmt.Errorf("import writes Arrow, but %s is named as %s: use 'allocsim export', or a name that ends in .arrow", path, format.name)
+	}
+	t, err := in.openTrace(in.args[0])
+	if err != nil {
+		return err
+	}
+	return in.convert(t, path, "arrow", func(w io.Writer) error { return trace.Write(in.ctx, w, t) })
+}
+
+// convertedPath checks the command line of a conversion before the input is read.
+func (in *invocation) convertedPath() (string, error) {
+	if err := in.wantArgs(1, 1); err != nil {
+		return "", err
+	}
+	path := in.flags.String("output")
+	if path == "" {
+		return "", fmt.Errorf("%s needs -o FILE; for example: %s", in.command.name, in.command.examples[0])
+	}
+	// Binary data, or a control character in a CSV's text, would steer the terminal.
+	if file, ok := in.stdout.(*os.File); ok && path == "-" && term.IsTerminal(int(file.Fd())) {
+		return "", errors.New("the output would go to the terminal: name a file, or redirect or pipe it")
+	}
+	return path, in.refuseInput(path)
+}
+
+// convert writes the output and says what was done.
+func (in *invocation) convert(t *trace.Trace, path, format string, fill func(io.Writer) error) error {
+	if err := in.writeFile(path, gzipByName(path, fill)); err != nil {
+		return err
+	}
+	for _, note := range t.Meta.Notes {
+		in.warnf("%s: %s", t.Name, note)
+	}
+	switch {
+	case in.wantsJSON():
+		return in.printJSON(identify(t), struct {
+			Source string `json:"source"`
+			Rows   int64  `json:"rows"`
+			Output string `json:"output"`
+			Format string `json:"format"`
+		}{t.Meta.Source, t.Len(), path, format})
+	case path != "-":
+		in.printParagraph("Wrote %s as %s, from the %s of %s.", path, format, units.Plural(t.Len(), "row"), t.Name)
+	}
+	return nil
+}
