@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"fmt"
 	"io"
 
 	"github.com/allocsim/allocsim/trace"
@@ -23,6 +24,7 @@ func init() {
 	Register(Format{Name: "csv", Title: "a CSV with columns op, id and size", Detect: plain.Detect, Read: withoutOptions(plain.Read)})
 	Register(Format{Name: "xla-log", Title: "an XLA allocator log", Detect: xlalog.Detect, Read: readXLALog, isLog: true})
 	Register(Format{Name: "tensorflow-log", Title: "a TensorFlow __LOG_MEMORY__ log", Detect: memlog.Detect, Read: readMemoryLog, isLog: true})
+	Register(Format{Name: "xla-log-below-level-4", Detect: xlalog.DetectLowerLevel, Read: refuseLowerLevel, isLog: true})
 }
 
 func withoutOptions(read func(io.Reader, *trace.Builder) error) func(io.Reader, *trace.Builder, Options) error {
@@ -35,4 +37,8 @@ func readXLALog(r io.Reader, b *trace.Builder, options Options) error {
 
 func readMemoryLog(r io.Reader, b *trace.Builder, options Options) error {
 	return memlog.Read(r, b, options.Allocator)
+}
+
+func refuseLowerLevel(io.Reader, *trace.Builder, Options) error {
+	return fmt.Errorf("%w: %w", ErrNotTrace, xlalog.ErrNoEvents)
 }

@@ -30,6 +30,7 @@ type Format struct {
 	// Name becomes the trace's Meta.Source unless Read sets one.
 	Name string
 	// Title is what the list of supported kinds calls it, such as "a PyTorch snapshot".
+	// A format without one is not listed.
 	Title string
 	// Detect reports whether the first 64 KiB or more, decompressed and in UTF-8, are of this kind.
 	Detect func(head []byte) bool
@@ -115,7 +116,7 @@ func (in *Input) detect(ctx context.Context, head []byte) (*Format, error) {
 	if format != nil || err != nil {
 		return format, err
 	}
-	return nil, in.unknownKind(ctx)
+	return nil, unknownKind()
 }
 
 // detectLog returns the first registered kind of log of which there is a sign anywhere in the file.
@@ -139,15 +140,15 @@ func (in *Input) detectLog(ctx context.Context) (found *Format, err error) {
 	return found, err
 }
 
-func (in *Input) unknownKind(context.Context) error {
+func unknownKind() error {
 	titles := []string{"an Arrow or Feather trace"}
 	for _, format := range registered {
 		if format.Title != "" {
 			titles = append(titles, format.Title)
 		}
 	}
-	last := len(titles) - 1
-	return fmt.Errorf("%w of a known kind, which are %s and %s", ErrNotTrace, strings.Join(titles[:last], ", "), titles[last])
+	return fmt.Errorf("%w of a known kind; allocsim reads %s, and with 'explain' a PyTorch OOM message, a BFC OOM dump or a TensorRT log",
+		ErrNotTrace, strings.Join(titles, ", "))
 }
 
 // hintFor says what to do with a file that is often mistaken for a trace.

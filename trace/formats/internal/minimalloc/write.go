@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats/internal/plain"
-	"github.com/allocsim/allocsim/trace/formats/internal/sheet"
 )
 
 type life struct {
@@ -72,7 +72,7 @@ func (w *writer) uniqueName(e *trace.Event) string {
 		name += "#" + number
 	}
 	w.names[name] = true
-	return sheet.Guard(name)
+	return table.Guard(name)
 }
 
 func (w *writer) end(l life) {

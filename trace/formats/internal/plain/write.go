@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace"
-	"github.com/allocsim/allocsim/trace/formats/internal/sheet"
 )
 
 // Writer writes events as the rows of a plain CSV trace.
@@ -42,7 +42,7 @@ func (w *Writer) Write(e *trace.Event) error {
 			w.cells[i+1] = c.write(w, e)
 		}
 		if c.isText {
-			w.cells[i+1] = sheet.Guard(w.cells[i+1])
+			w.cells[i+1] = table.Guard(w.cells[i+1])
 		}
 	}
 	return w.out.Write(w.cells)
