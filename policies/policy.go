@@ -126,9 +126,13 @@ type PoolKeeper interface {
 	ReleasePoolCache(pool uint32) error
 }
 
-// Adjustable is a policy whose settings a program can change as it runs.
-type Adjustable interface {
+// LimitSetter is a policy with its own limit that follows a program's changes to it.
+type LimitSetter interface {
 	SetLimit(limit int64)
+}
+
+// OptionsSetter is a policy whose options a program can change as it runs.
+type OptionsSetter interface {
 	// SetOptions takes the options that the program named; others are not Given.
 	SetOptions(Spec)
 }

@@ -331,18 +331,18 @@ func (e *engine) adjust(event *trace.Event) error {
 			keeper.EndPool()
 		}
 	}
-	adjustable, isAdjustable := e.inner.(policies.Adjustable)
-	switch {
-	case event.Kind == trace.SetLimit && e.Settings.ownLimit:
-		if e.setLimit(event.Size); isAdjustable {
-			adjustable.SetLimit(event.Size)
+	if event.Kind == trace.SetLimit && e.Settings.ownLimit {
+		e.setLimit(event.Size)
+		if setter, ok := e.inner.(policies.LimitSetter); ok {
+			setter.SetLimit(event.Size)
 		}
-	case event.Kind == trace.SetOptions && e.Settings.ownPolicy && isAdjustable:
+	}
+	if setter, ok := e.inner.(policies.OptionsSetter); ok && event.Kind == trace.SetOptions && e.Settings.ownPolicy {
 		options, _, err := e.Settings.Policy.ParseRecorded(event.Label)
 		if err != nil {
 			return err
 		}
-		adjustable.SetOptions(options)
+		setter.SetOptions(options)
 	}
 	return nil
 }

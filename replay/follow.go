@@ -226,6 +226,10 @@ func (f *follower) choose(event *trace.Event, offer recorded.Offer, reservedAfte
 			ladder, full = append(ladder, guess{waited: waited}), append(full, guess{waited: waited, full: true})
 		}
 	}
+	// A limit that the user states is not to be second-guessed.
+	if !offer.Refuse && (event.Kind == trace.OOM || !f.Settings.ownLimit) {
+		full = nil
+	}
 	guesses := []guess{ladder[0]}
 	if f.unexplainedRelease() {
 		guesses = append(guesses, guess{flush: true})

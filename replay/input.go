@@ -52,6 +52,9 @@ func Select(ctx context.Context, t *trace.Trace, selection Selection) (*Input, e
 	if devices := devicesOf(t); len(devices) > 1 && selection.Device == nil {
 		in.note("This is device %d, the busiest of %s; --device picks another.", track.Device, strings.Join(devices, ", "))
 	}
+	if track.Memory == trace.HostMemory {
+		in.note("These are requests for pinned host memory: the trace has none for device memory.")
+	}
 	if t.Meta.CutShort != "" {
 		in.note("The recording was cut short: %s.", t.Meta.CutShort)
 	}
@@ -72,7 +75,9 @@ func (in *Input) note(format string, args ...any) {
 func pickTrack(t *trace.Trace, selection Selection) (trace.Track, error) {
 	tracks := slices.DeleteFunc(t.Tracks(), func(track trace.Track) bool { return track.Memory != trace.DeviceMemory })
 	if len(tracks) == 0 && selection.Device == nil {
-		return trace.Track{}, nil // a trace without requests is an empty run
+		if tracks = t.Tracks(); len(tracks) == 0 {
+			return trace.Track{}, nil // a trace without requests is an empty run
+		}
 	}
 	if selection.Device != nil {
 		tracks = slices.DeleteFunc(tracks, func(track trace.Track) bool { return track.Device != *selection.Device })

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"sync"
 
-	flatbuffers "github.com/google/flatbuffers/go"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/allocsim/allocsim/trace/internal/flat"
 )
 
 // This file finds single buffers in an Arrow IPC file. Arrow's own reader
@@ -30,42 +31,6 @@ const (
 	batchLength, batchNodes, batchBuffers           = 0, 1, 2
 )
 
-type flatTable struct{ flatbuffers.Table }
-
-func tableAt(data []byte, reference flatbuffers.UOffsetT) flatTable {
-	return flatTable{flatbuffers.Table{Bytes: data, Pos: reference + flatbuffers.GetUOffsetT(data[reference:])}}
-}
-
-func (t flatTable) offset(field int) flatbuffers.UOffsetT {
-	return flatbuffers.UOffsetT(t.Offset(flatbuffers.VOffsetT(4 + 2*field)))
-}
-
-func (t flatTable) child(field int) flatTable { return tableAt(t.Bytes, t.Pos+t.offset(field)) }
-
-func (t flatTable) text(field int) string { return string(t.ByteVector(t.Pos + t.offset(field))) }
-
-func (t flatTable) number(field int) int64 { return t.GetInt64Slot(flatbuffers.VOffsetT(4+2*field), 0) }
-
-// vector returns the position of each element of a vector.
-func (t flatTable) vector(field, stride int) []flatbuffers.UOffsetT {
-	offset := t.offset(field)
-	if offset == 0 {
-		return nil
-	}
-	elements := make([]flatbuffers.UOffsetT, min(t.VectorLen(offset), len(t.Bytes)/stride))
-	for i := range elements {
-		elements[i] = t.Vector(offset) + flatbuffers.UOffsetT(i*stride)
-	}
-	return elements
-}
-
-// recoverLayout turns the flatbuffer library's way of reporting a bad offset into an error.
-func recoverLayout(err *error) {
-	if recover() != nil {
-		*err = errLayout
-	}
-}
-
 // ipcBlock is where one message lies in the file.
 type ipcBlock struct{ offset, headerSize, bodySize int64 }
 
@@ -75,15 +40,15 @@ type ipcFooter struct {
 }
 
 func parseFooter(data []byte, dataSize int64) (footer ipcFooter, err error) {
-	defer recoverLayout(&err)
-	root := tableAt(data, 0)
+	defer flat.Recover(&err, errLayout)
+	root := flat.At(data, 0)
 	footer.metadata = map[string]string{}
-	for _, at := range root.child(footerSchema).vector(schemaMetadata, 4) {
-		pair := tableAt(data, at)
-		footer.metadata[pair.text(0)] = pair.text(1)
+	for _, at := range root.Child(footerSchema).Vector(schemaMetadata, 4) {
+		pair := flat.At(data, at)
+		footer.metadata[pair.Text(0)] = pair.Text(1)
 	}
 	blocks := func(field int) (list []ipcBlock) {
-		for _, at := range root.vector(field, 24) {
+		for _, at := range root.Vector(field, 24) {
 			b := ipcBlock{root.GetInt64(at), int64(root.GetInt32(at + 8)), root.GetInt64(at + 16)}
 			if min(b.offset, b.headerSize, b.bodySize) < 0 || max(b.offset, b.bodySize) > dataSize || b.offset+b.headerSize+b.bodySize > dataSize {
 				err = errLayout
@@ -111,17 +76,17 @@ func (b *ipcBatch) read(file io.ReaderAt, block ipcBlock, isDictionary bool, col
 	if _, err := file.ReadAt(b.message, block.offset); err != nil {
 		return err
 	}
-	defer recoverLayout(&err)
+	defer flat.Recover(&err, errLayout)
 	const prefix = 8 // a continuation mark and a length
-	header, body := tableAt(b.message[prefix:block.headerSize], 0).child(messageHeader), b.message[block.headerSize:]
+	header, body := flat.At(b.message[prefix:block.headerSize], 0).Child(messageHeader), b.message[block.headerSize:]
 	if isDictionary {
-		header = header.child(dictionaryData)
+		header = header.Child(dictionaryData)
 	}
-	b.rows, b.nulls, b.buffers = int(header.number(batchLength)), b.nulls[:0], b.buffers[:0]
-	for _, at := range header.vector(batchNodes, 16) {
+	b.rows, b.nulls, b.buffers = int(header.Int64(batchLength)), b.nulls[:0], b.buffers[:0]
+	for _, at := range header.Vector(batchNodes, 16) {
 		b.nulls = append(b.nulls, int(header.GetInt64(at+8)))
 	}
-	for _, at := range header.vector(batchBuffers, 16) {
+	for _, at := range header.Vector(batchBuffers, 16) {
 		b.buffers = append(b.buffers, body[header.GetInt64(at):][:header.GetInt64(at+8)])
 	}
 	if b.rows < 0 || b.rows > maxBufferBytes/8 || len(b.nulls) != columns || len(b.buffers) != buffers {

@@ -1,128 +1,161 @@
 package heap
 
-import "slices"
+import "math/bits"
 
-// leafSize keeps a leaf to a few cache lines, so that moving entries is cheap.
-const leafSize = 32
-
-// entry orders the free blocks: by size, then rank, then address.
-type entry struct {
-	size int64
-	addr uint64
-	rank uint32
-	ref  Ref
-}
-
-func (a *entry) before(b *entry) bool {
-	if a.size != b.size {
-		return a.size < b.size
-	}
-	if a.rank != b.rank {
-		return a.rank < b.rank
-	}
-	return a.addr < b.addr
-}
-
-type leaf struct {
-	count   int
-	entries [leafSize]entry
-}
-
-// freeSet is a sorted list cut into leaves: a B-tree of two levels, which stays
-// fast to some millions of entries and allocates nothing once warm.
+// A free set orders its blocks by size, then rank, then address. It sorts them
+// first into narrow bins of size, found through a bitmap, so that most bins hold
+// one block or none and most operations compare nothing. Within a bin they form a
+// treap, which keeps many blocks of one size cheap too.
 type freeSet struct {
-	leaves []*leaf
-	// fences[i] is above all of leaves[i], and at most the first of leaves[i+1].
-	fences []entry
-	spare  []*leaf
+	// summary has a bit for each word of occupied, and that one for each root.
+	summary  uint64
+	occupied [binCount / 64]uint64
+	roots    [binCount]Ref
 }
 
-// place is a position in a freeSet.
-type place struct{ leaf, index int }
+const (
+	binsPerDoubling = 5 // as a power of two
+	binCount        = 64 << binsPerDoubling
 
-func newFreeSet() freeSet { return freeSet{leaves: []*leaf{{}}} }
+	left, right = 0, 1
+)
 
-// countBefore returns how many of the sorted entries come before key.
-func countBefore(entries []entry, key *entry) int {
-	low, high := 0, len(entries)
-	for low < high {
-		if middle := int(uint(low+high) >> 1); entries[middle].before(key) {
-			low = middle + 1
+func binOf(size int64) uint {
+	shift := uint(bits.Len64(uint64(size)>>(binsPerDoubling+1))) & 63
+	return (shift<<binsPerDoubling + uint(size>>shift)) % binCount
+}
+
+// rootFrom returns the root of the first occupied bin from the given one on.
+func (s *freeSet) rootFrom(bin uint) Ref {
+	word := bin / 64 % uint(len(s.occupied))
+	if rest := s.occupied[word] >> (bin % 64); rest != 0 {
+		return s.roots[(bin+uint(bits.TrailingZeros64(rest)))%binCount]
+	}
+	later := s.summary >> word >> 1
+	if later == 0 {
+		return None
+	}
+	word = (word + 1 + uint(bits.TrailingZeros64(later))) % uint(len(s.occupied))
+	return s.roots[(64*word+uint(bits.TrailingZeros64(s.occupied[word])))%binCount]
+}
+
+// priority scatters the blocks, the same way in every run. A parent's is the higher.
+func priority(ref Ref) uint32 {
+	x := uint32(ref) * 0x9E3779B1
+	return (x ^ x>>15) * 0x85EBCA6B
+}
+
+// sideOf says on which side of another block this one belongs.
+func (b *Block) sideOf(other *Block) uint64 {
+	_, borrow := bits.Sub64(other.Addr, b.Addr, 0)
+	_, borrow = bits.Sub64(uint64(other.Rank), uint64(b.Rank), borrow)
+	_, borrow = bits.Sub64(uint64(other.Size), uint64(b.Size), borrow)
+	return borrow & 1
+}
+
+func (h *Heap) leftmost(ref Ref) Ref {
+	for h.blocks[ref].child[left] != None {
+		ref = h.blocks[ref].child[left]
+	}
+	return ref
+}
+
+// BestFit returns the first free block of at least size bytes, or None.
+func (h *Heap) BestFit(set SetID, size int64) Ref {
+	s, bin, best := &h.sets[set], binOf(size), None
+	for ref := s.roots[bin]; ref != None; {
+		if b := &h.blocks[ref]; b.Size >= size {
+			best, ref = ref, b.child[left]
 		} else {
-			high = middle
+			ref = b.child[right]
 		}
 	}
-	return low
+	if best != None {
+		return best
+	}
+	return h.leftmost(s.rootFrom(bin + 1))
 }
 
-// seek returns where key is or would go, which may be the end of a leaf.
-func (s *freeSet) seek(key *entry) place {
-	i := 0
-	if len(s.fences) > 0 {
-		if i = countBefore(s.fences, key); i < len(s.fences) && !key.before(&s.fences[i]) {
-			i++
+// NextFit returns the free block that follows another in its set, or None.
+func (h *Heap) NextFit(ref Ref) Ref {
+	b := &h.blocks[ref]
+	if b.child[right] != None {
+		return h.leftmost(b.child[right])
+	}
+	for ; b.parent != None; ref, b = b.parent, &h.blocks[b.parent] {
+		if h.blocks[b.parent].child[left] == ref {
+			return b.parent
 		}
 	}
-	l := s.leaves[i]
-	return place{i, countBefore(l.entries[:l.count], key)}
+	return h.leftmost(h.sets[b.Set].rootFrom(uint(b.bin) + 1))
 }
 
-// at returns the first block at or after p, and its place.
-func (s *freeSet) at(p place) (Ref, place) {
-	if p.index >= s.leaves[p.leaf].count {
-		if p = (place{p.leaf + 1, 0}); p.leaf == len(s.leaves) {
-			return None, p
+// insert makes a block Free.
+func (h *Heap) insert(ref Ref) {
+	b := &h.blocks[ref]
+	s, bin := &h.sets[b.Set], binOf(b.Size)
+	b.State, b.bin, b.parent, b.child = Free, uint16(bin), None, [2]Ref{}
+	if s.roots[bin] != None {
+		h.insertBelow(&s.roots[bin], ref)
+		return
+	}
+	s.roots[bin] = ref
+	s.occupied[bin/64] |= 1 << (bin % 64)
+	s.summary |= 1 << (bin / 64)
+}
+
+func (h *Heap) insertBelow(link *Ref, ref Ref) {
+	b, own := &h.blocks[ref], priority(ref)
+	for *link != None && priority(*link) > own {
+		b.parent = *link
+		link = &h.blocks[b.parent].child[b.sideOf(&h.blocks[b.parent])]
+	}
+	// The block takes this place, and what was there is dealt out to its two sides.
+	rest := *link
+	*link = ref
+	parents, links := [2]Ref{ref, ref}, [2]*Ref{&b.child[left], &b.child[right]}
+	for rest != None {
+		other := &h.blocks[rest]
+		side := other.sideOf(b)
+		*links[side], other.parent = rest, parents[side]
+		parents[side], links[side] = rest, &other.child[side^1]
+		rest = other.child[side^1]
+	}
+	*links[left], *links[right] = None, None
+}
+
+// Take makes a Free block Used.
+func (h *Heap) Take(ref Ref) {
+	b := &h.blocks[ref]
+	s, bin := &h.sets[b.Set], uint(b.bin)%binCount
+	b.State = Used
+	if b.parent|b.child[left]|b.child[right] != None {
+		h.unlink(&s.roots[bin], ref)
+		return
+	}
+	s.roots[bin] = None
+	if s.occupied[bin/64] &^= 1 << (bin % 64); s.occupied[bin/64] == 0 {
+		s.summary &^= 1 << (bin / 64)
+	}
+}
+
+// unlink puts the merger of a block's two subtrees in its place.
+func (h *Heap) unlink(link *Ref, ref Ref) {
+	parent, low, high := h.blocks[ref].parent, h.blocks[ref].child[left], h.blocks[ref].child[right]
+	if parent != None {
+		if link = &h.blocks[parent].child[left]; *link != ref {
+			link = &h.blocks[parent].child[right]
 		}
 	}
-	return s.leaves[p.leaf].entries[p.index].ref, p
-}
-
-func (s *freeSet) insert(e *entry) {
-	p := s.seek(e)
-	l := s.leaves[p.leaf]
-	if l.count == leafSize {
-		s.splitLeaf(p.leaf)
-		p = s.seek(e)
-		l = s.leaves[p.leaf]
+	for low != None && high != None {
+		if priority(low) > priority(high) {
+			*link, h.blocks[low].parent = low, parent
+			parent, link, low = low, &h.blocks[low].child[right], h.blocks[low].child[right]
+		} else {
+			*link, h.blocks[high].parent = high, parent
+			parent, link, high = high, &h.blocks[high].child[left], h.blocks[high].child[left]
+		}
 	}
-	if p.index < l.count {
-		copy(l.entries[p.index+1:], l.entries[p.index:l.count])
-	}
-	l.entries[p.index] = *e
-	l.count++
-}
-
-func (s *freeSet) splitLeaf(i int) {
-	var upper *leaf
-	if n := len(s.spare); n > 0 {
-		upper, s.spare = s.spare[n-1], s.spare[:n-1]
-	} else {
-		upper = &leaf{}
-	}
-	lower := s.leaves[i]
-	lower.count = leafSize / 2
-	upper.count = copy(upper.entries[:], lower.entries[lower.count:])
-	s.leaves = slices.Insert(s.leaves, i+1, upper)
-	s.fences = slices.Insert(s.fences, i, upper.entries[0])
-}
-
-func (s *freeSet) remove(p place) {
-	l := s.leaves[p.leaf]
-	if l.count--; p.index < l.count {
-		copy(l.entries[p.index:], l.entries[p.index+1:l.count+1])
-	}
-	if l.count == 0 && len(s.leaves) > 1 {
-		fence := min(p.leaf, len(s.fences)-1)
-		s.leaves = slices.Delete(s.leaves, p.leaf, p.leaf+1)
-		s.fences = slices.Delete(s.fences, fence, fence+1)
-		s.spare = append(s.spare, l)
-	}
-}
-
-func (s *freeSet) clone() freeSet {
-	c := freeSet{fences: slices.Clone(s.fences)}
-	for _, l := range s.leaves {
-		c.leaves = append(c.leaves, new(*l))
-	}
-	return c
+	// None's parent is never read.
+	*link, h.blocks[low|high].parent = low|high, parent
 }

@@ -46,6 +46,11 @@ type Block struct {
 	Rank   uint32
 	Mapped bool
 	State  State
+
+	// A Free block is a node in the tree of its bin.
+	bin    uint16
+	parent Ref
+	child  [2]Ref
 }
 
 // End returns the first address after the block.
@@ -59,9 +64,6 @@ type Heap struct {
 	blocks []Block
 	spares Ref // linked by Next
 	sets   []freeSet
-	// found is where the last search ended, which saves Take a second one.
-	found   Ref
-	foundAt place
 }
 
 // New returns a heap with no sets.
@@ -69,7 +71,7 @@ func New() *Heap { return &Heap{blocks: make([]Block, 1, 64)} }
 
 // NewSet adds an empty set. Sets are numbered from 0.
 func (h *Heap) NewSet() SetID {
-	h.sets = append(h.sets, newFreeSet())
+	h.sets = append(h.sets, freeSet{})
 	return SetID(len(h.sets) - 1)
 }
 
@@ -105,20 +107,6 @@ func (h *Heap) retire(ref Ref) {
 	b.State, b.Next, h.spares = spare, h.spares, ref
 }
 
-// BestFit returns the first free block of at least size bytes, or None.
-func (h *Heap) BestFit(set SetID, size int64) Ref {
-	s := &h.sets[set]
-	h.found, h.foundAt = s.at(s.seek(&entry{size: size}))
-	return h.found
-}
-
-// NextFit returns the free block that follows another in its set, or None.
-func (h *Heap) NextFit(ref Ref) Ref {
-	p := h.locate(ref)
-	h.found, h.foundAt = h.sets[h.blocks[ref].Set].at(place{p.leaf, p.index + 1})
-	return h.found
-}
-
 // FreeBlocks lists in order the free blocks of at least size bytes.
 func (h *Heap) FreeBlocks(set SetID, size int64) []Ref {
 	var refs []Ref
@@ -133,21 +121,6 @@ func (h *Heap) FreeSegments(set SetID) []Ref {
 	return slices.DeleteFunc(h.FreeBlocks(set, 0), func(ref Ref) bool { return !h.blocks[ref].Whole() })
 }
 
-func (h *Heap) locate(ref Ref) place {
-	if ref == h.found {
-		return h.foundAt
-	}
-	b := &h.blocks[ref]
-	return h.sets[b.Set].seek(&entry{b.Size, b.Addr, b.Rank, ref})
-}
-
-// Take makes a Free block Used.
-func (h *Heap) Take(ref Ref) {
-	b := &h.blocks[ref]
-	h.sets[b.Set].remove(h.locate(ref))
-	b.State, h.found = Used, None
-}
-
 // Release makes a block Free, merged with its free neighbours, under the same Ref.
 func (h *Heap) Release(ref Ref) {
 	b := &h.blocks[ref]
@@ -159,8 +132,7 @@ func (h *Heap) Release(ref Ref) {
 		h.Take(b.Next)
 		h.JoinNext(ref)
 	}
-	b.State, h.found = Free, None
-	h.sets[b.Set].insert(&entry{b.Size, b.Addr, b.Rank, ref})
+	h.insert(ref)
 }
 
 // Cut shortens a block that is not Free to size bytes, and returns the rest as a
@@ -221,9 +193,5 @@ func (h *Heap) Segments() iter.Seq[Ref] {
 
 // Clone returns a copy in which every Ref means the same.
 func (h *Heap) Clone() *Heap {
-	c := &Heap{blocks: slices.Clone(h.blocks), spares: h.spares}
-	for i := range h.sets {
-		c.sets = append(c.sets, h.sets[i].clone())
-	}
-	return c
+	return &Heap{slices.Clone(h.blocks), h.spares, slices.Clone(h.sets)}
 }

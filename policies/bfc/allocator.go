@@ -38,7 +38,7 @@ func newAllocator(env policies.Env) (policies.Policy, error) {
 		}
 		a.limit = limitOf(jaxFraction, env.DeviceMemory)
 	}
-	a.limit = cmp.Or(a.limit, 4*units.PiB)
+	a.SetLimit(a.limit)
 	if fraction > 0 {
 		a.maxTail = max(1, int64(fraction*float64(a.limit)))
 	}
@@ -48,6 +48,8 @@ func newAllocator(env policies.Env) (policies.Policy, error) {
 	a.nextRegion = units.RoundUp(a.nextRegion, a.alignment)
 	return a, nil
 }
+
+func (a *allocator) SetLimit(limit int64) { a.limit = cmp.Or(limit, 4*units.PiB) }
 
 func newHeap() *heap.Heap {
 	h := heap.New()

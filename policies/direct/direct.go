@@ -93,6 +93,8 @@ func (d *direct) count(block policies.Block, change int) {
 
 func (d *direct) Reserved() int64 { return d.pages * device.PageSize }
 
+func (d *direct) SetLimit(limit int64) { d.env.Limit = limit }
+
 func (d *direct) ReleaseCache() error { return nil }
 
 // Segments gives the runs of pages that blocks tie together.

@@ -1,0 +1,75 @@
+package policies_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/policies"
+	_ "github.com/allocsim/allocsim/policies/builtin"
+)
+
+func TestSpellingsOfOneSpec(t *testing.T) {
+	const want = "caching:expandable_segments=true,max_split_size_mb=128"
+	for _, text := range []string{
+		want,
+		"caching:max_split_size_mb:128,expandable_segments:True",
+		"Caching: max_split_size_mb : 128 , expandable_segments=1, large_segment_size_mb:20,",
+		"caching:export PYTORCH_CUDA_ALLOC_CONF='max_split_size_mb:128,expandable_segments:True,backend:native'",
+	} {
+		if spec, err := policies.Parse(text); err != nil || spec.String() != want {
+			t.Errorf("%q reads as %q, %v", text, spec, err)
+		}
+	}
+}
+
+func TestErrorsSayWhatIsValid(t *testing.T) {
+	for text, want := range map[string]string{
+		"buddy":                                    "the policies are bfc, caching, cupy, direct",
+		"bfc:grow=true":                            "its options are preallocate, spatial_partitioning",
+		"bfc:preallocate":                          "needs a value",
+		"bfc:preallocate=maybe":                    "neither true nor false",
+		"slab:alignment=100":                       "not a power of two",
+		"slab:slab_size=3MiB":                      "multiple of 2MiB",
+		"caching:max_split_size_mb:8":              "at least the large segment size",
+		"caching:max_split_size_mb:-1":             "negative",
+		"caching:max_split_size_mb:99999999999999": "above the largest",
+		"caching:garbage_collection_threshold:NaN": "not a number",
+		"caching:roundup_power2_divisions:3":       "not a power of two",
+		"caching:roundup_power2_divisions:[4:2,8":  "closing bracket",
+		"caching:tie_break=luck":                   "address, age",
+	} {
+		if _, err := policies.Parse(text); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{"bfc:preallocate=true", "slab:quantum=1K", "caching:roundup_power2_divisions:[256:1,512:2,>:4],pinned_x:1"} {
+		f.Add(seed, int64(3073))
+	}
+	f.Fuzz(func(t *testing.T, text string, size int64) {
+		spec, err := policies.Parse(text)
+		if err != nil {
+			return
+		}
+		if again, err := policies.Parse(spec.String()); err != nil || again.String() != spec.String() {
+			t.Fatalf("%q is written as %q, which reads as %q, %v", text, spec, again, err)
+		}
+		if size = 1 + size&(1<<50-1); spec.Rule != nil {
+			if rule := spec.Rule(spec, size); rule.Rounded < size || rule.Largest < rule.Rounded {
+				t.Errorf("%s makes %+v of %d bytes", spec, rule, size)
+			}
+		}
+	})
+}
+
+func ExampleParse() {
+	spec, _ := policies.Parse("caching:expandable_segments:True,max_split_size_mb:128")
+	fmt.Println(spec.Int("max_split_size_mb"), spec.Alignment())
+	fmt.Println(spec.Paste(spec))
+	// Output:
+	// 128 512
+	// PYTORCH_ALLOC_CONF=expandable_segments:True,max_split_size_mb:128
+}
