@@ -30,7 +30,7 @@ func (in *invocation) comparePlan(paths []string) (plan compare.Plan, sweeps []c
 		return plan, nil, err
 	}
 	for _, text := range in.flags.StringSlice("policy") {
-		policy, err := policies.Parse(text)
+		policy, err := in.parsePolicy(text)
 		if err != nil {
 			return plan, nil, err
 		}

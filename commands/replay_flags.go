@@ -183,7 +183,7 @@ func describe(input *replay.Input, s replay.Settings) provenance {
 	return provenance{identify(input.Trace), input.Track.Device, input.Track.Level.String(), s.Policy.String(), options}
 }
 
-func nullIfZero(n int64) *int64 {
+func nullIfZero[N int64 | float64](n N) *N {
 	if n == 0 {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/analysis/fit"
+	"github.com/allocsim/allocsim/internal/gpureplay"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/internal/progress"
 	"github.com/allocsim/allocsim/policies"
@@ -28,6 +29,9 @@ type Plan struct {
 	Limits []int64
 	// SkipSearch leaves out the smallest limits, and so the ranks. That is most of the work.
 	SkipSearch bool
+	// GPU, if set, also replays each row on a real GPU, Repeats times.
+	GPU     *gpureplay.Options
+	Repeats int
 }
 
 // Comparison is the outcome of a plan.
@@ -60,6 +64,8 @@ type Row struct {
 	// Rank counts from 1 within the group, and is 0 for a row that is not ranked.
 	Rank  int
 	Flags []Flag
+	// Measured is nil unless the plan has a GPU.
+	Measured *Measured
 }
 
 // Run replays the plan on all cores.
@@ -75,12 +81,21 @@ func Run(ctx context.Context, plan Plan) (*Comparison, error) {
 		return nil, err
 	}
 	task := progress.Start(ctx, "comparing", int64(len(plan.Traces)*len(plan.Policies)))
-	defer task.Finish()
 	byTrace, err := parallel.Map(ctx, plan.Traces, func(ctx context.Context, t Trace) ([]Group, error) { return plan.groupsOf(ctx, t, task) })
-	if err != nil {
+	if task.Finish(); err != nil {
 		return nil, err
 	}
-	return &Comparison{Groups: slices.Concat(byTrace...), Means: means(byTrace)}, nil
+	groups := slices.Concat(byTrace...)
+	if plan.GPU != nil {
+		if err := plan.measureOnGPU(ctx, groups); err != nil {
+			return nil, err
+		}
+	}
+	for _, group := range groups {
+		group.flagDifferences()
+		group.rank()
+	}
+	return &Comparison{Groups: groups, Means: means(byTrace)}, nil
 }
 
 func (p *Plan) groupsOf(ctx context.Context, t Trace, task *progress.Task) ([]Group, error) {
@@ -101,16 +116,17 @@ func (p *Plan) groupsOf(ctx context.Context, t Trace, task *progress.Task) ([]Gr
 		for _, rows := range byPolicy {
 			groups[i].Rows = append(groups[i].Rows, rows[i])
 		}
-		groups[i].flagDifferences()
-		groups[i].rank()
 	}
 	return groups, nil
 }
 
 // rowsOf returns one policy's row for each limit.
 func (p *Plan) rowsOf(ctx context.Context, w *fit.Workload, policy policies.Spec) ([]Row, error) {
+	if p.GPU != nil && policy.Definition == gpureplay.Async.Definition {
+		return slices.Repeat([]Row{{Policy: policy, Flags: []Flag{NoModel}}}, len(p.Limits)), nil
+	}
 	rows, err := parallel.Map(ctx, p.Limits, func(ctx context.Context, limit int64) (Row, error) {
-		return measure(ctx, w, w.Under(policy, limit))
+		return replayRow(ctx, w, w.Under(policy, limit))
 	})
 	if err != nil || p.SkipSearch {
 		return rows, err
@@ -125,7 +141,7 @@ func (p *Plan) rowsOf(ctx context.Context, w *fit.Workload, policy policies.Spec
 	return rows, err
 }
 
-func measure(ctx context.Context, w *fit.Workload, options replay.Options) (Row, error) {
+func replayRow(ctx context.Context, w *fit.Workload, options replay.Options) (Row, error) {
 	result, whole, err := w.RunWithStart(ctx, options)
 	if err != nil {
 		return Row{}, err

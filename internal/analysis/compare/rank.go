@@ -3,6 +3,7 @@ package compare
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
@@ -18,6 +19,7 @@ const (
 	CrossStream  Flag = "cross-stream"
 	Waits        Flag = "waits"
 	RecordedHeap Flag = "recorded-heap"
+	NoModel      Flag = "no-model"
 )
 
 var meanings = map[Flag]string{
@@ -27,10 +29,14 @@ var meanings = map[Flag]string{
 	Waits: "the smallest limit is below the lower bound. Short of memory, the policy waits for the GPU, which completes frees that " +
 		"streams held up. That costs time, which a replay does not show; --frees immediate takes such frees out of the comparison.",
 	RecordedHeap: "the trace starts in mid-run, and this row starts from the recorded heap with all its holes. Other rows start from an empty one.",
+	NoModel:      "this policy runs only on a GPU, so its figures are those of its first run there. It has no smallest limit, ledger or rank.",
 }
 
 // Meaning explains the flag, in words that follow its name and a colon.
 func (f Flag) Meaning() string { return meanings[f] }
+
+// Has reports whether the row has a flag.
+func (r *Row) Has(flag Flag) bool { return slices.Contains(r.Flags, flag) }
 
 func (r *Row) flag(flag Flag, when bool) {
 	if when {
@@ -47,14 +53,14 @@ func (g *Group) flagDifferences() {
 	for i := range g.Rows {
 		row := &g.Rows[i]
 		row.flag(CrossStream, streamsMatter && row.Policy.CrossStream)
-		row.flag(RecordedHeap, midRun && row.Result.Addresses != "model")
+		row.flag(RecordedHeap, midRun && strings.HasPrefix(row.Result.Addresses, "recorded"))
 	}
 }
 
 func (g *Group) rank() {
 	limits := make([]int64, len(g.Rows))
 	for i, row := range g.Rows {
-		if !slices.Contains(row.Flags, OutOfMemory) {
+		if !row.Has(OutOfMemory) {
 			limits[i] = row.Smallest.Limit
 		}
 	}

@@ -129,3 +129,11 @@ func spreadBetween(low, high, count int64) []int64 {
 	}
 	return limits
 }
+
+// Caveats returns what a reader of this workload's smallest limits should know.
+func (w *Workload) Caveats() []string {
+	if w.Options.From == 0 {
+		return nil
+	}
+	return []string{"The smallest limit and its bound count from the first event, since a run that fails there never reaches the later ones."}
+}
