@@ -135,6 +135,9 @@ func exportCSV(in *invocation, w io.Writer, t *trace.Trace) (err error) {
 			return err
 		}
 	}
+	if policy := strings.TrimSuffix(t.Meta.Allocator+":"+t.Meta.Settings, ":"); policy != "" && policy != "caching" {
+		in.warnf("a CSV does not name its allocator: to replay it as recorded, add --policy %s", policy)
+	}
 	return formats.WriteCSV(in.ctx, w, t, tracks)
 }
 

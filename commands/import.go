@@ -80,7 +80,7 @@ func (in *invocation) convert(t *trace.Trace, path, format string, fill func(io.
 			Format string `json:"format"`
 		}{t.Meta.Source, t.Len(), path, format})
 	case path != "-":
-		in.printParagraph("Wrote %s as %s, from the %s of %s.", path, format, units.Plural(t.Len(), "row"), t.Name)
+		in.printf("Wrote %s as %s, from the %s of %s.\n", path, format, units.Plural(t.Len(), "row"), t.Name)
 	}
 	return nil
 }

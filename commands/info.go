@@ -31,7 +31,6 @@ type trackInfo struct {
 	Device             int    `json:"device"`
 	Level              string `json:"level"`
 	Memory             string `json:"memory"`
-	Events             int64  `json:"events"`
 	Allocations        int64  `json:"allocations"`
 	Frees              int64  `json:"frees"`
 	OOMs               int64  `json:"ooms"`
@@ -50,7 +49,7 @@ func newTrackInfo(track trace.Track) trackInfo {
 		return &peak
 	}
 	return trackInfo{
-		Device: track.Device, Level: track.Level.String(), Memory: track.Memory.String(), Events: track.Events(),
+		Device: track.Device, Level: track.Level.String(), Memory: track.Memory.String(),
 		Allocations: track.Count(trace.Alloc), Frees: track.Count(trace.Free), OOMs: track.Count(trace.OOM),
 		StartBlocks: track.Count(trace.StartBlock), Streams: track.Streams, PeakRequestedBytes: track.PeakRequestedBytes,
 		PeakAllocatedBytes: known(track.PeakAllocatedBytes), PeakReservedBytes: known(track.PeakReservedBytes),
@@ -59,6 +58,7 @@ func newTrackInfo(track trace.Track) trackInfo {
 
 type traceInfo struct {
 	trackInfo
+	Events int64 `json:"events"`
 	// Has lists what is known of the allocations beside their sizes.
 	Has    []string    `json:"has"`
 	Rows   int64       `json:"rows"`
@@ -97,7 +97,7 @@ func runInfo(in *invocation) error {
 func (in *invocation) newTraceInfo(input *replay.Input) (*traceInfo, error) {
 	t := input.Trace
 	info := &traceInfo{
-		trackInfo: newTrackInfo(input.Track), Has: []string{}, Rows: t.Len(), Steps: t.Count(trace.Step),
+		trackInfo: newTrackInfo(input.Track), Events: input.Track.Events(), Has: []string{}, Rows: t.Len(),
 		Tracks: []trackInfo{}, Meta: t.Meta, Notes: append([]string{}, input.Notes...),
 	}
 	for _, track := range t.Tracks() {
@@ -114,15 +114,25 @@ func (in *invocation) newTraceInfo(input *replay.Input) (*traceInfo, error) {
 			info.Has = append(info.Has, known.name)
 		}
 	}
-	if info.Steps == 0 || len(info.Tracks) == 1 {
-		return info, nil
+	return info, in.countMarkers(input, info)
+}
+
+// countMarkers adds the markers and calls that bear on the track, so that events are counted as a replay counts them.
+func (in *invocation) countMarkers(input *replay.Input, info *traceInfo) error {
+	outside := input.Trace.Len()
+	for _, track := range input.Trace.Tracks() {
+		outside -= track.Events() + track.Count(trace.StartSegment, trace.StartMapping, trace.StartBlock)
 	}
-	// Each device may have markers of its own.
-	info.Steps = 0
-	return info, t.Scan(in.ctx, 0, func(_ int64, events []trace.Event) error {
+	if outside == 0 {
+		return nil
+	}
+	info.Events = 0
+	return input.Trace.Scan(in.ctx, 0, func(_ int64, events []trace.Event) error {
 		for i := range events {
-			if events[i].Kind == trace.Step && input.Track.Includes(&events[i]) {
-				info.Steps++
+			if e := &events[i]; input.Track.Includes(e) && !e.Kind.IsStart() {
+				if info.Events++; e.Kind == trace.Step {
+					info.Steps++
+				}
 			}
 		}
 		return nil
@@ -176,13 +186,13 @@ func (info *traceInfo) peakTable() *table.Table {
 }
 
 func (info *traceInfo) trackTable() *table.Table {
-	rows := table.New(">device", "level", "memory", ">events", ">OOMs", ">peak requested", ">peak reserved")
+	rows := table.New(">device", "level", "memory", ">allocations", ">OOMs", ">peak requested", ">peak reserved")
 	for _, track := range info.Tracks {
 		reserved := "-"
 		if track.PeakReservedBytes != nil {
 			reserved = units.Bytes(*track.PeakReservedBytes)
 		}
-		rows.Row(strconv.Itoa(track.Device), track.Level, track.Memory, units.Count(track.Events), units.Count(track.OOMs),
+		rows.Row(strconv.Itoa(track.Device), track.Level, track.Memory, units.Count(track.Allocations), units.Count(track.OOMs),
 			units.Bytes(track.PeakRequestedBytes), reserved)
 	}
 	return rows

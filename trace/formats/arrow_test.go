@@ -50,7 +50,7 @@ func TestDamagedArrowFromOtherLibraries(t *testing.T) {
 		defer b.Discard()
 		return feather.Read(t.Context(), bytes.NewReader(data), int64(len(data)), b)
 	}
-	for _, path := range arrowSamples(t) {
+	for _, path := range []string{"testdata/polars-categorical.arrow", "testdata/polars-views.arrow", "testdata/pyarrow-copy.arrow", "testdata/polars-stream.arrow"} {
 		data := []byte(contentOf(t, path))
 		for i := range data {
 			if read(data[:i]) == nil {

@@ -62,6 +62,7 @@ func TestCSVErrorsNameRowAndCause(t *testing.T) {
 		header + "alloc,a,1\nalloc,a,1\n":                  {"row 3", "allocated again"},
 		header + "alloc,a,-5\n":                            {"row 2", "negative"},
 		header + "alloc,a,\n":                              {"row 2", "no size"},
+		header + "#REF!,a,5\n":                             {"row 2", "unknown op"},
 		header + "alloc,,5\n":                              {"row 2", "no id"},
 		header + "malloc,a,5\n":                            {"row 2", `unknown op "malloc"`},
 		header + "alloc,a,1.23E+10\n":                      {"row 2", "lost digits"},
@@ -156,6 +157,7 @@ func TestRMM(t *testing.T) {
 	if e := eventsOf(t, tr); e[1].Time-e[0].Time != 200e6 || e[1].Stream != 0x55aa {
 		t.Errorf("across midnight: %+v", e)
 	}
+	wantStory(t, open(t, strings.Replace(rmmLog, "\n1,", "\n#DIV/0!,", 1)), "alloc 1024@0x100, oom 9999, free 1024@0x100")
 	wantRefusal(t, strings.Replace(rmmLog, "free", "release", 1), "row 5", "release")
 }
 
@@ -165,6 +167,7 @@ func TestMinimallocLivesAreHalfOpen(t *testing.T) {
 	tr := open(t, minimallocProblem)
 	wantStory(t, tr, "alloc 4, alloc 1, free 4, alloc 2, free 2, free 1")
 	wantNotes(t, tr, "never live")
+	wantRefusal(t, minimallocProblem+"Total,8,17,71\n", "row 6", "sum of the rows")
 	wantRefusal(t, "id,lower,upper,size\na,3,2,1\n", "row 2", "below lower")
 }
 

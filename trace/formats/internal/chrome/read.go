@@ -159,12 +159,12 @@ func (p *profile) addChange(e *event) error {
 		Reserved   *int64  `json:"Total Reserved"`
 	}
 	err := json.Unmarshal(e.Args, &args)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%q is a JSON %.40s, where a whole number in range belongs", wrong.Field, wrong.Value)
+	}
 	if args.DeviceType == 0 && args.Bytes != nil {
 		p.hostEvents++
 		return nil
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%q is %.40s, which is not a whole number in range", wrong.Field, wrong.Value)
 	}
 	time, ok := nanoseconds(e.Time)
 	if err != nil || !ok || args.Bytes == nil {

@@ -35,6 +35,7 @@ type problem struct {
 	buffers       []buffer
 	edges         []edge
 	empty, gapped int
+	sum           int64
 }
 
 // Read adds to b an allocation and a free for each buffer, in order of time.
@@ -66,10 +67,14 @@ func (p *problem) row(cells []string) error {
 	if err != nil {
 		return fmt.Errorf("upper: %w", err)
 	}
-	if _, err := p.numbers.Size(cells[3]); err != nil {
+	size, err := p.numbers.Size(cells[3])
+	if err != nil {
 		return fmt.Errorf("size: %w", err)
 	}
-	switch {
+	isSum := size == p.sum && len(p.buffers) > 1 && slices.Contains([]string{"total", "sum", "grand total"}, strings.ToLower(cells[0]))
+	switch p.sum += size; {
+	case isSum:
+		return fmt.Errorf("%q is the sum of the rows above and no buffer: remove it", cells[0])
 	case upper < lower:
 		return fmt.Errorf("upper %d is below lower %d", upper, lower)
 	case upper == lower:

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -191,9 +192,15 @@ func (r *Reader) tidy(cells []string) ([]string, error) {
 	return cells[:width], nil
 }
 
-// isComment spares a table whose first column is ids, since "#1" may be one.
+var spreadsheetError = regexp.MustCompile(`^#[A-Z][A-Z/0]+[!?]?$`)
+
+// isComment takes a row that begins with # as a comment only if no value could begin so.
+// A lone ``` is left from pasting.
 func (r *Reader) isComment(cells []string) bool {
-	return strings.HasPrefix(cells[0], "#") && (len(cells) == 1 || r.Header[0] != "id" && r.Header[0] != "")
+	if first := cells[0]; !strings.HasPrefix(first, "#") {
+		return len(cells) == 1 && strings.HasPrefix(first, "```")
+	}
+	return (len(cells) == 1 || r.Header[0] == "op" || strings.HasPrefix(cells[0], "# ")) && !spreadsheetError.MatchString(cells[0])
 }
 
 func (r *Reader) isHeader(cells []string) bool {

@@ -1,0 +1,80 @@
+package commands
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/testfiles"
+)
+
+const twoDevicesCSV = "op,id,size,device,reserved\nalloc,a,100,0,\nalloc,a,3073,1,2097152\nalloc,b,7,1,\nstep,,,1,\nfree,a,,1,\noom,,9000,1,\n"
+
+type infoFigures struct {
+	Device, Events, Steps, OOMs int64
+	Requested                   int64  `json:"peak_requested_bytes"`
+	Reserved                    *int64 `json:"peak_reserved_bytes"`
+}
+
+func TestInfoTakesTheBusiestDevice(t *testing.T) {
+	path := testfiles.Write(t, "two.csv", twoDevicesCSV)
+	got := runJSON[infoFigures](t, "info", path)
+	if got.Device != 1 || got.Events != 5 || got.Steps != 1 || got.OOMs != 1 || got.Requested != 3080 || *got.Reserved != 2097152 {
+		t.Errorf("got %+v", got)
+	}
+	if replayed := runJSON[infoFigures](t, "replay", path); replayed.Events != got.Events {
+		t.Errorf("replay counts %d events and info %d", replayed.Events, got.Events)
+	}
+	if got := runJSON[infoFigures](t, "info", path, "--device", "0"); got.Events != 1 || got.Steps != 0 || got.Reserved != nil {
+		t.Errorf("device 0: %+v", got)
+	}
+	wantText(t, runOK(t, "info", path), "2 allocations, 1 free, 1 OOM, 1 step", "requested 3.01 KiB 3,080", "allocated not recorded", "the busiest")
+}
+
+func TestConversionsKeepThePeak(t *testing.T) {
+	dir := t.TempDir()
+	arrow := filepath.Join(dir, "run.arrow")
+	wantText(t, runOK(t, "import", testfiles.Write(t, "two.csv", twoDevicesCSV), "-o", arrow), "6 rows")
+	for name, source := range map[string]string{
+		"a.csv": "csv", "a.CSV.gz": "csv", "a.feather": "csv", "a.pickle": "pytorch-snapshot", "a.minimalloc.csv": "minimalloc-csv",
+	} {
+		path := filepath.Join(dir, name)
+		runOK(t, "export", arrow, "-o", path)
+		got := runJSON[struct {
+			infoFigures
+			Meta struct{ Source string }
+		}](t, "info", path)
+		if got.Requested != 3080 || got.Meta.Source != source {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+	if got := runWithStdin(t, twoDevicesCSV, "export", "-", "--device", "0", "-o", "-"); got.stdout != "op,id,size,stream\nalloc,a,100,\n" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestConversionErrorsLoseNothing(t *testing.T) {
+	good, bad := testfiles.Write(t, "good.csv", twoDevicesCSV), testfiles.Write(t, "bad.csv", "op,id,size\nfree,x,\n")
+	old := testfiles.Write(t, "old.arrow", "kept")
+	wantError(t, []string{"import", bad, "-o", old}, "bad.csv", "row 2")
+	wantError(t, []string{"export", good, "--device", "5", "--format", "csv", "-o", old}, "no device 5")
+	wantError(t, []string{"export", good, "-o", good}, "will not be overwritten")
+	wantError(t, []string{"import", good}, "-o FILE")
+	wantError(t, []string{"import", good, "-o", old + ".csv"}, "allocsim export")
+	wantError(t, []string{"export", good, "-o", old + ".xlsx"}, "arrow, csv, minimalloc, snapshot")
+	entries, _ := os.ReadDir(filepath.Dir(old))
+	if content, _ := os.ReadFile(old); string(content) != "kept" || len(entries) != 1 {
+		t.Errorf("the old output holds %q, beside %v", content, entries)
+	}
+}
+
+func TestControlCharactersOfAFileStayOffTheTerminal(t *testing.T) {
+	profile := `{"deviceProperties":[{"id":0,"name":"\u001b[2J"}],"traceEvents":[{"name":"[memory]","ts":1,"args":{"Device Type":1,"Bytes":512}}]}`
+	for _, content := range []string{profile, "op,id,size\nfree,\x1b[2J,\n"} {
+		got := runWithStdin(t, content, "info", "-")
+		if all := got.stdout + got.stderr; strings.Contains(all, "\x1b") || !strings.Contains(all, `\x1b[2J`) {
+			t.Errorf("printed %q", all)
+		}
+	}
+}
