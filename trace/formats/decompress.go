@@ -15,7 +15,7 @@ import (
 
 // Real traces shrink by 10 to 50 times.
 const (
-	freeExpansion = 256 << 20
+	freeExpansion = 128 << 20
 	maxExpansion  = 500
 	// maxLayers allows for a file that a web server compressed once more.
 	maxLayers     = 2

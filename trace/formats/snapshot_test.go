@@ -233,6 +233,7 @@ func TestPickleRefusals(t *testing.T) {
 		"\x80\x04\x8d\xff\xff\xff\xff\xff\xff\xff\x7f":     {"beyond the limit"},
 		"\x80\x04" + strings.Repeat("(", 2000):             {"nests deeper"},
 		"\x80\x04]\x94h\x00a.":                             {"no PyTorch memory snapshot"},
+		"\x80\x04" + strings.Repeat("]0", 4<<20):           {"more objects than the limits"},
 		whole[:len(whole)/2]:                               {"cut short"},
 		pickled(dict{"loss": 1}):                           {"no PyTorch memory snapshot"},
 		pickled(snapshotOf(nil, entry("alloc", 1, 1<<60))): {"device 0: entry 0", `"size"`},

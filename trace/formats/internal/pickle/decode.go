@@ -15,11 +15,13 @@ const (
 	// maxPending bounds the values that wait for a container. Python flushes them
 	// in thousands, but PyTorch's C++ pickler holds a whole list back.
 	maxPending = 1 << 26
+	// A snapshot takes 7 bytes or more for each object and memo entry.
+	freeObjects, bytesPerObject = 1 << 20, 4
 )
 
 var (
 	errStack      = errors.New("the pickle is damaged: an opcode lacks its operands")
-	errTooMany    = fmt.Errorf("the pickle is beyond the limit of %d objects of a type, or %d in one batch", maxIndex, maxPending)
+	errTooMany    = fmt.Errorf("the pickle has more objects than the limits of one in %d bytes, %d in all and %d in a batch", bytesPerObject, maxIndex, maxPending)
 	errTooDeep    = fmt.Errorf("the pickle nests deeper than the limit of %d", maxNesting)
 	errBadMemo    = errors.New("the pickle is damaged: it refers to an object that it has not defined")
 	errWideNumber = errors.New("an integer is wider than 64 bits")
@@ -51,13 +53,20 @@ func Decode(r io.Reader) (*Document, error) {
 		if err == nil {
 			err = d.execute(op, operand)
 		}
-		if err == nil && (len(d.stack) > maxPending || max(d.doc.containers.len, d.doc.numbers.len, len(d.doc.texts), len(d.memo)) > maxIndex) {
+		if err == nil && d.isCrowded(at) {
 			err = errTooMany
 		}
 		if err != nil {
 			return nil, fmt.Errorf("byte %d: %w", at, err)
 		}
 	}
+}
+
+// isCrowded reports whether there are more objects than handles, or so many for
+// the bytes read that memory would be out of all proportion.
+func (d *decoder) isCrowded(offset int64) bool {
+	objects := d.doc.containers.len + d.doc.numbers.len + len(d.doc.texts) + len(d.memo)
+	return len(d.stack) > maxPending || objects > maxIndex || int64(objects) > freeObjects+offset/bytesPerObject
 }
 
 // pushReferences is the fast path for runs of memo references, which are nine
