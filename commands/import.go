@@ -52,6 +52,11 @@ func (in *invocation) convertedPath() (string, error) {
 	if err := in.wantArgs(1, 1); err != nil {
 		return "", err
 	}
+	return in.tracePath()
+}
+
+// tracePath returns where -o says to write a trace.
+func (in *invocation) tracePath() (string, error) {
 	path := in.flags.String("output")
 	if path == "" {
 		return "", fmt.Errorf("%s needs -o FILE; for example: %s", in.command.name, in.command.examples[0])

@@ -47,9 +47,9 @@ func (in *invocation) wantArgs(least, most int) error {
 	return nil
 }
 
-// size reads a flag that holds a size, and is 0 if the flag is not set.
+// size reads a flag that holds a size, and is 0 if the flag is not set and has no default.
 func (in *invocation) size(flag string) (int64, error) {
-	if !in.flags.IsSet(flag) {
+	if !in.flags.IsSet(flag) && in.flags.String(flag) == "" {
 		return 0, nil
 	}
 	size, err := units.ParseSize(in.flags.String(flag))
