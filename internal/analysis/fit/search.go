@@ -53,16 +53,16 @@ func (w *Workload) Try(ctx context.Context, policy policies.Spec, limit int64) (
 // Smallest returns the lowest limit found to fit; one Step less does not. It is
 // no proven minimum: a policy may fit a limit and fail under a higher one.
 func (w *Workload) Smallest(ctx context.Context, policy policies.Spec) (Fit, error) {
-	first, err := w.Bracket(ctx, policy)
+	first, err := w.bracket(ctx, policy)
 	if err != nil {
 		return Fit{}, err
 	}
-	return w.LookBeneath(ctx, policy, first)
+	return w.lookBeneath(ctx, policy, first)
 }
 
-// Bracket is the first half of Smallest: it strides up from the bound until a limit
+// bracket strides up from the bound until a limit
 // fits, and bisects. Going up is the cheap way, since a failure ends its replay early.
-func (w *Workload) Bracket(ctx context.Context, policy policies.Spec) (Fit, error) {
+func (w *Workload) bracket(ctx context.Context, policy policies.Spec) (Fit, error) {
 	failed := w.tooSmall()
 	for stride := units.RoundUp(failed/firstStrideShare+1, Step); failed < trace.MaxSize && !w.impossible; stride *= 2 {
 		limit := min(failed+stride, trace.MaxSize)
@@ -97,9 +97,9 @@ func (w *Workload) bisect(ctx context.Context, policy policies.Spec, failed int6
 	return best, nil
 }
 
-// LookBeneath is the second half of Smallest: it tries limits below Bracket's
-// answer, which bisection takes to fail, and bisects again from the lowest that fits.
-func (w *Workload) LookBeneath(ctx context.Context, policy policies.Spec, first Fit) (Fit, error) {
+// lookBeneath tries limits below the first answer, which bisection takes to fail,
+// and bisects again from the lowest that fits.
+func (w *Workload) lookBeneath(ctx context.Context, policy policies.Spec, first Fit) (Fit, error) {
 	if !first.Found() {
 		return first, nil
 	}
