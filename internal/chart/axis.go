@@ -1,0 +1,106 @@
+package chart
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+// Axis maps the values from Min to Max onto one side of a panel.
+type Axis struct {
+	Label    string
+	Min, Max float64
+	Ticks    []Tick
+
+	names bool
+}
+
+// Tick is a named position on an axis.
+type Tick struct {
+	At    float64
+	Label string
+}
+
+func (a Axis) share(value float64) float64 { return (value - a.Min) / (a.Max - a.Min) }
+
+// headroom keeps a mark on the highest value inside the panel.
+const headroom = 1.04
+
+// ByteAxis runs from low to a little above high, with ticks that are round in a
+// binary unit, which it adds to the label.
+func ByteAxis(label string, low, high int64) Axis {
+	unit, name := int64(1), "bytes"
+	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if max(high, -low) >= 2*1024*unit {
+			unit, name = 1024*unit, larger
+		}
+	}
+	a := Axis{Label: fmt.Sprintf("%s (%s)", label, name), Min: float64(low), Max: float64(low) + headroom*float64(max(high-low, 1))}
+	a.Ticks = roundTicks(a, float64(unit), 1, plainNumber)
+	return a
+}
+
+// CountAxis runs from 0 to a little above high, with ticks at whole numbers.
+func CountAxis(label string, high int64) Axis {
+	a := Axis{Label: label, Max: headroom * float64(max(high, 1))}
+	a.Ticks = roundTicks(a, 1, 1, plainNumber)
+	return a
+}
+
+// SpanAxis runs from exactly one whole number to another.
+func SpanAxis(label string, from, to int64) Axis {
+	a := Axis{Label: label, Min: float64(from), Max: float64(max(to, from+1))}
+	a.Ticks = roundTicks(a, 1, 1, plainNumber)
+	return a
+}
+
+// PercentAxis runs from 0 to a little above high, which is in percent.
+func PercentAxis(label string, high float64) Axis {
+	a := Axis{Label: label, Max: headroom * max(high, 0.01)}
+	a.Ticks = roundTicks(a, 1, 0, func(v float64) string { return plainNumber(v) + "%" })
+	return a
+}
+
+// Columns is a horizontal axis on which name i stands at i.
+func Columns(label string, names []string) Axis {
+	a := Axis{Label: label, Min: -0.5, Max: float64(max(len(names), 1)) - 0.5, names: true}
+	for i, name := range names {
+		a.Ticks = append(a.Ticks, Tick{float64(i), name})
+	}
+	return a
+}
+
+// Rows is a vertical axis on which name i stands at i, with the first on top.
+func Rows(names []string) Axis {
+	a := Columns("", names)
+	a.Min, a.Max = a.Max, a.Min
+	return a
+}
+
+// roundTicks steps by 1, 2 or 5 times a power of ten of the unit, and by no less
+// than finest, which is not in units.
+func roundTicks(a Axis, unit, finest float64, format func(float64) string) []Tick {
+	const mostSteps = 8
+	least := max((a.Max-a.Min)/mostSteps, finest) / unit
+	power := math.Pow(10, math.Floor(math.Log10(least)))
+	step := 10 * power
+	for _, factor := range []float64{5, 2, 1} {
+		if factor*power >= least {
+			step = factor * power
+		}
+	}
+	var ticks []Tick
+	for i := int64(math.Ceil(a.Min / unit / step)); float64(i)*step*unit <= a.Max; i++ {
+		ticks = append(ticks, Tick{float64(i) * step * unit, format(float64(i) * step)})
+	}
+	return ticks
+}
+
+func plainNumber(v float64) string {
+	if whole := math.Round(v); math.Abs(v-whole) < 1e-9 {
+		return units.Count(int64(whole))
+	}
+	return strconv.FormatFloat(v, 'g', 10, 64)
+}

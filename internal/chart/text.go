@@ -1,0 +1,123 @@
+package chart
+
+import (
+	"fmt"
+	"image/color"
+	"sort"
+	"strconv"
+	"strings"
+
+	"codeberg.org/go-fonts/liberation/liberationsansbold"
+	"codeberg.org/go-fonts/liberation/liberationsansregular"
+	stdfont "golang.org/x/image/font"
+	"golang.org/x/image/font/opentype"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/allocsim/allocsim/internal/table"
+)
+
+type textStyle struct {
+	size   vg.Length
+	weight stdfont.Weight
+	color  color.Color
+}
+
+var (
+	titleText   = textStyle{10, stdfont.WeightBold, Ink}
+	headingText = textStyle{8, stdfont.WeightBold, Ink}
+	plainText   = textStyle{8, stdfont.WeightNormal, Ink}
+	noteText    = textStyle{8, stdfont.WeightNormal, Muted}
+	smallText   = textStyle{7, stdfont.WeightNormal, Muted}
+)
+
+// middle is the height of the middle of a digit above the baseline.
+func (s textStyle) middle() vg.Length { return 0.35 * s.size }
+
+// Liberation Sans has the widths of Arial and Helvetica, so a viewer that
+// replaces it moves nothing.
+func fontFile(weight stdfont.Weight) []byte {
+	if weight == stdfont.WeightBold {
+		return liberationsansbold.TTF
+	}
+	return liberationsansregular.TTF
+}
+
+// pen measures and writes text.
+type pen struct {
+	fonts map[stdfont.Weight]*opentype.Font
+	// anyGlyph says that the viewer will find a font for what ours lacks.
+	anyGlyph bool
+}
+
+func newPen(anyGlyph bool) (*pen, error) {
+	p := &pen{fonts: map[stdfont.Weight]*opentype.Font{}, anyGlyph: anyGlyph}
+	for _, weight := range []stdfont.Weight{stdfont.WeightNormal, stdfont.WeightBold} {
+		var err error
+		if p.fonts[weight], err = opentype.Parse(fontFile(weight)); err != nil {
+			return nil, fmt.Errorf("the built-in font is damaged: %w", err)
+		}
+	}
+	return p, nil
+}
+
+func (p *pen) face(style textStyle) font.Face {
+	return font.Face{Font: font.Font{Size: style.size, Weight: style.weight}, Face: p.fonts[style.weight]}
+}
+
+// legible spells out, as in \u4e2d, the characters that cannot be shown.
+func (p *pen) legible(text string) string {
+	var shown strings.Builder
+	for _, r := range table.Printable(text) {
+		glyph, _ := p.fonts[stdfont.WeightNormal].GlyphIndex(nil, r)
+		if glyph != 0 && r <= 0xfffd || p.anyGlyph && strconv.IsGraphic(r) {
+			shown.WriteRune(r)
+		} else {
+			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return shown.String()
+}
+
+func (p *pen) width(style textStyle, text string) vg.Length {
+	face := p.face(style)
+	return face.Width(p.legible(text))
+}
+
+// write puts text on a baseline. An align of 0 starts it there and 1 ends it there.
+func (p *pen) write(c draw.Canvas, style textStyle, at vg.Point, align vg.Length, text string) {
+	if text != "" {
+		at.X -= align * p.width(style, text)
+		c.SetColor(style.color)
+		c.FillString(p.face(style), at, p.legible(text))
+	}
+}
+
+// shorten cuts out the middle, since paths and module names differ at their ends.
+func (p *pen) shorten(style textStyle, text string, room vg.Length) string {
+	if p.width(style, text) <= room {
+		return text
+	}
+	runes := []rune(text)
+	keeping := func(n int) string { return string(runes[:n*2/5]) + "…" + string(runes[len(runes)-(n-n*2/5):]) }
+	tooMany := sort.Search(len(runes), func(n int) bool { return p.width(style, keeping(n)) > room })
+	return keeping(max(tooMany-1, 0))
+}
+
+// wrap breaks text into a few lines.
+func (p *pen) wrap(style textStyle, text string, room vg.Length) []string {
+	const mostLines = 4
+	var lines []string
+	for _, word := range strings.Fields(table.Printable(text)) {
+		if n := len(lines); n == mostLines || n > 0 && p.width(style, lines[n-1]+" "+word) <= room {
+			lines[n-1] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	for i, line := range lines {
+		lines[i] = p.shorten(style, line, room)
+	}
+	return lines
+}
