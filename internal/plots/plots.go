@@ -1,0 +1,110 @@
+// Package plots turns replays and the results of analyses into figures, each with
+// the numbers that it shows. The size of a figure does not grow with its trace.
+package plots
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/allocsim/allocsim/internal/chart"
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/replay"
+)
+
+// Plot is a figure and its numbers.
+type Plot struct {
+	chart.Figure
+	Data *table.Table
+}
+
+// Run is a trace replayed under a policy.
+type Run struct {
+	Trace, Policy string
+	// Limit is 0 for none.
+	Limit int64
+}
+
+// RunOf names a replay.
+func RunOf(input *replay.Input, s replay.Settings) Run {
+	return Run{input.Trace.Name, s.Policy.String(), s.Limit}
+}
+
+// naming tells runs apart in as few words as it can: what all share goes in the subtitle.
+type naming struct {
+	common string
+	labels []string
+	looks  []look
+}
+
+func nameRuns(runs []Run) naming {
+	traces, policies := distinct(runs, func(r Run) string { return r.Trace }), distinct(runs, func(r Run) string { return r.Policy })
+	short := shortNames(traces)
+	n := naming{looks: looksOf(runs)}
+	for _, run := range runs {
+		trace := short[slices.Index(traces, run.Trace)]
+		switch {
+		case len(traces) == 1 && len(policies) == 1:
+			n.common, n.labels = trace+" under "+run.Policy, append(n.labels, run.Policy)
+		case len(traces) == 1:
+			n.common, n.labels = trace, append(n.labels, run.Policy)
+		case len(policies) == 1:
+			n.common, n.labels = "under "+run.Policy, append(n.labels, trace)
+		default:
+			n.labels = append(n.labels, trace+", "+run.Policy)
+		}
+	}
+	return n
+}
+
+// shortNames drops the folders of paths, unless two would then read alike.
+func shortNames(paths []string) []string {
+	if names := distinct(paths, filepath.Base); len(names) == len(paths) {
+		return names
+	}
+	return paths
+}
+
+// distinct lists the keys of the items, each once, in order of appearance.
+func distinct[T any, K comparable](items []T, key func(T) K) []K {
+	var keys []K
+	for _, item := range items {
+		if !slices.Contains(keys, key(item)) {
+			keys = append(keys, key(item))
+		}
+	}
+	return keys
+}
+
+func collect[T, U any](items []T, get func(T) U) []U {
+	values := make([]U, len(items))
+	for i, item := range items {
+		values[i] = get(item)
+	}
+	return values
+}
+
+// Note adds a remark to the subtitle.
+func (p *Plot) Note(format string, args ...any) {
+	if remark := fmt.Sprintf(format, args...); p.Subtitle == "" || remark == "" {
+		p.Subtitle += remark
+	} else {
+		p.Subtitle += "; " + remark
+	}
+}
+
+// cells writes numbers for the data, after any names.
+func cells(names []string, numbers ...int64) []string {
+	return slices.Concat(names, collect(numbers, func(n int64) string { return strconv.FormatInt(n, 10) }))
+}
+
+// window is the events from and to-1.
+type window struct{ from, to int64 }
+
+func windowOf(input *replay.Input, options replay.Options) window {
+	return window{options.From, max(cmp.Or(options.To, input.Trace.Len()), options.From+1)}
+}
+
+func (w window) axis() chart.Axis { return chart.SpanAxis("Event", w.from, w.to) }
