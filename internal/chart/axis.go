@@ -38,28 +38,21 @@ func ByteAxis(label string, low, high int64) Axis {
 		}
 	}
 	a := Axis{Label: fmt.Sprintf("%s (%s)", label, name), Min: float64(low), Max: float64(low) + headroom*float64(max(high-low, 1))}
-	a.Ticks = roundTicks(a, float64(unit), 1, plainNumber)
+	a.Ticks = roundTicks(a, float64(unit))
 	return a
 }
 
 // CountAxis runs from 0 to a little above high, with ticks at whole numbers.
 func CountAxis(label string, high int64) Axis {
 	a := Axis{Label: label, Max: headroom * float64(max(high, 1))}
-	a.Ticks = roundTicks(a, 1, 1, plainNumber)
+	a.Ticks = roundTicks(a, 1)
 	return a
 }
 
 // SpanAxis runs from exactly one whole number to another.
 func SpanAxis(label string, from, to int64) Axis {
 	a := Axis{Label: label, Min: float64(from), Max: float64(max(to, from+1))}
-	a.Ticks = roundTicks(a, 1, 1, plainNumber)
-	return a
-}
-
-// PercentAxis runs from 0 to a little above high, which is in percent.
-func PercentAxis(label string, high float64) Axis {
-	a := Axis{Label: label, Max: headroom * max(high, 0.01)}
-	a.Ticks = roundTicks(a, 1, 0, func(v float64) string { return plainNumber(v) + "%" })
+	a.Ticks = roundTicks(a, 1)
 	return a
 }
 
@@ -79,11 +72,10 @@ func Rows(names []string) Axis {
 	return a
 }
 
-// roundTicks steps by 1, 2 or 5 times a power of ten of the unit, and by no less
-// than finest, which is not in units.
-func roundTicks(a Axis, unit, finest float64, format func(float64) string) []Tick {
+// roundTicks steps by 1, 2 or 5 times a power of ten of the unit, and by no less than 1.
+func roundTicks(a Axis, unit float64) []Tick {
 	const mostSteps = 8
-	least := max((a.Max-a.Min)/mostSteps, finest) / unit
+	least := max((a.Max-a.Min)/mostSteps, 1) / unit
 	power := math.Pow(10, math.Floor(math.Log10(least)))
 	step := 10 * power
 	for _, factor := range []float64{5, 2, 1} {
@@ -93,7 +85,7 @@ func roundTicks(a Axis, unit, finest float64, format func(float64) string) []Tic
 	}
 	var ticks []Tick
 	for i := int64(math.Ceil(a.Min / unit / step)); float64(i)*step*unit <= a.Max; i++ {
-		ticks = append(ticks, Tick{float64(i) * step * unit, format(float64(i) * step)})
+		ticks = append(ticks, Tick{float64(i) * step * unit, plainNumber(float64(i) * step)})
 	}
 	return ticks
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/chart"
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
 )
 
@@ -41,10 +42,9 @@ type naming struct {
 
 func nameRuns(runs []Run) naming {
 	traces, policies := distinct(runs, func(r Run) string { return r.Trace }), distinct(runs, func(r Run) string { return r.Policy })
-	short := shortNames(traces)
 	n := naming{looks: looksOf(runs)}
-	for _, run := range runs {
-		trace := short[slices.Index(traces, run.Trace)]
+	for i, run := range runs {
+		trace := shortName(run.Trace, traces)
 		switch {
 		case len(traces) == 1 && len(policies) == 1:
 			n.common, n.labels = trace+" under "+run.Policy, append(n.labels, run.Policy)
@@ -55,16 +55,26 @@ func nameRuns(runs []Run) naming {
 		default:
 			n.labels = append(n.labels, trace+", "+run.Policy)
 		}
+		if slices.ContainsFunc(runs, func(r Run) bool { return r.Trace == run.Trace && r.Limit != run.Limit && r.Policy == run.Policy }) {
+			n.labels[i] += ", " + limitName(run.Limit)
+		}
 	}
 	return n
 }
 
-// shortNames drops the folders of paths, unless two would then read alike.
-func shortNames(paths []string) []string {
-	if names := distinct(paths, filepath.Base); len(names) == len(paths) {
-		return names
+func limitName(limit int64) string {
+	if limit <= 0 {
+		return "no limit"
 	}
-	return paths
+	return "limit " + units.Bytes(limit)
+}
+
+// shortName drops the folders of a path, unless two of the paths would then read alike.
+func shortName(path string, paths []string) string {
+	if len(distinct(paths, filepath.Base)) < len(paths) {
+		return path
+	}
+	return filepath.Base(path)
 }
 
 // distinct lists the keys of the items, each once, in order of appearance.
@@ -92,6 +102,23 @@ func (p *Plot) Note(format string, args ...any) {
 		p.Subtitle += remark
 	} else {
 		p.Subtitle += "; " + remark
+	}
+}
+
+// NoteConditions adds to the subtitle how a replay departs from the recording, if it does.
+func (p *Plot) NoteConditions(input *replay.Input, s replay.Settings) {
+	if input.Trace.Meta.Synthetic {
+		p.Note("synthetic")
+	}
+	if s.MergeStreams {
+		p.Note("streams merged")
+	}
+	if s.Frees != (replay.Frees{}) {
+		p.Note("frees %s", s.Frees)
+	}
+	if s.From != 0 || s.To != 0 {
+		w := windowOf(input, replay.Options{From: s.From, To: s.To})
+		p.Note("events %s to %s", units.Count(w.from), units.Count(w.to-1))
 	}
 }
 

@@ -1,7 +1,6 @@
 package plots
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/chart"
@@ -79,11 +78,14 @@ func Timeline(histories ...*History) *Plot {
 }
 
 func peakLabel(name string, peak, ooms int64) string {
-	label := fmt.Sprintf("%s: peak %s", name, units.Bytes(peak))
-	if ooms > 0 {
-		label += ", " + units.Plural(ooms, "OOM")
+	return withOOMs(name+": peak "+units.Bytes(peak), ooms)
+}
+
+func withOOMs(label string, ooms int64) string {
+	if ooms == 0 {
+		return label
 	}
-	return label
+	return label + ", " + units.Plural(ooms, "OOM")
 }
 
 func (t *timeline) singleLegend() {
