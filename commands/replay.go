@@ -27,7 +27,7 @@ func init() {
 			"allocsim replay run.arrow --policy bfc --gpu 0 --check",
 		},
 		flags: func() []cli.Flag {
-			return append(slices.Concat(replayFlags(), gpuFlags()), jsonFlag(),
+			return append(slices.Concat(replayFlags(), gpuFlags()), jsonFlag(), plotFlag(),
 				&cli.StringFlag{Name: "events", Usage: "write each event, with the policy's address and totals, to the CSV `FILE`"})
 		},
 		run: runReplay,
@@ -54,9 +54,9 @@ func runReplay(in *invocation) error {
 		result, onGPU.GPU, err = in.replayOnDevice(input, options)
 		return result, err
 	})
-	run = in.withEventsFile(input, run)
+	run = in.withPlot(input, in.withEventsFile(input, run))
 	result, err := run(options)
-	if err != nil || in.flags.String("events") == "-" {
+	if err != nil || in.flags.String("events") == "-" || in.flags.String("plot") == "-" {
 		return cmp.Or(err, checkStatus(onGPU.GPU))
 	}
 	notes := slices.Concat(input.Notes, result.Notes, input.Trust(in.ctx, result))

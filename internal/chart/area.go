@@ -72,12 +72,12 @@ func (a *Area) Bars(fill color.Color, boxes ...Box) {
 }
 
 // Tiles fills boxes so that each can be made out: the smallest are drawn as
-// hairlines, and the others keep a hairline's distance from the one above.
+// hairlines, and the others keep their distance from the one above.
 func (a *Area) Tiles(fill color.Color, boxes []Box) {
-	const hairline = 0.25
+	hairline := min(max(30/vg.Length(len(boxes)+1), 0.2), 1) // the more there are, the finer
 	a.fillBoxes(fill, boxes, func(r vg.Rectangle) vg.Rectangle {
 		if r.Size().Y > 4*hairline {
-			r.Max.Y -= hairline
+			r.Max.Y -= 0.7 * hairline
 		}
 		r.Max = vg.Point{X: max(r.Max.X, r.Min.X+hairline), Y: max(r.Max.Y, r.Min.Y+hairline)}
 		return r

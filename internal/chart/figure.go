@@ -48,12 +48,14 @@ type Key struct {
 	Fill  color.Color
 	Line  draw.LineStyle
 	Mark  Mark
+	// NewRow starts a row of the legend with this entry.
+	NewRow bool
 }
 
 // The greys of everything that is not data.
 var (
 	Ink   color.Color = color.Gray{0x22}
-	Muted color.Color = color.Gray{0x5e}
+	muted color.Color = color.Gray{0x5e}
 	grid  color.Color = color.Gray{0xe4}
 )
 
@@ -186,7 +188,7 @@ func (l *layout) legendRows(room vg.Length) [][]Key {
 	used := room
 	for _, key := range l.Legend {
 		key.Label = l.pen.shorten(plainText, key.Label, room-swatchWidth-swatchGap)
-		if used+l.keyWidth(key) > room {
+		if key.NewRow || used+l.keyWidth(key) > room {
 			rows, used = append(rows, nil), 0
 		}
 		rows[len(rows)-1] = append(rows[len(rows)-1], key)

@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	axisLine = draw.LineStyle{Color: Muted, Width: 0.5}
+	axisLine = draw.LineStyle{Color: muted, Width: 0.5}
 	gridLine = draw.LineStyle{Color: grid, Width: 0.5}
 )
 

@@ -73,7 +73,9 @@ func (c *svgCanvas) open(element string) {
 	}
 }
 
-func (c *svgCanvas) set(attribute, value string) { c.text.WriteString(" " + attribute + `="` + value + `"`) }
+func (c *svgCanvas) set(attribute, value string) {
+	c.text.WriteString(" " + attribute + `="` + value + `"`)
+}
 
 func (c *svgCanvas) paint(attribute string) {
 	c.set(attribute, fmt.Sprintf("#%02x%02x%02x", c.color.R, c.color.G, c.color.B))

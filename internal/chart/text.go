@@ -28,8 +28,8 @@ var (
 	titleText   = textStyle{10, stdfont.WeightBold, Ink}
 	headingText = textStyle{8, stdfont.WeightBold, Ink}
 	plainText   = textStyle{8, stdfont.WeightNormal, Ink}
-	noteText    = textStyle{8, stdfont.WeightNormal, Muted}
-	smallText   = textStyle{7, stdfont.WeightNormal, Muted}
+	noteText    = textStyle{8, stdfont.WeightNormal, muted}
+	smallText   = textStyle{7, stdfont.WeightNormal, muted}
 )
 
 // middle is the height of the middle of a digit above the baseline.

@@ -57,12 +57,14 @@ func Alignment(accounts ...Account) *Plot {
 	return p
 }
 
-func momentName(at usage.Moment) string {
-	if at.Point == usage.Event {
-		return at.String()
+func pointName(at usage.Point) string {
+	if at.Name == usage.Event {
+		return "event " + units.Count(at.Row)
 	}
-	return strings.ReplaceAll(at.Point, "-", " ")
+	return strings.ReplaceAll(at.Name, "-", " ")
 }
+
+func momentName(at usage.Moment) string { return pointName(usage.Point{Name: at.Point, Row: at.Row}) }
 
 func power(class usage.Group) float64 { return float64(bits.Len64(uint64(class.UpTo)) - 1) }
 

@@ -23,10 +23,11 @@ type layerBar struct {
 }
 
 var (
-	passColors    = map[string]color.NRGBA{usage.Forward: teal, usage.Backward: wine, usage.Outside: grey, "": silver}
-	ownPeakMark   = chart.Mark{Shape: chart.Stroke, Color: black}
+	passColors    = map[string]color.NRGBA{usage.Forward: teal, usage.Backward: wine, usage.Outside: rgb(0x777777), "": grey}
 	transientMark = chart.Mark{Shape: chart.Diamond, Color: indigo}
 )
+
+func pale(c color.NRGBA) color.NRGBA { return blend(c, white, 0.72) }
 
 // Layers draws the live bytes of the heaviest layers, with a panel for each account.
 func Layers(accounts ...Account) (*Plot, error) {
@@ -59,7 +60,7 @@ func Layers(accounts ...Account) (*Plot, error) {
 			p.Legend = append(p.Legend, chart.Key{Label: pass, Fill: passColors[pass]})
 		}
 	}
-	p.Legend = append(p.Legend, chart.Key{Label: "own peak, at any time", Mark: ownPeakMark}, chart.Key{Label: "transient", Mark: transientMark})
+	p.Legend = append(p.Legend, chart.Key{Label: "own peak, at any time (pale)", Fill: pale(grey)}, chart.Key{Label: "transient", Mark: transientMark})
 	if slices.ContainsFunc(accounts, func(a Account) bool { return a.Layers.Basis != usage.Modules }) {
 		p.Note("without module scopes, stack frames or ranges stand in for layers")
 	}
@@ -129,13 +130,13 @@ func layerPanel(bars []layerBar, label string) chart.Panel {
 		Height: max(vg.Length(len(bars)), 3) * (rowHeight - 3),
 		Draw: func(a *chart.Area) {
 			for i, b := range bars {
-				if a.Bars(passColors[b.pass], bar(i, 0, b.live)); b.layer == nil {
-					continue
+				if b.layer != nil {
+					a.Bars(pale(passColors[b.pass]), bar(i, 0, b.layer.OwnPeak))
 				}
-				if b.layer.Transient > 0 {
+				a.Bars(passColors[b.pass], bar(i, 0, b.live))
+				if b.layer != nil && b.layer.Transient > 0 {
 					a.Marks(transientMark, point(b.layer.Transient, int64(i)))
 				}
-				a.Marks(ownPeakMark, point(b.layer.OwnPeak, int64(i)))
 			}
 		},
 	}

@@ -29,7 +29,9 @@ var (
 	black, slate, grey, silver, white = rgb(0), rgb(0x555555), rgb(0x999999), rgb(0xd9d9d9), rgb(0xffffff)
 )
 
-func rgb(hex uint32) color.NRGBA { return color.NRGBA{uint8(hex >> 16), uint8(hex >> 8), uint8(hex), 0xff} }
+func rgb(hex uint32) color.NRGBA {
+	return color.NRGBA{uint8(hex >> 16), uint8(hex >> 8), uint8(hex), 0xff}
+}
 
 // blend moves a colour a share of the way to another.
 func blend(from, to color.NRGBA, share float64) color.NRGBA {
@@ -79,11 +81,15 @@ func looksOf(runs []Run) []look {
 	return looks
 }
 
-func (l look) line() draw.LineStyle { return draw.LineStyle{Color: l.color, Width: 1.2, Dashes: l.dashes} }
+func (l look) line() draw.LineStyle {
+	return draw.LineStyle{Color: l.color, Width: 1.2, Dashes: l.dashes}
+}
 
 func (l look) mark() chart.Mark { return chart.Mark{Shape: l.shape, Color: l.color} }
 
-func (l look) key(label string) chart.Key { return chart.Key{Label: label, Line: l.line(), Mark: l.mark()} }
+func (l look) key(label string) chart.Key {
+	return chart.Key{Label: label, Line: l.line(), Mark: l.mark()}
+}
 
 func thinLine(c color.Color) draw.LineStyle { return draw.LineStyle{Color: c, Width: 0.5} }
 

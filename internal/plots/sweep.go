@@ -2,12 +2,16 @@ package plots
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/analysis/compare"
+	"github.com/allocsim/allocsim/internal/analysis/fit"
 	"github.com/allocsim/allocsim/internal/chart"
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 )
@@ -60,6 +64,24 @@ func without(policy policies.Spec, key string) string {
 	return strings.TrimSuffix(policy.Name+":"+strings.Join(settings, ","), ":")
 }
 
+// LimitsToSweep returns limits around the largest lower bound of the traces: from a
+// little below it, where every policy fails, to where most have ceased to.
+func LimitsToSweep(ctx context.Context, traces []compare.Trace) ([]int64, error) {
+	var bound int64
+	for _, t := range traces {
+		w, err := fit.NewWorkload(ctx, t.Input, t.Options)
+		if err != nil {
+			return nil, err
+		}
+		bound = max(bound, w.RunBound)
+	}
+	var limits []int64
+	for i, percent := range []int64{95, 100, 105, 110, 115, 120, 130, 140, 150} {
+		limits = append(limits, max(units.RoundUp(bound*percent/100, device.PageSize), int64(i+1)*device.PageSize))
+	}
+	return slices.Compact(limits), nil
+}
+
 // LimitSweep draws peak reserved and OOMs against the limit: to scale, unless one of them is none.
 func LimitSweep(c *compare.Comparison) *Plot {
 	limits := distinct(c.Groups, func(g compare.Group) int64 { return g.Limit })
@@ -88,19 +110,20 @@ func (s *sweep) plot(c *compare.Comparison) *Plot {
 		Figure: chart.Figure{Title: "Peak reserved against " + s.key, Subtitle: names.common},
 		Data:   table.New("trace", "policy", "swept", "value", ">limit_bytes", ">peak_reserved_bytes", ">ooms", ">skipped_bytes"),
 	}
-	var top, mostOOMs int64
+	y := chart.ByteAxis("Peak reserved", max(bottom-max((top-bottom)/8, top/50), 0), top)
+	bottom, top, mostOOMs := slices.Min(bounds), slices.Max(bounds), int64(0)
 	for i, line := range s.lines {
 		slices.SortStableFunc(line, func(a, b sweepPoint) int { return cmp.Compare(a.x, b.x) })
 		p.Legend = append(p.Legend, names.looks[i].key(names.labels[i]))
 		for _, at := range line {
 			r := at.result
-			top, mostOOMs = max(top, r.PeakReserved.Reserved), max(mostOOMs, r.OOMs)
+			bottom, top, mostOOMs = min(bottom, r.PeakReserved.Reserved), max(top, r.PeakReserved.Reserved), max(mostOOMs, r.OOMs)
 			p.Data.Row(cells([]string{s.runs[i].Trace, r.Settings.Policy.String(), s.key, at.value}, r.Settings.Limit, r.PeakReserved.Reserved, r.OOMs, r.SkippedBytes)...)
 		}
 	}
-	bounds := distinct(c.Groups, func(g compare.Group) int64 { return g.Bound })
+	y := chart.ByteAxis("Peak reserved", max(bottom-max((top-bottom)/8, top/50), 0), top)
 	p.Legend = append(p.Legend, chart.Key{Label: "lower bound", Line: guideLine})
-	p.Panels = []chart.Panel{{X: s.x, Y: chart.ByteAxis("Peak reserved", 0, max(top, slices.Max(bounds))), Height: curveHeight * 0.8, Draw: func(a *chart.Area) {
+	p.Panels = []chart.Panel{{X: s.x, Y: y, Height: curveHeight * 0.8, Draw: func(a *chart.Area) {
 		for _, bound := range bounds {
 			a.Line(guideLine, chart.Point{X: s.x.Min, Y: float64(bound)}, chart.Point{X: s.x.Max, Y: float64(bound)})
 		}

@@ -105,8 +105,8 @@ func (t *timeline) sharedLegend() {
 	if len(t.demand) == 1 {
 		requested = peakLabel(requested, t.histories[t.demand[0]].result.PeakRequested.Requested, 0)
 	}
-	t.Legend = append(t.Legend, chart.Key{Label: requested, Fill: silver})
-	t.Note("bold lines are reserved bytes and thin lines allocated")
+	t.Legend = append(t.Legend, chart.Key{Label: "reserved", Line: look{color: slate}.line(), NewRow: true},
+		chart.Key{Label: "allocated", Line: thinLine(slate)}, chart.Key{Label: requested, Fill: silver})
 }
 
 // addLimits returns the top of the scale. A limit far above the curves would

@@ -19,10 +19,10 @@ var partColors = []struct{ fill, ink color.NRGBA }{
 	{rgb(0x666666), white}, {yellow, black}, {wine, white}, {indigo, white}, {rgb(0x88ccbb), black}, {silver, black},
 }
 
-// Waste draws each row's ledger at its peak of reserved bytes, with a panel for each group.
-func Waste(c *compare.Comparison) *Plot {
+// Waste draws each row's ledger, with a panel for each group. The ledgers are those at a point.
+func Waste(c *compare.Comparison, at usage.Point) *Plot {
 	p := &Plot{Figure: chart.Figure{Title: "Where the reserved bytes are"}}
-	titles := []string{"trace", "policy", ">limit_bytes", ">ooms", ">event", ">reserved_bytes"}
+	titles := []string{"trace", "policy", ">limit_bytes", ">ooms", ">reserved_bytes"}
 	for i, part := range usage.Parts(replay.Ledger{}) {
 		p.Legend = append(p.Legend, chart.Key{Label: part.Name, Fill: partColors[i].fill})
 		titles = append(titles, ">"+strings.ReplaceAll(part.Name, " ", "_")+"_bytes")
@@ -42,11 +42,11 @@ func Waste(c *compare.Comparison) *Plot {
 		p.Panels = append(p.Panels, panel)
 		for _, row := range g.Rows {
 			r := row.Result
-			lead := cells([]string{g.Input.Trace.Name, row.Policy.String()}, r.Settings.Limit, r.OOMs, r.PeakReserved.Row, r.PeakReserved.Reserved)
+			lead := cells([]string{g.Input.Trace.Name, row.Policy.String()}, r.Settings.Limit, r.OOMs, row.Ledger.Total())
 			p.Data.Row(cells(lead, collect(usage.Parts(row.Ledger), func(part usage.Part) int64 { return part.Bytes })...)...)
 		}
 	}
-	p.Note("each policy at its own peak")
+	p.Note("each policy at %s", pointName(at))
 	return p
 }
 
@@ -59,7 +59,7 @@ func wastePanel(g compare.Group) chart.Panel {
 	}
 	y := chart.Rows(collect(g.Rows, func(row compare.Row) string { return row.Policy.String() }))
 	return chart.Panel{
-		X: chart.ByteAxis("Peak reserved", 0, top), Y: y, Margin: totals, Height: max(vg.Length(len(g.Rows)), 2) * (rowHeight + 3),
+		X: chart.ByteAxis("Reserved", 0, top), Y: y, Margin: totals, Height: max(vg.Length(len(g.Rows)), 2) * (rowHeight + 3),
 		Draw: func(a *chart.Area) {
 			for i, row := range g.Rows {
 				drawLedger(a, i, row.Ledger)
