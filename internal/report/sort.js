@@ -1,0 +1,45 @@
+"use strict";
+
+const multiples = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, TiB: 2 ** 40, PiB: 2 ** 50 };
+const collator = new Intl.Collator("en", { numeric: true });
+
+// Reads "1,204", "-7.31 GiB" or "12.5%". A cell without a number gives NaN.
+function numberIn(text) {
+  const match = /([+-]?\d[\d,]*(?:\.\d+)?)\s*([KMGTP]iB)?/.exec(text);
+  return match ? Number(match[1].replaceAll(",", "")) * (multiples[match[2]] ?? 1) : NaN;
+}
+
+// Cells without a number come last either way.
+function comparer(column, numeric, sign) {
+  const text = (row) => row.cells[column].textContent.trim();
+  if (!numeric) return (a, b) => sign * collator.compare(text(a), text(b));
+  return (a, b) => {
+    const x = numberIn(text(a)), y = numberIn(text(b));
+    return Number.isNaN(x) - Number.isNaN(y) || sign * (x - y) || 0;
+  };
+}
+
+// Clicks on a heading go round: one way, the other way, and as the table was written.
+function makeSortable(table) {
+  const body = table.tBodies[0], written = [...body.rows], headings = [...table.tHead.rows[0].cells];
+  headings.forEach((heading, column) => {
+    const numeric = heading.classList.contains("number");
+    const orders = numeric ? ["descending", "ascending"] : ["ascending", "descending"];
+    const button = document.createElement("button");
+    button.title = "Sort by this column";
+    button.append(...heading.childNodes);
+    heading.append(button);
+    heading.addEventListener("click", () => {
+      const order = orders[orders.indexOf(heading.getAttribute("aria-sort")) + 1];
+      const rows = [...written];
+      headings.forEach((other) => other.removeAttribute("aria-sort"));
+      if (order) {
+        heading.setAttribute("aria-sort", order);
+        rows.sort(comparer(column, numeric, order === "ascending" ? 1 : -1));
+      }
+      rows.forEach((row) => body.append(row));
+    });
+  });
+}
+
+document.querySelectorAll("table").forEach(makeSortable);
