@@ -1,0 +1,116 @@
+package reports
+
+import (
+	"regexp"
+	"strings"
+)
+
+// TensorRT is what one of its logs says of memory. A log that was not verbose may have no builds.
+type TensorRT struct {
+	Version string
+	Builds  []Build
+}
+
+// Build is the making of one engine.
+type Build struct {
+	Line   int
+	Layers []Layer
+	// SkippedLayers counts those that the log leaves out because they need nothing.
+	SkippedLayers int64
+	// Activation is the build's last total. Some releases print a far larger one first, before tensors share blocks.
+	Activation Figure
+	// Scratch is the workspace, which layers share and Activation includes.
+	DevicePersistent, HostPersistent, Scratch, Weights Figure
+	// Complete is false if the log ends, or the next build begins, before all totals were printed.
+	Complete bool
+}
+
+// Layer is the memory that one layer of an engine keeps to itself, or needs while it runs.
+type Layer struct {
+	Name                                               string
+	DevicePersistent, HostPersistent, Scratch, Weights int64
+}
+
+type buildReader struct {
+	TensorRT
+	seen bool
+	// layerBytes adds up the figures of all layers, to keep later sums in range.
+	layerBytes int64
+}
+
+var buildRules = []rule{
+	{"[T", regexp.MustCompile(`\[(?:TRT|TensorRT)[] ]`), func(p *parser, _ []string) { p.builds.seen = true }},
+	{"TensorRT version", regexp.MustCompile(`\[I\] TensorRT version: ([\d.]+)`), func(p *parser, g []string) { p.builds.seen, p.builds.Version = true, g[0] }},
+	{"Persistent:", regexp.MustCompile(`Layer: (.*?)(?: Weights: (\d+))? Host ?Persistent: (\d+)(?: bytes)? Device ?Persistent: (\d+)(?: bytes)?(?: Scratch Memory: (\d+))?`), (*parser).readLayer},
+	{"Skipped printing", regexp.MustCompile(`Skipped printing memory information for (\d+) layers`), func(p *parser, g []string) { p.buildBeforeTotals().SkippedLayers = p.count(g[0]) }},
+	{" Memory: ", regexp.MustCompile(`(?:Total|Max) (Host Persistent|Device Persistent|Scratch|Weights?|Activation) Memory: (\d+)`), (*parser).readTotal},
+	{"[BlockAssignment]", regexp.MustCompile(`\[BlockAssignment\] Algorithm .*? requiring (\d+) bytes`), (*parser).readAssignment},
+	{"Allocated ", regexp.MustCompile(`Allocated (?:activation device|device scratch) memory of size (\d+)`), (*parser).readAllocated},
+	{"Engine generation completed", regexp.MustCompile(`Engine generation completed`), func(p *parser, _ []string) { p.completeBuild() }},
+}
+
+// build returns the last build, or a new one if a line cannot belong to that.
+func (p *parser) build(belongs func(last *Build) bool) *Build {
+	r := &p.builds
+	if n := len(r.Builds); n == 0 || !belongs(&r.Builds[n-1]) {
+		r.Builds = append(r.Builds, Build{Line: p.line})
+	}
+	return &r.Builds[len(r.Builds)-1]
+}
+
+func (p *parser) buildBeforeTotals() *Build {
+	return p.build(func(last *Build) bool { return !last.Complete && !last.HostPersistent.Known })
+}
+
+func (p *parser) readLayer(g []string) {
+	var sizes [4]int64
+	for i, digits := range g[1:] {
+		if digits != "" {
+			sizes[i], p.builds.layerBytes = p.count(digits), p.sum(p.builds.layerBytes, digits)
+		}
+	}
+	b := p.buildBeforeTotals()
+	b.Layers = append(b.Layers, Layer{Name: strings.TrimSpace(g[0]), Weights: sizes[0], HostPersistent: sizes[1], DevicePersistent: sizes[2], Scratch: sizes[3]})
+}
+
+func (p *parser) readTotal(g []string) {
+	total := exactly(p.count(g[1]))
+	switch g[0] {
+	case "Host Persistent":
+		p.buildBeforeTotals().HostPersistent = total
+	case "Device Persistent":
+		p.build(func(last *Build) bool { return !last.DevicePersistent.Known }).DevicePersistent = total
+	case "Scratch":
+		p.build(func(last *Build) bool { return !last.Scratch.Known }).Scratch = total
+	case "Activation":
+		b := p.build(func(last *Build) bool { return !last.Complete })
+		b.Activation, b.Complete = total, b.HostPersistent.Known
+	default:
+		p.build(func(last *Build) bool { return !last.Weights.Known }).Weights = total
+	}
+}
+
+// readAssignment takes the sum of the shared blocks, which is all that some releases print unless verbose.
+func (p *parser) readAssignment(g []string) {
+	p.build(func(last *Build) bool { return !last.Complete }).Activation = exactly(p.count(g[0]))
+}
+
+// readAllocated serves a log that only loads an engine.
+func (p *parser) readAllocated(g []string) {
+	if b := p.build(func(*Build) bool { return true }); !b.Activation.Known {
+		b.Activation, b.Complete = exactly(p.count(g[0])), true
+	}
+}
+
+func (p *parser) completeBuild() {
+	if n := len(p.builds.Builds); n > 0 {
+		p.builds.Builds[n-1].Complete = true
+	}
+}
+
+// finishBuilds passes over stray TensorRT lines in a log that is about something else.
+func (p *parser) finishBuilds() {
+	if r := &p.builds; len(r.Builds) > 0 || r.seen && len(p.Failures)+len(p.Descriptions) == 0 {
+		p.TensorRT = &r.TensorRT
+	}
+}
