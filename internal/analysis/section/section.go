@@ -5,6 +5,8 @@ package section
 import (
 	"fmt"
 	"strings"
+
+	"github.com/allocsim/allocsim/internal/units"
 )
 
 // Section is one answer. All its text is plain, and may hold whatever a trace contains.
@@ -35,4 +37,12 @@ func List(items []string) string {
 		return strings.Join(items, "")
 	}
 	return strings.Join(items[:last], ", ") + " and " + items[last]
+}
+
+// Size writes a byte count, or a dash for one that is not known.
+func Size(bytes *int64) string {
+	if bytes == nil {
+		return "-"
+	}
+	return units.Bytes(*bytes)
 }

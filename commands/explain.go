@@ -1,0 +1,195 @@
+package commands
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/allocsim/allocsim/internal/analysis/blocksize"
+	"github.com/allocsim/allocsim/internal/analysis/explain"
+	"github.com/allocsim/allocsim/internal/analysis/section"
+	"github.com/allocsim/allocsim/internal/analysis/usage"
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/formats"
+)
+
+func init() {
+	register(&command{
+		name:      "explain",
+		arguments: "FILE",
+		summary:   "say where the bytes went, and why a request ran out of memory",
+		description: "FILE is a trace, a PyTorch out-of-memory message, a TensorFlow or XLA dump,\n" +
+			"TensorFlow's allocation_description lines or a TensorRT build log; - reads pasted text.",
+		examples: []string{
+			"allocsim explain run.arrow",
+			"allocsim explain run.arrow --by layer",
+			"allocsim explain run.arrow --limit 24GiB --at peak-requested",
+			"allocsim explain error.txt",
+			"allocsim explain --size 3073 --policy bfc",
+		},
+		flags: func() []cli.Flag {
+			return slices.Concat([]cli.Flag{
+				&cli.StringFlag{Name: "by", Usage: "break live bytes down by `GROUP`: layer, site, size or stream"},
+				&cli.StringFlag{
+					Name: "at", Usage: "look at `POINT`: peak-reserved, peak-requested, peak-allocated, an event's number or step:N",
+					DefaultText: "peak-reserved; for --by, peak-requested",
+				},
+				&cli.IntFlag{Name: "top", Usage: "give up to `N` rows of a table", DefaultText: "5, or 25 for a table alone"},
+				&cli.StringFlag{Name: "size", Usage: "say what block a request of `SIZE` can get; needs no file"},
+			}, replayFlags(), []cli.Flag{jsonFlag()})
+		},
+		run: runExplain,
+	})
+}
+
+func runExplain(in *invocation) error {
+	if by := in.flags.String("by"); in.flags.IsSet("by") && !slices.Contains([]string{explain.ByLayer, explain.BySite, explain.BySize, explain.ByStream}, by) {
+		return fmt.Errorf("--by: %q is not one of layer, site, size and stream", by)
+	}
+	if in.flags.IsSet("top") && in.flags.Int("top") < 1 {
+		return errors.New("--top: give at least 1 row")
+	}
+	if in.flags.IsSet("size") {
+		return in.explainSize()
+	}
+	if err := in.wantArgs(1, 1); err != nil {
+		return err
+	}
+	file, err := formats.OpenInput(in.ctx, in.args[0], formats.Options{Stdin: in.stdin, Allocator: in.flags.String("allocator")})
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	t, err := file.Trace(in.ctx)
+	if err != nil {
+		return in.explainReport(file, err)
+	}
+	in.opened = append(in.opened, t)
+	return in.explainTrace(file, t)
+}
+
+func (in *invocation) explainTrace(file *formats.Input, t *trace.Trace) error {
+	input, err := in.selectInput(t)
+	if err != nil {
+		return err
+	}
+	options, err := in.replayOptions(input)
+	if err != nil {
+		return err
+	}
+	query := explain.Query{By: in.flags.String("by")}
+	if query.At, err = in.explainedPoint(input); err != nil {
+		return err
+	}
+	account, err := explain.Trace(in.ctx, input, options, query)
+	if err != nil {
+		return err
+	}
+	if err := in.addLogged(account, file, t, options); err != nil {
+		return err
+	}
+	notes := slices.Concat(input.Notes, account.Result.Notes, input.Trust(in.ctx, account.Result))
+	if in.wantsJSON() {
+		return in.printJSON(describe(input, account.Result.Settings), account, notesJSON(notes))
+	}
+	in.printf("%s\n\n", heading(input, account.Result.Settings))
+	in.printSections(account.Sections(in.flags.Int("top")))
+	in.printNotes(notes)
+	return nil
+}
+
+func (in *invocation) explainedPoint(input *replay.Input) (usage.Point, error) {
+	text := strings.ReplaceAll(in.flags.String("at"), "_", "-")
+	switch {
+	case !in.flags.IsSet("at") || text == usage.PeakReserved || text == usage.PeakRequested || text == usage.PeakAllocated:
+		return usage.Point{Name: text}, nil
+	case !strings.ContainsAny(text, "0123456789"):
+		return usage.Point{}, fmt.Errorf("--at: %q is not one of peak-reserved, peak-requested, peak-allocated, an event's number and step:N", in.flags.String("at"))
+	}
+	_, end, err := in.point("at", input)
+	return usage.Point{Name: usage.Event, Row: end - 1}, err
+}
+
+func (in *invocation) explainSize() error {
+	size, err := in.size("size")
+	if err != nil {
+		return err
+	}
+	if err := in.refuseFlags("--size, which is about a policy's rule alone", "by", "at"); err != nil {
+		return err
+	}
+	policy, err := in.policyOfSize()
+	if err != nil {
+		return err
+	}
+	blocks, err := blocksize.RangeOf(policy, size)
+	if err != nil {
+		return err
+	}
+	if in.wantsJSON() {
+		return in.printJSON(blocks, map[string]any{"options": map[string]any{"policy": policy.Values()}})
+	}
+	in.printSections([]section.Section{blocks.Section()})
+	return nil
+}
+
+// policyOfSize is the one that a replay would take: that of --policy, else the trace's own, else the default.
+func (in *invocation) policyOfSize() (policies.Spec, error) {
+	if err := in.wantArgs(0, 1); err != nil {
+		return policies.Spec{}, err
+	}
+	if len(in.args) == 0 {
+		return in.parsePolicy(cmp.Or(in.flags.String("policy"), "caching"))
+	}
+	input, err := in.openInput(in.args[0])
+	if err != nil {
+		return policies.Spec{}, err
+	}
+	options, err := in.replayOptions(input)
+	if err != nil {
+		return policies.Spec{}, err
+	}
+	settings, err := input.Resolve(options)
+	return settings.Policy, err
+}
+
+// refuseFlags keeps a flag that can have no effect from seeming to have had one.
+func (in *invocation) refuseFlags(what string, names ...string) error {
+	for _, name := range append(names, "limit", "memory-fraction", "device-memory", "streams", "frees", "from", "to") {
+		if in.flags.IsSet(name) {
+			return fmt.Errorf("--%s needs a trace to replay, and does not apply to %s", name, what)
+		}
+	}
+	return nil
+}
+
+func (in *invocation) printSections(sections []section.Section) {
+	for i, s := range sections {
+		if i > 0 {
+			in.printf("\n")
+		}
+		if s.Title != "" {
+			in.printf("%s\n%s\n", s.Title, strings.Repeat("-", len(s.Title)))
+		}
+		if len(s.Sentences) > 0 {
+			in.printParagraph("%s", s.Paragraph())
+		}
+		if len(s.Sentences) > 0 && len(s.Rows) > 0 {
+			in.printf("\n")
+		}
+		if len(s.Rows) > 0 {
+			rows := table.New(s.Columns...)
+			for _, row := range s.Rows {
+				rows.Row(row...)
+			}
+			in.printf("%s", rows)
+		}
+	}
+}

@@ -1,0 +1,177 @@
+package oom
+
+import (
+	"context"
+
+	"github.com/allocsim/allocsim/internal/analysis/section"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// holdings is what the recorded process held on one device, by its own events.
+type holdings struct {
+	pool, driver, host int64
+}
+
+// scanHoldings visits each event of the input's device, with the holdings after it.
+func scanHoldings(ctx context.Context, in *replay.Input, visit func(row int64, e *trace.Event, held holdings)) error {
+	var held holdings
+	return in.Trace.Scan(ctx, trace.FieldSize|trace.FieldReserved|trace.FieldDeviceFree, func(first int64, events []trace.Event) error {
+		for i := range events {
+			if e := &events[i]; int(e.Device) == in.Track.Device || e.Memory == trace.HostMemory {
+				held.apply(e)
+				visit(first+int64(i), e, held)
+			}
+		}
+		return nil
+	})
+}
+
+func (h *holdings) apply(e *trace.Event) {
+	if e.Level == trace.DriverLevel {
+		total := &h.driver
+		if e.Memory == trace.HostMemory {
+			total = &h.host
+		}
+		switch e.Kind {
+		case trace.Alloc, trace.StartBlock:
+			*total += e.Size
+		case trace.Free:
+			*total -= e.Size
+		}
+		return
+	}
+	switch {
+	case e.Memory == trace.HostMemory:
+	case e.Kind == trace.SegmentAlloc || e.Kind == trace.SegmentMap || e.Kind == trace.StartSegment || e.Kind == trace.StartMapping:
+		h.pool += e.Size
+	case e.Kind == trace.SegmentFree || e.Kind == trace.SegmentUnmap:
+		h.pool -= e.Size
+	case e.Has(trace.FieldReserved):
+		h.pool = e.Reserved
+	}
+}
+
+// room is the most that the pool could have held at a recorded failure: what it had, and what the device had free.
+type room struct {
+	row, bytes, deviceFree int64
+}
+
+func recordedRooms(ctx context.Context, in *replay.Input) (rooms []room, err error) {
+	err = scanHoldings(ctx, in, func(row int64, e *trace.Event, held holdings) {
+		if in.Track.Level == trace.DriverLevel {
+			held.pool = held.driver
+		}
+		if e.Kind == trace.OOM && in.Track.Includes(e) && e.Has(trace.FieldDeviceFree) {
+			rooms = append(rooms, room{row, held.pool + e.DeviceFree, e.DeviceFree})
+		}
+	})
+	return rooms, err
+}
+
+// Outside is what the recorded process held beyond its pool, where no memory fraction reaches,
+// when it held the most. Pool, Libraries and Context add up to Process.
+type Outside struct {
+	Event     int64 `json:"event"`
+	Process   int64 `json:"process_bytes"`
+	Pool      int64 `json:"pool_bytes"`
+	Libraries int64 `json:"other_driver_allocations_bytes"`
+	// Context is what NVML counts beyond all allocations, and nil without its samples.
+	Context *int64 `json:"context_bytes"`
+	// PinnedHost is a peak of its own, and no part of the device.
+	PinnedHost int64  `json:"peak_pinned_host_bytes"`
+	Limit      *int64 `json:"limit_bytes"`
+
+	hasPool bool
+}
+
+// FindOutside returns nil for a trace that has none of the driver's events.
+func FindOutside(ctx context.Context, in *replay.Input, options replay.Options) (*Outside, error) {
+	var hasDriver, hasPool bool
+	for _, track := range in.Trace.Tracks() {
+		ours := track.Device == in.Track.Device && track.Memory == trace.DeviceMemory
+		hasDriver, hasPool = hasDriver || ours && track.Level == trace.DriverLevel, hasPool || ours && track.Level == trace.PoolLevel
+	}
+	if !hasDriver || !hasPool && in.Trace.Count(trace.Sample) == 0 {
+		return nil, nil
+	}
+	var search outsideSearch
+	search.limit = in.Trace.Meta.GPU(in.Track.Device).LimitBytes
+	err := scanHoldings(ctx, in, func(row int64, e *trace.Event, held holdings) {
+		if e.Kind == trace.SetLimit {
+			search.limit = e.Size
+		}
+		if row >= options.From && (options.To == 0 || row < options.To) {
+			search.observe(row, e, held)
+		}
+	})
+	search.best.hasPool = hasPool
+	return search.result(), err
+}
+
+// outsideSearch finds the peak of the driver's allocations, and the context's size nearest to it.
+type outsideSearch struct {
+	best  Outside
+	limit int64
+	// NVML is read now and then, so the highest sample is set against the most
+	// that was allocated, without exceeding it, from then until the next sample.
+	highestSample, allocatedThen int64
+	inHighest                    bool
+}
+
+func (s *outsideSearch) observe(row int64, e *trace.Event, held holdings) {
+	s.best.PinnedHost = max(s.best.PinnedHost, held.host)
+	// A pool reports a segment just after the driver has given it.
+	if held.driver > s.best.Process || held.driver == s.best.Process && held.pool > s.best.Pool {
+		s.best.Event, s.best.Process, s.best.Pool = row, held.driver, held.pool
+		s.best.Limit = figure{Known: s.limit > 0, Bytes: s.limit}.OrNil()
+	}
+	if e.Kind == trace.Sample {
+		if s.inHighest = e.Size > s.highestSample; s.inHighest {
+			s.highestSample, s.allocatedThen = e.Size, -1
+		}
+	}
+	if s.inHighest && held.driver <= s.highestSample {
+		s.allocatedThen = max(s.allocatedThen, held.driver)
+	}
+}
+
+func (s *outsideSearch) result() *Outside {
+	o := s.best
+	o.Process = max(o.Process, o.Pool)
+	if o.Libraries = o.Process - o.Pool; s.highestSample > 0 && s.allocatedThen >= 0 {
+		o.Context = new(s.highestSample - s.allocatedThen)
+		o.Process += *o.Context
+	}
+	return &o
+}
+
+// Section says what a cap does and does not cover.
+func (o *Outside) Section() section.Section {
+	s := section.Section{Title: "Outside the pool", Columns: []string{"", ">Size", ">Bytes", ">Share"}}
+	row := func(name string, bytes int64) {
+		s.Row(name, units.Bytes(bytes), units.Count(bytes), units.Percent(bytes, o.Process))
+	}
+	s.Say("As recorded, the process held up to %s of the device (event %d).", units.Bytes(o.Process), o.Event)
+	switch {
+	case !o.hasPool:
+		row("allocations from the driver", o.Libraries)
+	case o.Limit != nil:
+		s.Say("The cap of %s covers only the pool, which held %s; the other %s lay outside it.", units.Bytes(*o.Limit), units.Bytes(o.Pool), units.Bytes(o.Process-o.Pool))
+	default:
+		s.Say("Of that, %s lay outside the pool, where a memory fraction does not reach.", units.Bytes(o.Process-o.Pool))
+	}
+	if o.hasPool {
+		row("the pool", o.Pool)
+		row("other libraries' allocations", o.Libraries)
+	}
+	if o.Context != nil {
+		row("the context and loaded code", *o.Context)
+	} else {
+		s.Say("The context comes on top: the trace has no readings from NVML to size it by.")
+	}
+	row("the process", o.Process)
+	s.Say("Pinned host memory, which is no part of the device, peaked at %s.", units.Bytes(o.PinnedHost))
+	return s
+}
