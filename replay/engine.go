@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/guard"
@@ -24,6 +23,8 @@ type engine struct {
 	guard         *guard.Guard
 	reserver      policies.Reserver
 	limit         int64
+	// streamMask is 0 when streams are merged.
+	streamMask uint64
 
 	// ids has the slot of each allocation whose free is still to come from the trace.
 	ids        idmap.Map[int32]
@@ -47,7 +48,9 @@ type engine struct {
 func newEngine(s Settings, d device.Device, options Options) (*engine, error) {
 	e := &engine{Result: Result{Settings: s}, meter: meter{Device: d}, observe: options.Observe, stopAtOOM: options.StopAtOOM}
 	e.env = policies.Env{Device: &e.meter, Limit: s.Limit, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait}
-	e.setLimit(s.Limit)
+	if e.setLimit(s.Limit); !s.MergeStreams {
+		e.streamMask = math.MaxUint64
+	}
 	if !s.Policy.Unchecked {
 		e.guard = guard.New(e.env.Device)
 		e.env.Device = e.guard
@@ -74,21 +77,47 @@ func (e *engine) setLimit(limit int64) {
 	}
 }
 
+// applyAll is the inner loop, which goes straight to the commonest cases of apply.
+func (e *engine) applyAll(track *trace.Track, first int64, events []trace.Event) (err error) {
+	for i := 0; i < len(events) && err == nil; i++ {
+		event := &events[i]
+		if !track.Includes(event) {
+			continue
+		}
+		e.now.Row, e.event = first+int64(i), event
+		switch e.count(event); event.Kind {
+		case trace.Alloc:
+			_, err = e.request(event)
+		case trace.Free:
+			err = e.free(event.ID)
+		default:
+			err = e.apply(e.now.Row, event)
+		}
+	}
+	return err
+}
+
+func (e *engine) count(event *trace.Event) {
+	if !event.Kind.IsStart() {
+		e.Events++
+	}
+}
+
 // apply replays one event.
 func (e *engine) apply(row int64, event *trace.Event) error {
 	e.now.Row, e.event = row, event
-	switch event.Kind {
-	case trace.Alloc, trace.StartBlock, trace.OOM:
+	switch kind := event.Kind; {
+	case kind == trace.Alloc || kind == trace.StartBlock || kind == trace.OOM:
 		_, err := e.request(event)
 		return err
-	case trace.FreeRequested:
-		return e.freeRequested(event.ID)
-	case trace.Free:
+	case kind == trace.Free:
 		return e.free(event.ID)
-	case trace.EmptyCache:
+	case kind == trace.FreeRequested:
+		return e.freeRequested(event.ID)
+	case kind == trace.EmptyCache:
 		return e.flush(uint32(event.Pool))
-	case trace.SegmentAlloc, trace.SegmentFree, trace.SegmentMap, trace.SegmentUnmap, trace.StartSegment, trace.StartMapping:
-		return nil
+	case kind < trace.EmptyCache:
+		return nil // the recorded segments
 	}
 	if err := e.adjust(event); err != nil {
 		return err
@@ -97,10 +126,7 @@ func (e *engine) apply(row int64, event *trace.Event) error {
 }
 
 func (e *engine) requestOf(event *trace.Event) policies.Request {
-	if e.Settings.MergeStreams {
-		return policies.Request{Size: event.Size, Pool: uint32(event.Pool)}
-	}
-	return policies.Request{Size: event.Size, Stream: event.Stream, Pool: uint32(event.Pool)}
+	return policies.Request{Size: event.Size, Stream: event.Stream & e.streamMask, Pool: uint32(event.Pool)}
 }
 
 // request returns the allocation, or nil if it failed.
@@ -158,8 +184,11 @@ func (e *engine) admit(event *trace.Event, block policies.Block) *Allocation {
 		e.ids.Put(event.ID, index)
 	}
 	a := &e.slots[index]
-	a.ID, a.Request, a.Block, a.Row, a.Stack, a.Scope = event.ID, e.requestOf(event), block, e.now.Row, event.Stack, event.Scope
-	if a.Asked, a.live = false, true; block.Rounded == 0 {
+	a.ID, a.Row, a.Stack, a.Scope, a.Asked, a.live = event.ID, e.now.Row, event.Stack, event.Scope, false, true
+	// Field by field: copying the structs would stall on the stores that made them.
+	a.Request.Size, a.Request.Stream, a.Request.Pool = event.Size, event.Stream&e.streamMask, uint32(event.Pool)
+	a.Block.Addr, a.Block.Size, a.Block.Rounded, a.Block.Handle = block.Addr, block.Size, block.Rounded, block.Handle
+	if block.Rounded == 0 {
 		a.Block.Rounded = block.Size
 	}
 	e.now.InUse += event.Size
@@ -202,104 +231,6 @@ func (e *engine) notify(op Op, a *Allocation) error {
 	e.step = Step{Op: op, Moment: e.now, Event: e.event, Allocation: a, engine: e}
 	e.step.Seq--
 	return e.observe(&e.step)
-}
-
-// freeRequested and free pass over an id that they do not know: its allocation
-// failed, or its free has completed earlier than in the recording.
-func (e *engine) freeRequested(id int64) error {
-	if e.Settings.Frees.mode != freesRecorded {
-		return e.retime(id)
-	}
-	index := e.ids.Get(id)
-	if index == nil {
-		return nil
-	}
-	a := &e.slots[*index]
-	e.ask(a)
-	return e.emit(FreeAsked, a)
-}
-
-func (e *engine) free(id int64) error {
-	if e.Settings.Frees.mode != freesRecorded {
-		return e.retime(id)
-	}
-	index, found := e.ids.Take(id)
-	if !found {
-		return nil
-	}
-	return e.complete(&e.slots[index])
-}
-
-func (e *engine) ask(a *Allocation) {
-	if !a.Asked {
-		a.Asked, a.AskedRow = true, e.now.Row
-		e.awaiting++
-		e.now.InUse -= a.Request.Size
-		e.now.Allocated -= a.Block.Size
-	}
-}
-
-func (e *engine) complete(a *Allocation) error {
-	if e.ask(a); a.Request.Size > 0 {
-		if err := e.policy.Free(a.Block); err != nil {
-			return e.blame(err)
-		}
-		e.readReserved()
-	}
-	a.live, e.spareSlots = false, append(e.spareSlots, int32(a.Index))
-	e.awaiting--
-	e.now.Requested -= a.Request.Size
-	return e.emit(Freed, a)
-}
-
-// retime takes the program's asking as the only fact, and completes frees by the chosen rule.
-func (e *engine) retime(id int64) error {
-	index, found := e.ids.Take(id)
-	frees := e.Settings.Frees
-	switch {
-	case !found:
-		return nil
-	case frees.mode == freesImmediate:
-		return e.complete(&e.slots[index])
-	}
-	e.ask(&e.slots[index])
-	e.retimed = append(e.retimed, index)
-	err := e.emit(FreeAsked, &e.slots[index])
-	keep := frees.count
-	if frees.mode == freesBatched && len(e.retimed) == frees.count {
-		keep = 0
-	}
-	for ; err == nil && len(e.retimed) > keep; e.retimed = e.retimed[1:] {
-		err = e.complete(&e.slots[e.retimed[0]])
-	}
-	return err
-}
-
-// awaitingFree returns the allocations that a stream holds up, oldest free first.
-func (e *engine) awaitingFree() []*Allocation {
-	if e.awaiting == 0 || e.Settings.Frees.mode != freesRecorded {
-		return nil // waiting for the GPU does not hurry a collector or a queue
-	}
-	var found []*Allocation
-	for i := range e.slots {
-		if a := &e.slots[i]; a.live && a.Asked {
-			found = append(found, a)
-		}
-	}
-	slices.SortFunc(found, func(a, b *Allocation) int { return cmp.Compare(a.AskedRow, b.AskedRow) })
-	return found
-}
-
-// wait is the policy's Env.Wait.
-func (e *engine) wait() bool {
-	e.waited = true
-	awaiting := e.awaitingFree()
-	for _, a := range awaiting {
-		if e.ids.Take(a.ID); e.waitErr == nil {
-			e.waitErr = e.complete(a)
-		}
-	}
-	return len(awaiting) > 0
 }
 
 func (e *engine) flush(pool uint32) (err error) {

@@ -85,26 +85,9 @@ func (r *run) loop(ctx context.Context) error {
 	if err := r.begin(ctx); err != nil {
 		return err
 	}
-	track := &r.in.Track
 	err := r.in.Trace.Scan(ctx, r.fields(), func(row int64, events []trace.Event) (err error) {
-		for i := 0; i < len(events) && err == nil; i, row = i+1, row+1 {
-			event := &events[i]
-			if row >= r.nextStop {
-				if err = r.stop(row, event); err != nil {
-					break
-				}
-			}
-			if !track.Includes(event) {
-				continue
-			}
-			if !event.Kind.IsStart() {
-				r.Events++
-			}
-			if r.follower == nil {
-				err = r.apply(row, event)
-			} else if err = r.follower.follow(row, event); r.follower.partedAt >= 0 && err == nil {
-				err = r.leaveRecording(ctx, row+1)
-			}
+		for done := 0; len(events) > 0 && err == nil; events, row = events[done:], row+int64(done) {
+			done, err = r.advance(ctx, row, events)
 		}
 		return r.locate(err)
 	})
@@ -112,6 +95,33 @@ func (r *run) loop(ctx context.Context) error {
 		err = r.locate(r.follower.settle())
 	}
 	return err
+}
+
+// advance replays events up to the next stop, and says how many.
+func (r *run) advance(ctx context.Context, first int64, events []trace.Event) (int, error) {
+	if first >= r.nextStop {
+		if err := r.stop(first, &events[0]); err != nil {
+			return 0, err
+		}
+	}
+	events = events[:min(int64(len(events)), r.nextStop-first)]
+	if r.follower == nil {
+		return len(events), r.applyAll(&r.in.Track, first, events)
+	}
+	for i := range events {
+		row, event := first+int64(i), &events[i]
+		if !r.in.Track.Includes(event) {
+			continue
+		}
+		r.count(event)
+		if err := r.follower.follow(row, event); err != nil {
+			return 0, err
+		}
+		if r.follower.partedAt >= 0 {
+			return i + 1, r.leaveRecording(ctx, row+1)
+		}
+	}
+	return len(events), nil
 }
 
 // locate adds the file and the event to an error.

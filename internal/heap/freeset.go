@@ -134,9 +134,9 @@ func (h *Heap) Take(ref Ref) {
 		return
 	}
 	s.roots[bin] = None
-	if s.occupied[bin/64] &^= 1 << (bin % 64); s.occupied[bin/64] == 0 {
-		s.summary &^= 1 << (bin / 64)
-	}
+	s.occupied[bin/64] &^= 1 << (bin % 64)
+	_, emptied := bits.Sub64(s.occupied[bin/64], 1, 0)
+	s.summary &^= emptied << (bin / 64)
 }
 
 // unlink puts the merger of a block's two subtrees in its place.
@@ -156,6 +156,5 @@ func (h *Heap) unlink(link *Ref, ref Ref) {
 			parent, link, high = high, &h.blocks[high].child[left], h.blocks[high].child[left]
 		}
 	}
-	// None's parent is never read.
 	*link, h.blocks[low|high].parent = low|high, parent
 }

@@ -11,7 +11,8 @@ import (
 // Ref names a block. It stays the same while the block is Used.
 type Ref int32
 
-// None is no block. Its State is none of the exported ones.
+// None is no block. Its State is none of the exported ones, and its links mean
+// nothing: they take the writes that would otherwise each need a branch.
 const None Ref = 0
 
 // SetID names a set of free blocks.
@@ -140,19 +141,19 @@ func (h *Heap) Release(ref Ref) {
 func (h *Heap) Cut(ref Ref, size int64) Ref {
 	restRef := h.newRef()
 	b, rest := &h.blocks[ref], &h.blocks[restRef]
-	*rest = *b
-	rest.Addr, rest.Size, rest.Prev = b.Addr+uint64(size), b.Size-size, ref
-	if b.Next != None {
-		h.blocks[b.Next].Prev = restRef
-	}
+	// Field by field: a copy of the whole would stall on the narrow stores just made.
+	rest.Addr, rest.Size, rest.Prev, rest.Next = b.Addr+uint64(size), b.Size-size, ref, b.Next
+	rest.Stamp, rest.Base, rest.Set, rest.Rank, rest.Mapped, rest.State = b.Stamp, b.Base, b.Set, b.Rank, b.Mapped, b.State
+	h.blocks[b.Next].Prev = restRef
 	b.Size, b.Next = size, restRef
 	return restRef
 }
 
-// Trim frees all of a Used block beyond its first size bytes, if there is any.
+// Trim frees all beyond the first size bytes of a block that was just taken or
+// added, and so has no free neighbour to merge with.
 func (h *Heap) Trim(ref Ref, size int64) {
 	if h.blocks[ref].Size > size {
-		h.Release(h.Cut(ref, size))
+		h.insert(h.Cut(ref, size))
 	}
 }
 
@@ -162,9 +163,7 @@ func (h *Heap) JoinPrev(ref Ref) {
 	gone := b.Prev
 	prev := &h.blocks[gone]
 	b.Addr, b.Size, b.Prev = prev.Addr, b.Size+prev.Size, prev.Prev
-	if b.Prev != None {
-		h.blocks[b.Prev].Next = ref
-	}
+	h.blocks[b.Prev].Next = ref
 	h.retire(gone)
 }
 
@@ -174,9 +173,7 @@ func (h *Heap) JoinNext(ref Ref) {
 	gone := b.Next
 	next := &h.blocks[gone]
 	b.Size, b.Next = b.Size+next.Size, next.Next
-	if b.Next != None {
-		h.blocks[b.Next].Prev = ref
-	}
+	h.blocks[b.Next].Prev = ref
 	h.retire(gone)
 }
 

@@ -2,18 +2,20 @@
 // one key, which costs Go's own map several times as much (see BenchmarkChurn).
 package idmap
 
-import (
-	"iter"
-	"math/bits"
-)
+import "iter"
 
-const firstSize = 256
+// recentSize is how many of the newest ids stay out of the hash table.
+const recentSize = 1024
 
-// Map is a hash table with open addressing. Its zero value is empty.
+// Map is fastest for keys that rise and mostly die young, as ids do: those never
+// reach the hash table, however large that is. Its zero value is empty.
 type Map[V any] struct {
-	slots []slot[V]
-	count int
-	shift uint
+	// recent is indexed by the key's low bits. A key moves on when another needs its slot.
+	recent []slot[V]
+	old    table[V]
+	count  int
+	// highest is at least every key in old.
+	highest int64
 }
 
 type slot[V any] struct {
@@ -25,39 +27,32 @@ type slot[V any] struct {
 // Len returns the number of keys.
 func (m *Map[V]) Len() int { return m.count }
 
-func (m *Map[V]) home(key int64) int {
-	const goldenRatio = 0x9E3779B97F4A7C15
-	return int(uint64(key) * goldenRatio >> (m.shift & 63))
-}
-
-// find returns the slot that holds the key, or the one where it would go.
-func (m *Map[V]) find(key int64) int {
-	i := m.home(key)
-	for m.slots[i].used && m.slots[i].key != key {
-		i = (i + 1) & (len(m.slots) - 1)
-	}
-	return i
-}
-
 // Get returns the key's value, which is valid until the map changes, or nil.
 func (m *Map[V]) Get(key int64) *V {
 	if m.count == 0 {
 		return nil
 	}
-	if s := &m.slots[m.find(key)]; s.used {
+	if s := &m.recent[key&(recentSize-1)]; s.used && s.key == key {
 		return &s.value
 	}
-	return nil
+	return m.old.get(key)
 }
 
 // Put adds a key. It reports false, and changes nothing, if the key is there.
 func (m *Map[V]) Put(key int64, value V) bool {
-	if 3*m.count >= len(m.slots) {
-		m.grow()
+	if m.recent == nil {
+		m.recent = make([]slot[V], recentSize)
 	}
-	s := &m.slots[m.find(key)]
-	if s.used {
+	s := &m.recent[key&(recentSize-1)]
+	if key <= m.highest && m.old.get(key) != nil {
 		return false
+	}
+	if s.used {
+		if s.key == key {
+			return false
+		}
+		m.old.put(*s)
+		m.highest = max(m.highest, s.key)
 	}
 	s.key, s.used, s.value = key, true, value
 	m.count++
@@ -69,42 +64,26 @@ func (m *Map[V]) Take(key int64) (value V, found bool) {
 	if m.count == 0 {
 		return value, false
 	}
-	hole := m.find(key)
-	if !m.slots[hole].used {
-		return value, false
+	if s := &m.recent[key&(recentSize-1)]; s.used && s.key == key {
+		value, found, s.used = s.value, true, false
+	} else {
+		value, found = m.old.take(key)
 	}
-	value = m.slots[hole].value
-	m.count--
-	// Close the hole with any later key that had to probe past it.
-	mask := len(m.slots) - 1
-	for i := (hole + 1) & mask; m.slots[i].used; i = (i + 1) & mask {
-		if (i-m.home(m.slots[i].key))&mask >= (i-hole)&mask {
-			m.slots[hole] = m.slots[i]
-			hole = i
-		}
+	if found {
+		m.count--
 	}
-	m.slots[hole].used = false
-	return value, true
+	return value, found
 }
 
 // All visits the keys in an order that depends only on the calls made so far.
 func (m *Map[V]) All() iter.Seq2[int64, *V] {
 	return func(yield func(int64, *V) bool) {
-		for i := range m.slots {
-			if s := &m.slots[i]; s.used && !yield(s.key, &s.value) {
-				return
+		for _, slots := range [][]slot[V]{m.recent, m.old.slots} {
+			for i := range slots {
+				if s := &slots[i]; s.used && !yield(s.key, &s.value) {
+					return
+				}
 			}
-		}
-	}
-}
-
-func (m *Map[V]) grow() {
-	old := m.slots
-	m.slots = make([]slot[V], max(firstSize, 2*len(old)))
-	m.shift = uint(64 - bits.TrailingZeros(uint(len(m.slots))))
-	for _, s := range old {
-		if s.used {
-			m.slots[m.find(s.key)] = s
 		}
 	}
 }

@@ -36,7 +36,8 @@ func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
 		}
 	}
 	if a.shouldSplit(a.heap.At(ref), size) {
-		a.release(a.heap.Cut(ref, size))
+		a.heap.Trim(ref, size)
+		a.stamp(a.heap.At(ref).Next)
 	}
 	return blocks.HandOut(a.heap, ref, size), nil
 }
@@ -46,13 +47,13 @@ func (a *allocator) Free(block policies.Block) error {
 	return nil
 }
 
-// release puts a block into its free set, stamped so that its age can be told.
 func (a *allocator) release(ref heap.Ref) {
 	a.heap.Release(ref)
-	if b := a.heap.At(ref); a.countsAsSearch(b.Set) {
-		b.Stamp = a.searches
-	}
+	a.stamp(ref)
 }
+
+// stamp marks a block's entry into its free set, so that its age can be told.
+func (a *allocator) stamp(ref heap.Ref) { a.heap.At(ref).Stamp = a.searches }
 
 // takeCached takes the best fitting free block, unless the size rules forbid that one.
 func (a *allocator) takeCached(set heap.SetID, size int64, expandable bool) heap.Ref {
@@ -74,14 +75,17 @@ func (a *allocator) takeCached(set heap.SetID, size int64, expandable bool) heap
 }
 
 func (a *allocator) shouldSplit(b *heap.Block, size int64) bool {
-	rest, lane := b.Size-size, &a.lanes[b.Set]
-	switch {
-	case lane.pool != defaultPool && a.private[lane.pool].noSplit:
+	if pool := a.lanes[b.Set].pool; pool != defaultPool && a.private[pool].noSplit {
 		return false
-	case lane.small || a.expandable:
-		return rest >= a.alignment
 	}
-	return size < a.maxSplit && rest > smallRequest
+	if a.expandable {
+		return b.Size-size >= a.alignment
+	}
+	leastRest := int64(smallRequest + 1)
+	if size <= smallRequest {
+		leastRest = a.alignment
+	}
+	return b.Size-size >= leastRest && size < a.maxSplit
 }
 
 // climbLadder makes room after a miss, by ever more drastic steps. As in PyTorch,

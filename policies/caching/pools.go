@@ -64,10 +64,11 @@ func (p *pools) laneFor(h *heap.Heap, key laneKey, small bool) heap.SetID {
 	if len(p.lanes) == 0 || p.lanes[p.lastLane].laneKey != key {
 		p.switchLane(h, key)
 	}
+	set := p.lastLane
 	if small {
-		return p.lastLane + 1
+		set++
 	}
-	return p.lastLane
+	return set
 }
 
 func (p *pools) switchLane(h *heap.Heap, key laneKey) {

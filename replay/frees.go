@@ -1,0 +1,104 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+)
+
+// freeRequested and free pass over an id that they do not know: its allocation
+// failed, or its free has completed earlier than in the recording.
+func (e *engine) freeRequested(id int64) error {
+	if e.Settings.Frees.mode != freesRecorded {
+		return e.retime(id)
+	}
+	index := e.ids.Get(id)
+	if index == nil {
+		return nil
+	}
+	a := &e.slots[*index]
+	e.ask(a)
+	return e.emit(FreeAsked, a)
+}
+
+func (e *engine) free(id int64) error {
+	if e.Settings.Frees.mode != freesRecorded {
+		return e.retime(id)
+	}
+	index, found := e.ids.Take(id)
+	if !found {
+		return nil
+	}
+	return e.complete(&e.slots[index])
+}
+
+func (e *engine) ask(a *Allocation) {
+	if !a.Asked {
+		a.Asked, a.AskedRow = true, e.now.Row
+		e.awaiting++
+		e.now.InUse -= a.Request.Size
+		e.now.Allocated -= a.Block.Size
+	}
+}
+
+func (e *engine) complete(a *Allocation) error {
+	if e.ask(a); a.Request.Size > 0 {
+		if err := e.policy.Free(a.Block); err != nil {
+			return e.blame(err)
+		}
+		e.readReserved()
+	}
+	a.live, e.spareSlots = false, append(e.spareSlots, int32(a.Index))
+	e.awaiting--
+	e.now.Requested -= a.Request.Size
+	return e.emit(Freed, a)
+}
+
+// retime takes the program's asking as the only fact, and completes frees by the chosen rule.
+func (e *engine) retime(id int64) error {
+	index, found := e.ids.Take(id)
+	frees := e.Settings.Frees
+	switch {
+	case !found:
+		return nil
+	case frees.mode == freesImmediate:
+		return e.complete(&e.slots[index])
+	}
+	e.ask(&e.slots[index])
+	e.retimed = append(e.retimed, index)
+	err := e.emit(FreeAsked, &e.slots[index])
+	keep := frees.count
+	if frees.mode == freesBatched && len(e.retimed) == frees.count {
+		keep = 0
+	}
+	for ; err == nil && len(e.retimed) > keep; e.retimed = e.retimed[1:] {
+		err = e.complete(&e.slots[e.retimed[0]])
+	}
+	return err
+}
+
+// awaitingFree returns the allocations that a stream holds up, oldest free first.
+func (e *engine) awaitingFree() []*Allocation {
+	if e.awaiting == 0 || e.Settings.Frees.mode != freesRecorded {
+		return nil // waiting for the GPU does not hurry a collector or a queue
+	}
+	var found []*Allocation
+	for i := range e.slots {
+		if a := &e.slots[i]; a.live && a.Asked {
+			found = append(found, a)
+		}
+	}
+	slices.SortFunc(found, func(a, b *Allocation) int { return cmp.Compare(a.AskedRow, b.AskedRow) })
+	return found
+}
+
+// wait is the policy's Env.Wait.
+func (e *engine) wait() bool {
+	e.waited = true
+	awaiting := e.awaitingFree()
+	for _, a := range awaiting {
+		if e.ids.Take(a.ID); e.waitErr == nil {
+			e.waitErr = e.complete(a)
+		}
+	}
+	return len(awaiting) > 0
+}
