@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/analysis/explain"
@@ -33,8 +34,8 @@ func (in *invocation) explainReport(file *formats.Input, notTrace error) error {
 		return fmt.Errorf("%w; and %w", notTrace, reports.ErrNoReport)
 	case err != nil && isText:
 		return err
-	// A few lines pasted from a TensorFlow log make no trace, but still describe their blocks.
-	case !isText && (err != nil || len(report.Descriptions) == 0):
+	// An allocator's log may be too sparse for a trace, and still describe blocks or hold a dump.
+	case !isText && (err != nil || len(report.Descriptions) == 0 && !slices.ContainsFunc(report.Failures, func(f reports.Failure) bool { return f.Dump })):
 		return notTrace
 	case !isText:
 		report.Notes = append(report.Notes, fmt.Sprintf("The lines cannot be replayed as a trace: %v.", notTrace))

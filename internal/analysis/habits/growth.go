@@ -9,7 +9,7 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
-// Growth lists the call sites whose live bytes keep rising.
+// Growth lists the call sites whose bytes in use keep rising.
 type Growth struct {
 	// BySteps says that the periods are the trace's steps. Otherwise they are equal parts of its events.
 	BySteps bool `json:"by_steps"`
@@ -19,8 +19,8 @@ type Growth struct {
 	Sites []GrowingSite `json:"sites"`
 }
 
-// GrowingSite is a site's level in the first period and in the last: its live
-// bytes at the end of a step, or the least that it had in a part of the trace.
+// GrowingSite is a site's level in the first period and in the last: its bytes
+// in use at the end of a step, or the least that it had in a part of the trace.
 type GrowingSite struct {
 	Site      sites.Site `json:"site,omitzero"`
 	First     int64      `json:"first_bytes"`
@@ -31,8 +31,8 @@ type GrowingSite struct {
 
 const (
 	fewestSteps = 3
-	// parts is the number of periods of a trace without enough steps.
-	parts               = 8
+	// A trace without enough steps is cut into parts. The last, in which a program lets go of everything, is left out.
+	parts               = 9
 	fewestEventsPerPart = 4
 )
 
@@ -114,14 +114,11 @@ func (g *growthWatch) grows(site siteLevels) bool {
 	if g.bySteps {
 		return site.last > site.first && site.rises >= max(2, g.periods/2) && 4*site.falls <= site.rises
 	}
-	return site.rises >= parts-2 && site.falls == 0 && site.now >= site.last
+	return site.rises >= parts-3 && site.falls == 0
 }
 
 func (g *growthWatch) result(table *sites.Table) Growth {
 	growth := Growth{BySteps: g.bySteps, Sites: []GrowingSite{}}
-	if !g.bySteps {
-		g.endPeriod()
-	}
 	if g.periods < fewestSteps || !g.bySteps && g.to-g.from < parts*fewestEventsPerPart {
 		return growth
 	}

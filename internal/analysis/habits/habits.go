@@ -84,14 +84,19 @@ func (w *Watcher) Observe(s *replay.Step) {
 	case replay.FreeAsked:
 		w.asked[a.Index] = true
 		w.await(a, +1)
-		w.repeats.letGo(a)
+		w.letGo(a)
 	case replay.Freed:
-		if w.growth.change(w.table.ID(a.Stack), -a.Request.Size); w.asked[a.Index] {
+		if w.asked[a.Index] {
 			w.await(a, -1)
 		} else {
-			w.repeats.letGo(a)
+			w.letGo(a)
 		}
 	}
+}
+
+func (w *Watcher) letGo(a *replay.Allocation) {
+	w.growth.change(w.table.ID(a.Stack), -a.Request.Size)
+	w.repeats.letGo(a)
 }
 
 func (w *Watcher) allocated(s *replay.Step) {
@@ -123,7 +128,7 @@ func (w *Watcher) await(a *replay.Allocation, sign int64) {
 
 // Habits returns what was seen, given the result of the replay.
 func (w *Watcher) Habits(ctx context.Context, result *replay.Result) (h *Habits, err error) {
-	h = &Habits{Awaiting: w.awaiting, Growth: w.growth.result(w.table), Repeats: w.repeats.result(w.table)}
+	h = &Habits{Awaiting: w.awaiting, Growth: w.growth.result(w.table), Repeats: w.repeats.result(w.table, result.PeakRequested.Requested)}
 	h.Awaiting.PeakRequested, h.Awaiting.PeakInUse, h.Awaiting.Sites = result.PeakRequested.Requested, result.PeakInUse.InUse, []SiteBytes{}
 	for id, site := range w.bySite {
 		if site.catchUp(w.record); site.atRecord > 0 {

@@ -70,12 +70,13 @@ func (w *repeatWatch) makeRoom() {
 
 func (w *repeatWatch) letGo(a *replay.Allocation) { w.byIndex[a.Index].inUse-- }
 
-// result returns the repeats with the most bytes in all.
-func (w *repeatWatch) result(table *sites.Table) []Repeat {
+// result returns the repeats with the most bytes in all, less those that are nothing beside the peak.
+func (w *repeatWatch) result(table *sites.Table, peak int64) []Repeat {
+	const leastShare = 0.01
 	repeats := []Repeat{}
 	for key, use := range w.sizes {
-		if use.times >= fewestRepeats && !use.overlaps && key.size > 0 {
-			repeats = append(repeats, Repeat{table.Site(key.site), key.size, use.times})
+		if r := (Repeat{table.Site(key.site), key.size, use.times}); r.Times >= fewestRepeats && !use.overlaps && r.volume() > leastShare*float64(peak) {
+			repeats = append(repeats, r)
 		}
 	}
 	slices.SortFunc(repeats, func(a, b Repeat) int {

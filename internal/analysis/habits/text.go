@@ -46,7 +46,7 @@ func subject(site sites.Site) string {
 	if site.Known() {
 		return site.String()
 	}
-	return "Code without a recorded stack"
+	return "The program"
 }
 
 func (a *Awaiting) section(top int) section.Section {
@@ -81,7 +81,7 @@ func collectorSection(f *collector.Findings, top int) section.Section {
 			s.Row(units.Bytes(site.Bytes), units.Count(site.Buffers), units.Bytes(site.MostAtOnce), units.Count(site.OtherFrees), site.Site.String())
 		}
 	}
-	s.Say("Over the whole trace, only the garbage collector freed %s, %s in all; it ran %s.", units.Plural(buffers, "buffer"), units.Bytes(bytes), units.Plural(f.Runs, "time"))
+	s.Say("Over the whole trace, it took the garbage collector to free %s, %s in all. It ran %s.", units.Plural(buffers, "buffer"), units.Bytes(bytes), units.Plural(f.Runs, "time"))
 	if !f.Recorded {
 		s.Say("That is inferred from how they were freed, since the trace does not mark the collector's runs, and counts only the runs that freed some.")
 	}
@@ -104,7 +104,7 @@ func (g *Growth) section(top int) section.Section {
 			subject(first.Site), units.Bytes(first.PerPeriod), units.Bytes(first.First), units.Plural(g.Periods, "step"), units.Bytes(first.Last))
 		s.Columns = []string{">Per step", ">First step", ">Last step", "Call site"}
 	} else {
-		s.Say("The trace marks too few steps, so it was cut into %d equal parts. %s holds ever more: at least %s throughout the first, and %s throughout the last.",
+		s.Say("The trace marks too few steps, so %d equal parts of it stand in for them. %s holds ever more: at least %s throughout the first, and %s throughout the last.",
 			g.Periods, subject(first.Site), units.Bytes(first.First), units.Bytes(first.Last))
 		s.Columns = []string{">Per part", ">First part", ">Last part", "Call site"}
 	}

@@ -92,6 +92,18 @@ func (s segment) measure() Pin {
 	return pin
 }
 
+// holdersOf returns nil for a trace without stacks.
+func holdersOf(heap []segment) []Holder {
+	var pieces []piece
+	for _, s := range heap {
+		pieces = append(pieces, s.pieces...)
+	}
+	if !slices.ContainsFunc(pieces, func(p piece) bool { return p.site.Known() }) {
+		return nil
+	}
+	return holders(pieces)
+}
+
 func holders(pieces []piece) []Holder {
 	var all []Holder
 	places := map[sites.Site]int{}

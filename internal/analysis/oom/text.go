@@ -33,17 +33,21 @@ func (all *Findings) Sections(top int) []section.Section {
 }
 
 func (all *Findings) overview(top int) section.Section {
-	s := section.Section{Title: "Out of memory", Columns: []string{"At", ">Request", ">Free", ">Largest hole", "Cause", ""}}
+	s := section.Section{Title: "Out of memory", Columns: []string{"At", ">Request", ">Free in pool", ">Largest hole", "Cause", ""}}
 	var counts []string
 	for _, cause := range []Cause{Limit, Fragmentation, Capacity, Unknown} {
 		if n := all.Causes[cause]; n > 0 {
-			counts = append(counts, fmt.Sprintf("%s for %s", cause, units.Count(n)))
+			counts = append(counts, fmt.Sprintf("%s with the cause %s", units.Count(n), cause))
 		}
 	}
-	s.Say("%s requests failed. The cause is %s. The first of each cause is explained below.", units.Count(all.Count), section.List(counts))
+	if len(counts) == 1 {
+		s.Say("%s requests failed, all with the same cause: %s. The first is explained below.", units.Count(all.Count), all.Failures[0].Cause)
+	} else {
+		s.Say("%s requests failed: %s. The first of each cause is explained below.", units.Count(all.Count), section.List(counts))
+	}
 	shown := all.Failures[:min(top, len(all.Failures))]
 	for _, f := range shown {
-		s.Row(f.place(), section.Size(f.Request), section.Size(f.Free), section.Size(f.LargestHole), string(f.Cause), f.origin())
+		s.Row(f.place(), section.Size(f.Request), section.Size(f.PoolFree), section.Size(f.LargestHole), string(f.Cause), f.origin())
 	}
 	if int64(len(shown)) < all.Count {
 		s.Say("The table has the first %s; --top shows more, and --json up to %s.", units.Count(len(shown)), units.Count(mostListed))
@@ -91,10 +95,21 @@ func (f *Failure) sections() []section.Section {
 		s.Say("What is missing is %s.", f.Missing)
 	}
 	f.addBalance(&s)
-	if len(f.Pins) == 0 {
-		return []section.Section{s}
+	sections := []section.Section{s}
+	switch {
+	case f.Cause == Capacity && len(f.Holders) > 0:
+		sections = append(sections, f.holderSection())
+	case f.Cause != Capacity && len(f.Pins) > 0:
+		sections = append(sections, f.pinSection())
 	}
-	return []section.Section{s, f.pinSection()}
+	return sections
+}
+
+func (f *Failure) holderSection() section.Section {
+	const mostHolders = 3
+	var s section.Section
+	s.Say("The pool had handed out %s.", section.List(holderTexts(f.Holders, mostHolders)))
+	return s
 }
 
 func (f *Failure) sayStranded(s *section.Section) {
@@ -137,6 +152,9 @@ func (f *Failure) addBalance(s *section.Section) {
 		row("the context, other libraries and processes", outside, false)
 		row("free on the device", e.DeviceFree, true)
 		whole = "the device"
+	case e.DeviceFree.Known && !e.Limit.Known && f.Cause != Limit:
+		row("free on the device", e.DeviceFree, true)
+		whole = "all that the pool could have"
 	case e.Limit.Known && !e.Cached.Known:
 		row("free under the limit", e.Limit.Minus(e.InUse), true)
 		whole = "the limit"
@@ -150,9 +168,12 @@ func (f *Failure) addBalance(s *section.Section) {
 func (f *Failure) pinSection() section.Section {
 	s := section.Section{Columns: []string{"Segment", ">Size", ">Free", ">Largest hole", "Pinned by"}}
 	if o := f.Opening; o != nil {
-		s.Say("It would have fitted at %#x but for %s.", o.Addr, describeHolders(o.Holders))
+		s.Say("The request would have fitted at %#x but for %s.", o.Addr, section.List(holderTexts(o.Holders, 2)))
 	}
-	s.Say("Live blocks keep these segments, the ones with the most free bytes, from being released or joined.")
+	s.Say("A segment can be released, and its holes joined, only when the blocks that pin it are gone.")
+	if len(f.Pins) == mostPins {
+		s.Say("These have the most free bytes.")
+	}
 	for _, pin := range f.Pins {
 		name := fmt.Sprintf("%#x", pin.Addr)
 		if pin.Elsewhere != "" {
@@ -167,8 +188,6 @@ func (f *Failure) pinSection() section.Section {
 	}
 	return s
 }
-
-func describeHolders(holders []Holder) string { return section.List(holderTexts(holders, 2)) }
 
 func holderTexts(holders []Holder, most int) []string {
 	var texts []string
@@ -215,8 +234,11 @@ func (r *Remedies) section(failures int64) section.Section {
 		if best.Change == liftingTheCap {
 			memory = ""
 		}
-		s.Say("In a replay%s, %s avoids %s%s.", memory, best.Change, share(best.Avoided, failures), best.ending())
+		s.Say("In a replay%s, %s avoids %s%s.", memory, best.Change, share(best.Avoided, r.Reproduced), best.ending())
 		s.Columns = []string{"Change", ">Avoids", ">Peak reserved", "Then"}
+	}
+	if r.Reproduced > 0 && int64(r.Reproduced) < failures {
+		s.Say("That counts only the %s of the %s failures that recur on the model of the driver with nothing changed.", units.Count(r.Reproduced), units.Count(failures))
 	}
 	if r.UnlimitedRequested > r.Memory {
 		s.Say("The requests alone peak at %s, so no allocator could serve them all in %s.", units.Bytes(r.UnlimitedRequested), units.Bytes(r.Memory))
@@ -228,16 +250,16 @@ func (r *Remedies) section(failures int64) section.Section {
 		if c.FailsAt != nil {
 			then = fmt.Sprintf("fails at event %d", *c.FailsAt)
 		}
-		s.Row(c.Change, fmt.Sprintf("%s of %s", units.Count(c.Avoided), units.Count(failures)), units.Bytes(c.PeakReserved), then)
+		s.Row(c.Change, fmt.Sprintf("%s of %s", units.Count(c.Avoided), units.Count(r.Reproduced)), units.Bytes(c.PeakReserved), then)
 	}
 	return s
 }
 
-func share(avoided int, failures int64) string {
+func share(avoided, failures int) string {
 	switch {
 	case failures == 1:
 		return "the failure"
-	case int64(avoided) == failures:
+	case avoided == failures:
 		return "all " + units.Count(failures) + " failures"
 	}
 	return fmt.Sprintf("%s of the %s failures", units.Count(avoided), units.Count(failures))

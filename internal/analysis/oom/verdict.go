@@ -54,6 +54,8 @@ type Failure struct {
 	// Pins are the segments with the most free bytes, and Opening the cheapest way to a hole.
 	Pins    []Pin    `json:"pinned_segments,omitempty"`
 	Opening *Opening `json:"opening,omitempty"`
+	// Holders are the call sites of all live blocks, for a failure of Capacity.
+	Holders []Holder `json:"held_by,omitempty"`
 	// AvoidedBy is a change under which a replay served this request.
 	AvoidedBy string `json:"avoided_by,omitempty"`
 
@@ -148,10 +150,14 @@ func (f *Failure) judgeCap() (settled bool) {
 	capRefused := below(e.underLimit(), e.DeviceFree) && (e.modelled || !atLeast(e.underLimit(), e.Request.Plus(driverSlack)))
 	switch {
 	case capRefused && atLeast(e.DeviceFree, e.Request):
-		f.decide(Limit, "The device had %s free, enough for it, but the pool is capped at %s and already held %s.", size(e.DeviceFree), size(e.Limit), size(e.Reserved))
+		f.decide(Limit, "The device had %s free, enough for it, but the cap of %s let the pool grow by only %s.", size(e.DeviceFree), size(e.Limit), size(e.underLimit()))
+		if atLeast(e.free(), e.Request) {
+			f.remark("Fragmentation plays a part: %s was free under the cap, but not in one piece that the request could use.", size(e.free()))
+		}
 	case !e.deviceHadRoom() || e.modelled:
 		return false
 	case e.mayHideCap && !e.Limit.Known:
+		f.Free = nil
 		f.decide(Limit, "The device had %s free, enough for it, so a cap must have refused it. The trace does not record the cap; --limit states it.", size(e.DeviceFree))
 	case e.Limit.Known:
 		f.undecided(fmt.Sprintf("The device had %s free and the cap left %s, both enough for it.", size(e.DeviceFree), size(e.underLimit())), missingRefusal)

@@ -168,6 +168,9 @@ func (w *Watcher) walk(f *Failure, s *replay.Step) {
 		heap, w.walked = append(heap, next), w.walked+len(next.pieces)
 	}
 	f.inspect(heap)
+	if f.Cause == Capacity {
+		f.Holders = holdersOf(heap)
+	}
 	f.OtherStreams, f.OtherPools, w.stranded = &otherStreams, &otherPools, w.stranded || otherStreams > 0
 	if f.Cause == Fragmentation && f.usableHole >= request.Size {
 		f.remark("One hole was large enough, but the policy's rules on rounding and splitting kept it from this request.")

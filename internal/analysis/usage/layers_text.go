@@ -18,6 +18,9 @@ func (u *Usage) LayerSection(top int) section.Section {
 		return s
 	case Frames:
 		s.Say("The trace has no module scopes, so this tree falls back to stack frames; 'allocsim capture' records a PyTorch model's layers.")
+		if slices.ContainsFunc(u.Sites, func(g Group) bool { return !g.Site.Known() }) {
+			s.Say("PyTorch's backward pass has no Python frames, so it may be among the requests with no stack.")
+		}
 	case Ranges:
 		s.Say("The trace has neither module scopes nor stacks, so this tree follows its ranges and ops.")
 	}
@@ -52,10 +55,10 @@ func (l *Layers) heaviest() (name string, heaviest *Layer) {
 	var visit func(pass string, layer *Layer, path []string)
 	visit = func(pass string, layer *Layer, path []string) {
 		if path = append(path, layer.Name); l.Basis != Modules {
-			path = path[len(path)-1:]
+			path = path[max(0, len(path)-2):]
 		}
 		if layer.ownBytes() > 0 && (heaviest == nil || layer.ownBytes() > heaviest.ownBytes()) {
-			name, heaviest = strings.Join(path, ".")+" in the "+pass+" pass", layer
+			name, heaviest = l.Basis.join(path)+" in the "+pass+" pass", layer
 		}
 		for _, child := range layer.Children {
 			visit(pass, child, path)
@@ -96,6 +99,14 @@ func (l *Layer) passesThrough() bool {
 	return len(l.Children) == 1 && l.Children[0].Figures == l.Figures
 }
 
+// join names a chain of nodes. Frames are long, so only the two ends of theirs are given.
+func (b Basis) join(path []string) string {
+	if b == Modules || len(path) == 1 {
+		return strings.Join(path, ".")
+	}
+	return path[0] + " > " + path[len(path)-1]
+}
+
 type treeDrawing struct {
 	*section.Section
 	total int64
@@ -108,15 +119,12 @@ func (d treeDrawing) row(depth int, name string, live Blocks, ownPeak, transient
 }
 
 func (d treeDrawing) draw(layer *Layer, depth int) {
-	name := layer.Name
+	path := []string{layer.Name}
 	for depth > 0 && layer.passesThrough() {
-		if layer = layer.Children[0]; d.basis == Modules {
-			name += "." + layer.Name
-		} else {
-			name = layer.Name
-		}
+		layer = layer.Children[0]
+		path = append(path, layer.Name)
 	}
-	d.row(depth, name, layer.Live, units.Bytes(layer.OwnPeak), units.Bytes(layer.Transient))
+	d.row(depth, d.basis.join(path), layer.Live, units.Bytes(layer.OwnPeak), units.Bytes(layer.Transient))
 	var rest Blocks
 	var hidden int
 	for _, child := range layer.Children {

@@ -103,6 +103,14 @@ func scopePath(scopes []trace.Scope) []string {
 	return path
 }
 
+// frameName leaves out the folders, and the name that every layer's function has.
+func frameName(frame trace.Frame) string {
+	if frame.File = frame.File[1+strings.LastIndexAny(frame.File, `/\`):]; frame.Function == "forward" {
+		frame.Function = ""
+	}
+	return sites.Site(frame).String()
+}
+
 // framePath follows the calls of the program and its libraries, and the framework's own layers.
 func framePath(frames []trace.Frame) []string {
 	path := []string{Outside}
@@ -114,8 +122,8 @@ func framePath(frames []trace.Frame) []string {
 		case frame.Function == "forward" && path[0] == Outside:
 			path[0] = Forward
 		}
-		if origin <= sites.Library || origin == sites.Framework && frame.Function == "forward" {
-			path = append(path, sites.Site(frame).String())
+		if origin <= sites.Library || origin == sites.Framework && frame.Function == "forward" && !strings.HasSuffix(frame.File, "container.py") {
+			path = append(path, frameName(frame))
 		}
 	}
 	if len(path) == 1 {

@@ -50,7 +50,7 @@ func (u *Usage) LedgerSection(result *replay.Result) section.Section {
 	if largest := slices.MaxFunc(parts[1:], func(a, b Part) int { return cmp.Compare(a.Bytes, b.Bytes) }); largest.Bytes > 0 {
 		s.Say("The largest part of the rest, %s, was %s.", units.Bytes(largest.Bytes), largest.what)
 	}
-	if u.At.Point == PeakReserved {
+	if u.At.Point == PeakReserved && result.OOMs == 0 {
 		s.Say("No policy could hold less than %s, the peak of requested bytes (event %d).", units.Bytes(result.PeakRequested.Requested), result.PeakRequested.Row)
 	}
 	s.Columns = []string{"", ">Size", ">Bytes", ">Share"}
@@ -112,7 +112,7 @@ func (g Group) subject() string {
 	case g.UpTo > 0:
 		return "requests of " + g.Name
 	case g.Name == (Group{}).Site.String():
-		return "requests without a stack (PyTorch's backward pass has no Python frames)"
+		return "requests without a stack"
 	}
 	return g.Name
 }
@@ -168,6 +168,9 @@ func (u *Usage) withOverhead(s section.Section, title string, groups []Group, to
 	slices.SortStableFunc(groups, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(b.Live.Rounding, a.Live.Rounding), cmp.Compare(b.Live.UnsplitTails, a.Live.UnsplitTails))
 	})
+	if exact := slices.IndexFunc(groups, func(g Group) bool { return g.Live.Waste() == 0 }); exact >= 0 {
+		top = min(top, exact)
+	}
 	s.Columns = []string{">Rounding", ">Overhead", ">Tails", ">Requested", ">Blocks", title}
 	for _, g := range u.withRest(groups, top) {
 		s.Row(units.Bytes(g.Live.Rounding), overhead(g.Live), units.Bytes(g.Live.UnsplitTails), units.Bytes(g.Live.Requested), units.Count(g.Live.Count), g.Name)
