@@ -1,0 +1,56 @@
+package commands
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/analysis/diff"
+	"github.com/allocsim/allocsim/internal/testfiles"
+)
+
+const (
+	promptFrees = "op,id,size\nalloc,a,20971520\nfree,a,\nalloc,b,20971520\nfree,b,\n"
+	lateFrees   = "op,id,size\nalloc,a,20971520\nalloc,b,20971520\nfree,a,\nfree,b,\n"
+)
+
+func TestDiffText(t *testing.T) {
+	a, b := testfiles.Write(t, "a.csv", promptFrees), testfiles.Write(t, "b.csv", lateFrees)
+	wantText(t, runOK(t, "diff", a, b), "rose by 20.00 MiB, from 20.00 MiB in A to 40.00 MiB in B, all of it because of late frees",
+		"100.0% of the shift", "late_free +20.00 MiB 20,971,520", "at event 1 of A and 1 of B")
+	wantText(t, runOK(t, "diff", a, a), "There is no difference")
+	wantText(t, runWithStdin(t, lateFrees, "diff", "-", a, "--policy", "bfc").stdout, "under bfc", "fell by 20.00 MiB")
+	wantText(t, runOK(t, "diff", a, b, "--limit", "30MiB"), "failed requests", "that of B 1.", "It then has 1 OOM more")
+	wantText(t, runOK(t, "diff", a, a, "--json"), `"causes": []`, `"trace_sha256"`)
+}
+
+func TestDiffErrors(t *testing.T) {
+	a := testfiles.Write(t, "a.csv", promptFrees)
+	wantError(t, []string{"diff", a}, "diff takes A B")
+	wantError(t, []string{"diff", "-", "-"}, "only one")
+	wantError(t, []string{"diff", a, "absent.csv"}, "absent.csv")
+}
+
+// wantCause checks a pair of real runs that differ in one logging line, both ways round.
+func wantCause(t *testing.T, quiet, logged string, cause diff.Name, words ...string) {
+	t.Helper()
+	for _, paths := range [][]string{{quiet, logged}, {logged, quiet}} {
+		r := runJSON[diff.Report](t, "diff", paths[0], paths[1])
+		if len(r.Causes) != 1 || r.Causes[0].Cause != cause || r.Causes[0].Bytes != r.PeakRequestedDelta {
+			t.Fatalf("%v: got %+v, want %s alone", paths, r.Causes, cause)
+		}
+		if share := *r.Experiment.Share; share < 0.95 || share > 1.05 {
+			t.Errorf("%v: the experiment reproduces %v of the shift", paths, share)
+		}
+		wantText(t, strings.Join(r.Summary, " "), words...)
+	}
+}
+
+func TestDiffOfSnapshots(t *testing.T) {
+	path := func(name string) string { return testfiles.Shared(t, "recordings/logger/"+name+".pickle.gz") }
+	wantCause(t, path("cycle-none"), path("cycle-before"), diff.LateFree,
+		"logger_pairs.py:11", "garbage collector", "inferred", "at least 16 times", "logger_pairs.py:25 (forward), by its call of memory_allocated()")
+	wantCause(t, path("sync-quiet"), path("sync-logged"), diff.StreamWait, "logger_pairs.py:47")
+	wantCause(t, path("retain-quiet"), path("retain-logged"), diff.LateFree, "logger_pairs.py:59", "loss.item()")
+	wantText(t, runOK(t, "diff", path("plain-quiet"), path("plain-logged")), "no difference")
+	wantText(t, runOK(t, "diff", path("cycle-none-nogc"), path("cycle-both-nogc")), "no difference")
+}
