@@ -9,7 +9,7 @@ import (
 const (
 	// maxEdits bounds one round of Myers's algorithm, which makes the whole linear.
 	maxEdits = 48
-	// keptEdits are those of a round that stand. The rest only looked ahead.
+	// keptEdits are those that stand of a round without a long match. The rest only looked ahead.
 	keptEdits = 32
 	// anchorLength is the number of equal keys that show two runs to be in step again.
 	anchorLength = 12
@@ -128,7 +128,13 @@ func (al *aligner) commit(i, j, n, m, edits, k int) (nextI, nextJ int) {
 		starts[d], k = al.step(d, k, n-i, m-j)
 	}
 	if edits == maxEdits {
-		edits = keptEdits
+		// What follows the last long match may be chance matches inside an insertion.
+		for edits >= 0 && int(al.reach[edits][ks[edits]])-starts[edits] < anchorLength {
+			edits--
+		}
+		if edits < 0 {
+			edits = keptEdits
+		}
 	}
 	for d := 0; d <= edits; d++ {
 		end, shift := int(al.reach[d][ks[d]]), d-2*ks[d]
