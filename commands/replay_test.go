@@ -1,0 +1,127 @@
+package commands
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/version"
+)
+
+type verifyFigures struct{ Allocations, Matched int64 }
+
+func TestReplayGivesTheRealPeaks(t *testing.T) {
+	path := testfiles.Path(t, "traces/gpt2-snapshot.arrow")
+	got := runJSON[struct {
+		replayFigures
+		provenance
+		Version string
+	}](t, "replay", path)
+	if got.PeakRequestedBytes != 7448717336 || got.PeakAllocatedBytes != 7453571584 || got.PeakReservedBytes != 7849639936 {
+		t.Errorf("got %+v", got.replayFigures)
+	}
+	if got.Version != version.Version || len(got.SHA256) != 64 || got.Policy != "caching" || got.Options.Policy["large_segment_size_mb"] != "20" {
+		t.Errorf("got %+v", got.provenance)
+	}
+	wantText(t, runOK(t, "replay", path), "reserved 7.31 GiB 7,849,639,936", "addresses: recorded", "OOMs 0")
+}
+
+func TestFlagsStandAnywhereAndKeepTheirCommas(t *testing.T) {
+	path, policy := testfiles.Path(t, "traces/resnet18-snapshot.arrow"), "caching:expandable_segments=true,max_split_size_mb=64"
+	want := runOK(t, "replay", "--policy", policy, "--limit", "1.5G", path)
+	wantText(t, want, "under "+policy, "limit 1.50 GiB", "Verify holds")
+	for _, args := range [][]string{
+		{"replay", path, "--policy", policy, "--limit=1.5G"},
+		{"replay", "-limit", "1536MiB", path, "--policy=caching:max_split_size_mb:64,expandable_segments:True"},
+		{"replay", "--policy", policy, "--limit", "1.5G", "--", path},
+	} {
+		if got := runOK(t, args...); got != want {
+			t.Errorf("%v printed:\n%s", args, got)
+		}
+	}
+}
+
+func TestMistakesNameWhatIsValid(t *testing.T) {
+	path := testfiles.Write(t, "a.csv", "op,id,size\nalloc,a,1\n")
+	for want, args := range map[string][]string{
+		"the commands are capture, import":  {"reply", path},
+		"the flags are --policy":            {"replay", path, "--polcy", "bfc"},
+		"--limit needs a value":             {"replay", path, "--limit"},
+		"--policy is given twice":           {"replay", path, "--policy", "bfc", "--policy", "slab"},
+		"the policies are bfc, caching":     {"replay", path, "--policy", "buddy"},
+		"its options are quantum":           {"replay", path, "--policy", "slab:size=1"},
+		`--limit: "lots" is not a size`:     {"replay", path, "--limit", "lots"},
+		"--limit none":                      {"replay", path, "--limit", "0"},
+		"not both":                          {"replay", path, "--limit", "1G", "--memory-fraction", "0.5"},
+		"not between 0 and 1":               {"replay", path, "--memory-fraction", "80", "--device-memory", "1G"},
+		"add --limit SIZE":                  {"replay", path, "--policy", "bfc:preallocate=true"},
+		"batch=N":                           {"replay", path, "--frees", "later"},
+		"has no event 5":                    {"replay", path, "--from", "5"},
+		"has no step 1":                     {"replay", path, "--to", "step:1"},
+		"replay takes TRACE, but got 2":     {"replay", path, path},
+		"is an input":                       {"replay", path, "--events", path},
+		"no allocation with a recorded add": {"verify", path},
+	} {
+		wantError(t, args, want)
+	}
+}
+
+func TestReplayEventsReadBackAndVerify(t *testing.T) {
+	source := testfiles.Write(t, "a.csv", "op,id,size,stream\nalloc,=w,3073,0\nalloc,x,30000000,7\nfree_requested,x,,\noom,,5000,0\n"+
+		"free,x,,\nalloc,x,900000000,0\nfree,x,,\nalloc,x,70,0\nfree,x,,\nalloc,x,70,0\nempty_cache,,,\nfree,=w,,\n")
+	for _, path := range []string{source, testfiles.Path(t, "traces/cuda-graphs.arrow")} {
+		for _, policy := range []string{"caching", "bfc", "slab"} {
+			for _, frees := range []string{"recorded", "queue=2"} {
+				events := filepath.Join(t.TempDir(), "events.csv")
+				common := []string{"--policy", policy, "--limit", "800MiB"}
+				first := runJSON[replayFigures](t, append([]string{"replay", path, "--events", events, "--frees", frees}, common...)...)
+				again := runJSON[replayFigures](t, append([]string{"replay", events}, common...)...)
+				if again.PeakAllocatedBytes != first.PeakAllocatedBytes || again.PeakReservedBytes != first.PeakReservedBytes || again.OOMs != first.OOMs {
+					t.Errorf("%s, %s, %s: read back as %+v, want %+v", path, policy, frees, again, first)
+				}
+				if v := runJSON[verifyFigures](t, append([]string{"verify", events}, common...)...); v.Matched != again.Allocations {
+					t.Errorf("%s, %s, %s: %+v", path, policy, frees, v)
+				}
+			}
+		}
+	}
+}
+
+func TestVerifyExitsWithOneOnAMismatch(t *testing.T) {
+	const rows = "op,id,size,addr\nalloc,a,4,0x7fc913000000\nalloc,b,12,0x7fc913000100\nalloc,c,3073,0x7fc913000200\n"
+	wantText(t, runOK(t, "verify", testfiles.Write(t, "right.csv", rows), "--policy", "bfc"), "3 of 3 allocations")
+	changed := run(t, "verify", testfiles.Write(t, "changed.csv", strings.Replace(rows, "3000200", "3000400", 1)), "--policy", "bfc")
+	wantText(t, changed.stdout, "2 of 3", "event 2, a request for 3,073 bytes", "recorded 0x7fc913000400", "model 0x7fc913000200 0x7fc913000200 to 0x7fc913200000")
+	wrong := run(t, "verify", testfiles.Write(t, "right.csv", rows))
+	if wantText(t, wrong.stdout, "Every address matches under --policy bfc"); changed.status != 1 || wrong.status != 1 {
+		t.Errorf("the exit statuses are %d and %d", changed.status, wrong.status)
+	}
+}
+
+func TestReplayReadsStandardInput(t *testing.T) {
+	content, err := os.ReadFile(testfiles.Path(t, "traces/resnet18-snapshot.arrow"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantText(t, runWithStdin(t, string(content), "replay", "-").stdout, "878,706,688")
+}
+
+func TestPoliciesListsOptionsWithDefaults(t *testing.T) {
+	wantText(t, runOK(t, "policies"), "large_segment_size_mb int 20", "preallocate bool false", "classes_per_doubling int 4", "alignment size 256")
+	wantError(t, []string{"policies", "buddy"}, "the policies are")
+}
+
+func TestEveryCommandHasHelpWithAnExampleAndCompletes(t *testing.T) {
+	for _, name := range helpOrder {
+		wantText(t, runOK(t, name, "--help"), "Examples:", "allocsim "+name)
+		for _, shell := range []string{"bash", "zsh", "fish"} {
+			wantText(t, runOK(t, "completion", shell), name)
+		}
+	}
+	if len(registered) != len(helpOrder) {
+		t.Errorf("%d commands are registered, and %d are in the help", len(registered), len(helpOrder))
+	}
+	wantText(t, runOK(t, "--version"), version.Version)
+}
