@@ -21,10 +21,10 @@ var ErrNotListed = errors.New("NVML has no figure for this process")
 // status is an nvmlReturn_t other than success.
 type status int
 
-const (
-	statusInsufficientSize status = 7
-	textLength                    = 96
-)
+const statusInsufficientSize status = 7
+
+// textLength is enough for any name or version that NVML returns.
+const textLength = 96
 
 var statusTexts = map[status]string{
 	1: "not initialised", 2: "invalid argument", 3: "not supported", 4: "no permission", 6: "not found",
