@@ -65,6 +65,9 @@ func (in *invocation) printGPU(r *gpureplay.Report) {
 	}
 	rows := table.New("", ">", "")
 	measured := fmt.Sprintf("this process, without its context's %s", units.Bytes(r.ContextBytes))
+	if r.WholeGPU {
+		measured = "the whole GPU's growth since the context was made"
+	}
 	rows.Row("peak by NVML", units.Bytes(r.PeakBytes), measured)
 	if p := r.Predicted; p != nil {
 		rows.Row("peak predicted", units.Bytes(p.PeakBytes), "the model's 2 MiB pages, "+predictionError(p.PeakBytes, r.PeakBytes))

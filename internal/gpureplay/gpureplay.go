@@ -26,7 +26,8 @@ type Report struct {
 	Index         int    `json:"index"`
 	Name          string `json:"name"`
 	DriverVersion string `json:"driver_version"`
-	// The byte counts are those of [gpu.Usage].
+	// WholeGPU and the byte counts are those of [gpu.Usage].
+	WholeGPU     bool  `json:"whole_gpu"`
 	ContextBytes int64 `json:"context_bytes"`
 	PeakBytes    int64 `json:"peak_bytes"`
 	LeftBytes    int64 `json:"left_bytes"`
@@ -72,7 +73,7 @@ func Run(ctx context.Context, input *replay.Input, options replay.Options, where
 		return nil, nil, err
 	}
 	usage := g.Usage()
-	report.Name, report.DriverVersion = usage.Name, usage.DriverVersion
+	report.Name, report.DriverVersion, report.WholeGPU = usage.Name, usage.DriverVersion, usage.WholeGPU
 	report.ContextBytes, report.PeakBytes, report.LeftBytes = usage.ContextBytes, usage.PeakBytes, usage.LeftBytes
 	report.DriverCalls, report.DriverTime = usage.DriverCalls, usage.DriverTime
 	if options.Policy.Definition != Async.Definition {

@@ -53,7 +53,9 @@ def checked_row(trace: Path, policy: str, budget: MemoryBudget) -> list[object]:
 def peaks_match_the_model(files: list[Path]) -> None:
     print_header(["trace", "policy", "model, MiB", "NVML, MiB", "difference", "blocks checked", "verdict"])
     budget, failures = MemoryBudget(), 0
-    with ThreadPoolExecutor(int(os.environ.get("JOBS", 4))) as pool:
+    # Where NVML cannot tell processes apart, each replay needs the GPU to itself.
+    alone = replay(files[0], "bfc")["gpu"]["whole_gpu"]
+    with ThreadPoolExecutor(1 if alone else int(os.environ.get("JOBS", 4))) as pool:
         for row in pool.map(lambda case: checked_row(case[0], case[1], budget), product(files, POLICIES)):
             print_row(row)
             failures += row[-1] != "ok"
@@ -123,8 +125,8 @@ def main() -> int:
             (the_limit_binds, scratch),
             (ctrl_c_ends_it_in_good_order, scratch),
             (a_missing_gpu_is_one_sentence, scratch),
-            (peaks_match_the_model, files),
             (print_times, files[0]),
+            (peaks_match_the_model, files),
         ]
         for test, argument in tests:
             try:

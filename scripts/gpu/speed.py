@@ -76,7 +76,7 @@ def time_peer(peer: ctypes.CDLL, events: list[tuple[int, int, int]]) -> list[flo
 def time_ours(benchmark: Path, trace: Path) -> dict[str, list[float]]:
     """Return the same for each policy."""
     output = run(benchmark, "-test.run=^$", "-test.bench=^BenchmarkReplay$", f"-test.count={REPEATS}",
-                 "-test.benchtime=100ms", "-test.cpu=1", env={"ALLOCSIM_BENCH_TRACES": str(trace)})  # fmt: skip
+                 "-test.benchtime=50ms", "-test.cpu=1", env={"ALLOCSIM_BENCH_TRACES": str(trace)})  # fmt: skip
     times = defaultdict(list)
     for name, nanoseconds in re.findall(r"^BenchmarkReplay/(\S+)\s+\d+\s+([\d.]+) ns/op", output, re.MULTILINE):
         for policy in set(name.split("/")) & set(POLICIES):
