@@ -15,8 +15,9 @@ import (
 
 // Real traces shrink by 10 to 50 times.
 const (
-	freeExpansion = 128 << 20
-	maxExpansion  = 500
+	freeExpansion    = 128 << 20
+	maxExpansion     = 500
+	suspectExpansion = 1 << 20
 	// maxLayers allows for a file that a web server compressed once more.
 	maxLayers     = 2
 	maxZstdWindow = 256 << 20
@@ -65,6 +66,9 @@ type content struct {
 	name   string
 	count  int64
 	err    error
+	// lookAhead, if set, is called once the data expands suspiciously. Unpacking
+	// alone reaches the limit in a hundredth of the time that parsing would take.
+	lookAhead func() error
 }
 
 func decompress(raw *watchedReader) (*content, error) {
@@ -92,6 +96,8 @@ func (c *content) Read(p []byte) (n int, err error) {
 	n, c.err = c.plain.Read(p)
 	if c.count += int64(n); c.count > freeExpansion+maxExpansion*c.raw.count {
 		c.err = errExpands
+	} else if c.err == nil && c.lookAhead != nil && c.count > suspectExpansion+maxExpansion*c.raw.count {
+		c.err, c.lookAhead = c.lookAhead(), nil
 	} else if c.err != nil && !errors.Is(c.err, io.EOF) && c.name != "" {
 		c.err = c.damage(c.err)
 	}

@@ -57,6 +57,9 @@ func TestChecksumIsReadAfterThePicklesEnd(t *testing.T) {
 func TestExpansionIsLimited(t *testing.T) {
 	frame := compressed(t, "zstd", strings.Repeat("\x00", 8<<20))
 	wantRefusal(t, strings.Repeat(frame, 10000), "expands beyond the limit")
+	// The bad row is never reached: the limit is found by unpacking alone.
+	blank := compressed(t, "zstd", strings.Repeat(",,\n", 2<<20))
+	wantRefusal(t, compressed(t, "zstd", "op,id,size\n")+strings.Repeat(blank, 3)+compressed(t, "zstd", "bad,,\n")+strings.Repeat(blank, 100), "expands beyond the limit")
 }
 
 func TestUnknownKindListsTheKinds(t *testing.T) {

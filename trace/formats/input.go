@@ -64,9 +64,19 @@ func (in *Input) Read(ctx context.Context, read func(io.Reader) error) error {
 		return err
 	}
 	defer content.close()
+	content.lookAhead = func() error { return in.unpackAll(ctx) }
 	if err := read(logtext.Decode(content)); err != nil {
 		return content.blame(err)
 	}
+	return content.finish()
+}
+
+func (in *Input) unpackAll(ctx context.Context) error {
+	content, err := decompress(&watchedReader{ctx: ctx, source: in.file.reader()})
+	if err != nil {
+		return err
+	}
+	defer content.close()
 	return content.finish()
 }
 
