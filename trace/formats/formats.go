@@ -57,10 +57,15 @@ func Open(ctx context.Context, path string, options Options) (*trace.Trace, erro
 		return nil, err
 	}
 	defer in.Close()
-	return in.Trace(ctx)
+	t, err := in.Trace(ctx)
+	if errors.Is(err, ErrNotTrace) {
+		return in.reportAsTrace(ctx, err)
+	}
+	return t, err
 }
 
-// Trace reads the input as a trace, which the caller must close and which outlives the input.
+// Trace reads the input as a trace, which the caller must close and which
+// outlives the input. Unlike [Open], it leaves an OOM dump to the caller, as [ErrNotTrace].
 func (in *Input) Trace(ctx context.Context) (*trace.Trace, error) {
 	head, err := in.head(ctx)
 	if err != nil {

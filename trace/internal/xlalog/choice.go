@@ -55,7 +55,7 @@ func (c *Choice) Pool(rank, name string) *Pool {
 	key = poolName{strings.Clone(key.rank), strings.Clone(key.name)}
 	title := strings.TrimPrefix(key.rank+"/"+key.name, "/")
 	if c.wants(key) {
-		c.read, pool = append(c.read, title), place(name)
+		c.read, pool = append(c.read, title), Place(name)
 	} else if len(c.left) < maxNamed {
 		c.left = append(c.left, title)
 	}
@@ -73,7 +73,8 @@ func (c *Choice) wants(pool poolName) bool {
 	return pool.rank == c.rank || pool.rank == ""
 }
 
-func place(name string) *Pool {
+// Place tells from its name where a pool belongs.
+func Place(name string) *Pool {
 	pool := &Pool{}
 	if parts := deviceInName.FindStringSubmatch(name); parts != nil {
 		device, _ := strconv.Atoi(parts[1])

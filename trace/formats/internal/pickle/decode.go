@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"slices"
 )
 
 // Limits, each far above what a snapshot needs.
@@ -15,13 +16,15 @@ const (
 	// maxPending bounds the values that wait for a container. Python flushes them
 	// in thousands, but PyTorch's C++ pickler holds a whole list back.
 	maxPending = 1 << 26
+	// maxObjects leaves handles for those made between two checks.
+	maxObjects, checkEvery = maxIndex - 1<<20, 256
 	// A snapshot takes 7 bytes or more for each object and memo entry.
 	freeObjects, bytesPerObject = 1 << 20, 4
 )
 
 var (
 	errStack      = errors.New("the pickle is damaged: an opcode lacks its operands")
-	errTooMany    = fmt.Errorf("the pickle has more objects than the limits of one in %d bytes, %d in all and %d in a batch", bytesPerObject, maxIndex, maxPending)
+	errTooMany    = fmt.Errorf("the pickle has more objects than the limits of one in %d bytes, %d in all and %d in a batch", bytesPerObject, maxObjects, maxPending)
 	errTooDeep    = fmt.Errorf("the pickle nests deeper than the limit of %d", maxNesting)
 	errBadMemo    = errors.New("the pickle is damaged: it refers to an object that it has not defined")
 	errWideNumber = errors.New("an integer is wider than 64 bits")
@@ -34,27 +37,29 @@ type decoder struct {
 	marks []int
 	memo  []Value
 	// slab is carved up for the contents of small containers.
-	slab []Value
+	slab     []Value
+	carved   int
+	lastText Value
 }
 
 // Decode reads one pickle. It may read beyond the pickle's end.
 func Decode(r io.Reader) (*Document, error) {
 	d := decoder{window: window{source: r}, doc: &Document{textValues: map[string]Value{}}}
-	for {
-		d.pushReferences()
+	for count := 0; ; count++ {
+		d.pushPlain()
 		at := d.offset()
 		op, operand, err := d.next()
-		if err == nil && op == opStop {
-			if err = d.need(1); err == nil {
-				d.doc.Root, d.doc.Size = d.stack[len(d.stack)-1], d.offset()
-				return d.doc, nil
-			}
-		}
-		if err == nil {
-			err = d.execute(op, operand)
-		}
-		if err == nil && d.isCrowded(at) {
+		switch {
+		case err != nil:
+		case count%checkEvery == 0 && d.isCrowded(at):
 			err = errTooMany
+		case op != opStop:
+			err = d.execute(op, operand)
+		case d.need(1) != nil:
+			err = errStack
+		default:
+			d.doc.Root, d.doc.Size = d.stack[len(d.stack)-1], d.offset()
+			return d.doc, nil
 		}
 		if err != nil {
 			return nil, fmt.Errorf("byte %d: %w", at, err)
@@ -66,27 +71,28 @@ func Decode(r io.Reader) (*Document, error) {
 // the bytes read that memory would be out of all proportion.
 func (d *decoder) isCrowded(offset int64) bool {
 	objects := d.doc.containers.len + d.doc.numbers.len + len(d.doc.texts) + len(d.memo)
-	return len(d.stack) > maxPending || objects > maxIndex || int64(objects) > freeObjects+offset/bytesPerObject
+	return len(d.stack) > maxPending || objects > maxObjects || int64(objects) > freeObjects+offset/bytesPerObject
 }
 
-// pushReferences is the fast path for runs of memo references, which are nine
-// opcodes in ten. It leaves anything doubtful to execute.
-func (d *decoder) pushReferences() {
-	data, pos, stack, memo := d.data, d.pos, d.stack, d.memo
-	for pos+5 <= len(data) {
-		index, width := uint(data[pos+1]), 2
-		if op := data[pos]; op == opLongBinGet {
-			index, width = uint(binary.LittleEndian.Uint32(data[pos+1:])), 5
-		} else if op != opBinGet {
+// pushPlain is the fast path for memo references and small integers, which are
+// nine opcodes in ten. It leaves anything doubtful to execute.
+func (d *decoder) pushPlain() {
+	const widest = 5
+	code, memo, room := d.data[d.pos:], d.memo, d.stack[len(d.stack):cap(d.stack)]
+	pushed := 0
+	for ; len(code) >= widest && pushed < len(room); pushed++ {
+		op, short, long := code[0], uint(code[1]), uint(binary.LittleEndian.Uint32(code[1:]))
+		if op == opBinGet && short < uint(len(memo)) {
+			room[pushed], code = memo[short], code[2:]
+		} else if op == opLongBinGet && long < uint(len(memo)) {
+			room[pushed], code = memo[long], code[5:]
+		} else if op == opBinInt1 {
+			room[pushed], code = handle(Int, int(short)), code[2:]
+		} else {
 			break
 		}
-		if index >= uint(len(memo)) {
-			break
-		}
-		stack = append(stack, memo[index])
-		pos += width
 	}
-	d.pos, d.stack = pos, stack
+	d.pos, d.stack = len(d.data)-len(code), d.stack[:len(d.stack)+pushed]
 }
 
 func (d *decoder) next() (op byte, operand uint64, err error) {
@@ -242,6 +248,11 @@ func (d *decoder) pushText(length uint64) error {
 	if err != nil {
 		return err
 	}
+	// PyTorch makes a new "N/A" for every entry.
+	if d.lastText.Kind() == String && d.doc.Text(d.lastText) == string(text) {
+		d.push(d.lastText)
+		return nil
+	}
 	v, ok := d.doc.textValues[string(text)]
 	if !ok {
 		v = handle(String, len(d.doc.texts))
@@ -249,6 +260,7 @@ func (d *decoder) pushText(length uint64) error {
 		d.doc.textValues[d.doc.Text(v)] = v
 	}
 	d.push(v)
+	d.lastText = v
 	return nil
 }
 
@@ -260,9 +272,10 @@ func (d *decoder) remember(index uint64) error {
 	if index > uint64(len(d.memo))+1 {
 		return errBadMemo
 	}
-	for index >= uint64(len(d.memo)) {
-		d.memo = append(d.memo, 0)
+	if index >= uint64(cap(d.memo)) {
+		d.memo = slices.Grow(d.memo, len(d.memo)+2) // append would grow it by a quarter at a time
 	}
+	d.memo = d.memo[:max(len(d.memo), int(index)+1)]
 	d.memo[index] = d.stack[len(d.stack)-1]
 	return nil
 }
@@ -306,7 +319,8 @@ func (d *decoder) collect(kind Kind, from int) error {
 		return errStack
 	}
 	container := handle(kind, d.doc.containers.add(d.keep(d.stack[from:])))
-	d.stack = append(d.stack[:from], container)
+	d.stack = d.stack[:from]
+	d.push(container)
 	return nil
 }
 
@@ -326,11 +340,10 @@ func (d *decoder) extend(kind Kind, from int) error {
 
 func (d *decoder) keep(values []Value) []Value {
 	const slabSize = 1 << 16
-	if len(values) > len(d.slab) {
-		d.slab = make([]Value, max(slabSize, len(values)))
+	if len(values) > len(d.slab)-d.carved {
+		d.slab, d.carved = make([]Value, max(slabSize, len(values))), 0
 	}
-	n := copy(d.slab, values)
-	kept := d.slab[:n:n]
-	d.slab = d.slab[n:]
+	kept := d.slab[d.carved:][:len(values):len(values)]
+	d.carved += copy(kept, values)
 	return kept
 }

@@ -1,6 +1,9 @@
 package snapshot
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats/internal/pickle"
 )
@@ -12,9 +15,14 @@ var actions = map[trace.Kind]string{
 	trace.SegmentMap: "segment_map", trace.SegmentUnmap: "segment_unmap", trace.Mark: "snapshot",
 }
 
+type action struct {
+	name pickle.Value
+	kind trace.Kind
+}
+
 type entryKeys struct {
 	action, addr, size, stream, time, frames, pool, deviceFree, compileContext, userMetadata pickle.Value
-	kinds                                                                                    map[pickle.Value]trace.Kind
+	actions                                                                                  []action
 }
 
 func newEntryKeys(doc *pickle.Document) entryKeys {
@@ -22,11 +30,11 @@ func newEntryKeys(doc *pickle.Document) entryKeys {
 		action: doc.Key("action"), addr: doc.Key("addr"), size: doc.Key("size"), stream: doc.Key("stream"),
 		time: doc.Key("time_us"), frames: doc.Key("frames"), pool: doc.Key("pool_id"), deviceFree: doc.Key("device_free"),
 		compileContext: doc.Key("compile_context"), userMetadata: doc.Key("user_metadata"),
-		kinds: map[pickle.Value]trace.Kind{doc.Key("free"): trace.Free},
 	}
-	for kind, action := range actions {
-		keys.kinds[doc.Key(action)] = kind
+	for _, kind := range slices.Sorted(maps.Keys(actions)) {
+		keys.actions = append(keys.actions, action{doc.Key(actions[kind]), kind})
 	}
+	keys.actions = append(keys.actions, action{doc.Key("free"), trace.Free})
 	return keys
 }
 
@@ -75,7 +83,13 @@ func (s *source) entry(v pickle.Value) (e entry) {
 	if e.action.Kind() != pickle.String {
 		s.fail(`"action" is missing or is not a string`)
 	}
-	if e.kind, e.known = s.keys.kinds[e.action]; !e.known || e.kind == trace.Mark {
+	for _, a := range s.keys.actions {
+		if a.name == e.action {
+			e.kind, e.known = a.kind, true
+			break
+		}
+	}
+	if !e.known || e.kind == trace.Mark {
 		return e
 	}
 	e.size = s.bytes(size, "size")
