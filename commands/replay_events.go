@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats"
@@ -21,7 +20,7 @@ func (in *invocation) withEventsFile(input *replay.Input, run replayer) replayer
 			fields |= trace.FieldPool
 		}
 		err = in.writeFile(in.flags.String("events"), func(w io.Writer) (err error) {
-			log := &eventLog{out: formats.NewCSVWriter(w, input.Trace.Symbols, fields)}
+			log := &eventLog{out: formats.NewCSVWriter(w, input.Trace.Symbols, fields), live: map[writtenID]bool{}}
 			if result, err = run(alsoObserve(options, trace.FieldLabel, log.write)); err != nil {
 				return err
 			}
@@ -36,8 +35,16 @@ type eventLog struct {
 	out *formats.CSVWriter
 	// names has the id written for each live allocation, by its Index.
 	names []trace.Event
-	live  idmap.Map[struct{}]
+	live  map[writtenID]bool
 }
+
+// writtenID is what stands in the id column: a number, or else text.
+type writtenID struct {
+	number int64
+	text   string
+}
+
+func idWritten(row trace.Event) writtenID { return writtenID{max(row.ID, -1), row.Label} }
 
 func (l *eventLog) write(step *replay.Step) error {
 	a := step.Allocation
@@ -51,7 +58,7 @@ func (l *eventLog) write(step *replay.Step) error {
 	case replay.Freed:
 		row = l.names[a.Index]
 		row.Kind = trace.Free
-		l.live.Take(row.ID)
+		delete(l.live, idWritten(row))
 	case replay.Failed:
 		row = trace.Event{Kind: trace.OOM}
 	case replay.Flushed:
@@ -83,9 +90,10 @@ func (l *eventLog) name(step *replay.Step) trace.Event {
 	if row.ID < 0 {
 		row.Label = step.Event.Label
 	}
-	if step.Event.Kind == trace.OOM || !l.live.Put(row.ID, struct{}{}) {
-		row.ID, row.Label = -trace.MaxSize-step.Seq, fmt.Sprintf("event %d", step.Row)
+	if step.Event.Kind == trace.OOM || l.live[idWritten(row)] {
+		row.ID, row.Label = -1, fmt.Sprintf("event %d", step.Row)
 	}
+	l.live[idWritten(row)] = true
 	for len(l.names) <= step.Allocation.Index {
 		l.names = append(l.names, trace.Event{})
 	}
