@@ -37,7 +37,7 @@ func (g *Group) notes(ctx context.Context) []string {
 	var byPolicy remarks
 	var whatIf *replay.Result
 	for _, row := range g.Rows {
-		byPolicy.add(row.Policy.String(), row.Result.Notes)
+		byPolicy.add(row.Policy.String(), slices.Concat(row.Result.Notes, row.Smallest.Caveats()))
 		if row.Measured != nil {
 			byPolicy.add(row.Policy.String(), row.Measured.notes)
 		}

@@ -3,10 +3,8 @@ package compare
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/allocsim/allocsim/policies"
-	"github.com/allocsim/allocsim/trace"
 )
 
 // Flag marks a row whose figures must not be read as they stand.
@@ -46,14 +44,12 @@ func (r *Row) flag(flag Flag, when bool) {
 
 // flagDifferences marks the rows that play by other rules than their rivals.
 func (g *Group) flagDifferences() {
-	track := &g.Input.Track
-	streamsMatter := track.Streams > 1 && !g.Options.MergeStreams &&
+	streamsMatter := g.Input.Track.Streams > 1 && !g.Options.MergeStreams &&
 		slices.ContainsFunc(g.Rows, func(r Row) bool { return !r.Policy.CrossStream })
-	midRun := track.Count(trace.StartSegment, trace.StartMapping) > 0 && len(g.Rows) > 1
 	for i := range g.Rows {
 		row := &g.Rows[i]
 		row.flag(CrossStream, streamsMatter && row.Policy.CrossStream)
-		row.flag(RecordedHeap, midRun && strings.HasPrefix(row.Result.Addresses, "recorded"))
+		row.flag(RecordedHeap, len(g.Rows) > 1 && g.OnRecordedHeap(row.Result))
 	}
 }
 

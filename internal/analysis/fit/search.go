@@ -2,6 +2,8 @@ package fit
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/parallel"
@@ -34,24 +36,42 @@ type Fit struct {
 // Found reports whether there is such a limit.
 func (f Fit) Found() bool { return f.Limit > 0 }
 
+// Caveats says so if the policy went over the limit without failing.
+func (f Fit) Caveats() []string {
+	if !f.Found() || f.Result.PeakReserved.Reserved <= f.Limit {
+		return nil
+	}
+	return []string{fmt.Sprintf("The allocator's own test of the limit lets it reserve %s more than its smallest limit.", units.Bytes(f.Result.PeakReserved.Reserved-f.Limit))}
+}
+
 // Waits reports whether the workload fits only because the policy waited for the
 // GPU, and so completed frees sooner than the recording did.
-func (w *Workload) Waits(f Fit) bool { return f.Found() && f.Limit < w.RunBound }
+func (w *Workload) Waits(f Fit) bool {
+	return f.Found() && f.Limit < w.RunBound && f.Result.PeakRequested.Requested < w.RunBound
+}
+
+// OnRecordedHeap reports whether a replay began with the heap that a recording in mid-run had.
+func (w *Workload) OnRecordedHeap(result *replay.Result) bool {
+	return w.Input.Track.Count(trace.StartSegment, trace.StartMapping) > 0 && strings.HasPrefix(result.Addresses, "recorded")
+}
 
 // Try replays under one limit, as far as the first OOM.
 func (w *Workload) Try(ctx context.Context, policy policies.Spec, limit int64) (Fit, error) {
 	options := w.Under(policy, limit)
 	options.From, options.StopAtOOM = 0, true
 	result, err := w.Run(ctx, options)
-	// A heap taken up from the recording may be over the limit without asking for more.
-	if err != nil || result.OOMs > 0 || result.PeakReserved.Reserved > limit {
+	if err != nil || result.OOMs > 0 {
 		return Fit{}, err
+	}
+	// A heap taken up from the recording can be far over the limit, and never ask for more.
+	if w.OnRecordedHeap(result) && result.PeakReserved.Reserved > limit {
+		return Fit{}, nil
 	}
 	return Fit{limit, result}, nil
 }
 
-// Smallest returns the lowest limit found to fit; one Step less does not. It is
-// no proven minimum: a policy may fit a limit and fail under a higher one.
+// Smallest returns the lowest limit found to fit; one Step less fails, or is below the
+// bytes in use. It is no proven minimum: a policy may fit a limit and fail under a higher one.
 func (w *Workload) Smallest(ctx context.Context, policy policies.Spec) (Fit, error) {
 	first, err := w.bracket(ctx, policy)
 	if err != nil {

@@ -167,7 +167,7 @@ func (a *Advice) shown() []*Trial {
 
 // Notes returns what a reader should know about the figures.
 func (a *Advice) Notes(ctx context.Context) []string {
-	notes := slices.Concat(a.Input.Notes, a.Caveats())
+	notes := slices.Concat(a.Input.Notes, a.Caveats(), a.Best.Smallest.Caveats())
 	note := func(when bool, format string, args ...any) {
 		if when {
 			notes = append(notes, fmt.Sprintf(format, args...))

@@ -1,0 +1,75 @@
+package commands
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+type adviceOutput struct {
+	Helps                   bool
+	Paste                   string
+	Saving                  int64 `json:"peak_reserved_saving_bytes"`
+	Best, Current, Baseline trialJSON
+}
+
+func TestTunePrintsTheSimplestLineThatHelps(t *testing.T) {
+	path := testfiles.Write(t, "t.csv", outgrown)
+	wantText(t, runOK(t, "tune", path), "Set this: PYTORCH_ALLOC_CONF=expandable_segments:True Peak reserved falls from 100.00 MiB to 60.00 MiB, by 40.00 MiB (40.0%)",
+		"2 calls to the device (now 2) and 0 forced flushes", "still runs under --limit 60MiB", "caching is assumed")
+	if got := runJSON[adviceOutput](t, "tune", path, "--policy", "caching:max_split_size_mb=512"); got.Paste != "PYTORCH_ALLOC_CONF=expandable_segments:True" || got.Saving != 40*units.MiB {
+		t.Errorf("an idle option must go: %+v", got)
+	}
+}
+
+func TestTuneSaysWhenNothingHelps(t *testing.T) {
+	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,41943040\n")
+	if got := runJSON[adviceOutput](t, "tune", path); got.Helps || got.Paste != "" || got.Best.Policy != "caching" || *got.Best.MinLimitBytes != 40*units.MiB {
+		t.Errorf("%+v", got)
+	}
+	if text := runOK(t, "tune", path); !strings.Contains(text, "No setting helps") || strings.Contains(text, "_ALLOC_CONF") {
+		t.Error(text)
+	}
+	wantText(t, runOK(t, "tune", path, "--policy", "cupy"), "cupy has none to tune")
+	wantText(t, runOK(t, "tune", path, "--limit", "30MiB"), "No setting helps", "It runs out of memory")
+	wantText(t, runOK(t, "tune", testfiles.Write(t, "absurd.csv", "op,id,size\noom,,1152921504606846976\n")), "No limit lets the trace run")
+	wantText(t, runOK(t, "tune", testfiles.Write(t, "empty.csv", "op,id,size\n")), "No setting helps")
+}
+
+func TestTuneUnderALimitAvoidsOOMsFirst(t *testing.T) {
+	// A growing pool cannot join its regions, but one taken whole can serve both requests.
+	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,31457280\nfree,a,\nalloc,b,62914560\n")
+	wantText(t, runOK(t, "tune", path, "--policy", "bfc", "--limit", "70MiB"), "XLA_PYTHON_CLIENT_PREALLOCATE=true", "With it no request fails")
+	wantText(t, runOK(t, "tune", path, "--policy", "bfc", "--limit", "8GiB"), "No setting helps", "bfc:preallocate=true needs less: it runs under --limit 60MiB")
+	wantText(t, runOK(t, "tune", path, "--policy", "bfc:preallocate=true", "--limit", "8GiB"), "XLA_PYTHON_CLIENT_PREALLOCATE=false")
+	wantText(t, runOK(t, "tune", path, "--policy", "bfc"), "2 settings could not be replayed", "add --limit")
+}
+
+func TestTunedSettingRunsInItsSmallestLimit(t *testing.T) {
+	for _, name := range []string{"resnet18-snapshot", "gpt2-snapshot"} {
+		path := testfiles.Path(t, "traces/"+name+".arrow")
+		advice := runJSON[adviceOutput](t, "tune", path)
+		best := advice.Best
+		if got := runJSON[replayFigures](t, "replay", path, "--policy", best.Policy); got != best.replayFigures || got.PeakReservedBytes >= advice.Current.PeakReservedBytes {
+			t.Errorf("%s: replay gives %+v, tune %+v", name, got, advice)
+		}
+		// The pasted line, and not only the policy's name, must do it.
+		if got := runJSON[replayFigures](t, "replay", path, "--policy", "caching:"+advice.Paste, "--limit", fmt.Sprint(*best.MinLimitBytes)); got.OOMs > 0 {
+			t.Errorf("%s: %d OOMs under %s", name, got.OOMs, advice.Paste)
+		}
+	}
+}
+
+func TestTuneClaimsNoSavingThatComesOfTheRecordingAlone(t *testing.T) {
+	midRun := runJSON[adviceOutput](t, "tune", testfiles.Shared(t, "recordings/pytorch/resnet18-truncated.pickle.gz"))
+	if from := midRun.Baseline.PeakReservedBytes; from >= midRun.Current.PeakReservedBytes || midRun.Saving != from-midRun.Best.PeakReservedBytes {
+		t.Errorf("an empty heap must not count as a saving: %+v", midRun)
+	}
+	text := runOK(t, "tune", testfiles.Shared(t, "recordings/pytorch/churn1-limit.pickle.gz"))
+	if wantText(t, text, "does not say how much it could have had"); strings.Contains(text, "With it no request fails") {
+		t.Error(text)
+	}
+}

@@ -1,0 +1,56 @@
+package compare
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/policies"
+)
+
+func TestSpreadIsTheMedianAndTheFurthestFromIt(t *testing.T) {
+	var s Spread
+	for i, want := range []string{"100", "110 ± 10%", "100 ± 20%", "102 ± 18%"} {
+		if s.add([]int64{100, 120, 90, 104}[i]); s.text(whole) != want {
+			t.Errorf("%v: %s, want %s", s.sorted, s.text(whole), want)
+		}
+	}
+}
+
+func TestEqualValuesShareARank(t *testing.T) {
+	values := []int64{30, 0, 10, 10}
+	for i, want := range []int{3, 0, 1, 1} {
+		if got := rankAmong(values, i); got != want {
+			t.Errorf("value %d has rank %d, want %d", i, got, want)
+		}
+	}
+}
+
+func TestSweepVariesThePoliciesThatHaveTheOption(t *testing.T) {
+	sweep, err := ParseSweep("roundup_power2_divisions=0, 4,[256:1,>:4],04x")
+	if want := []string{"0", "4", "[256:1,>:4]", "04x"}; err != nil || !slices.Equal(sweep.Values, want) {
+		t.Fatalf("%q, %v", sweep.Values, err)
+	}
+	caching, _ := policies.Parse("caching:expandable_segments=true")
+	bfc, _ := policies.Parse("bfc")
+	if _, err := sweep.Expand([]policies.Spec{caching}); err == nil || !strings.Contains(err.Error(), `"04x"`) {
+		t.Errorf("a bad value gave %v", err)
+	}
+	sweep.Values[3] = "4"
+	specs, err := sweep.Expand([]policies.Spec{bfc, caching})
+	var got []string
+	for _, spec := range specs {
+		got = append(got, strings.TrimPrefix(spec.String(), caching.String()))
+	}
+	if want := []string{"bfc", "", ",roundup_power2_divisions=4", ",roundup_power2_divisions=[256:1,>:4]"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("%q, %v", got, err)
+	}
+}
+
+func TestMalformedSweepsAreRefused(t *testing.T) {
+	for text, want := range map[string]string{"alignment": "not KEY=", "=1": "not KEY=", "a=": "empty", "a=1,,2": "empty", "a=[1,2": "bracket"} {
+		if _, err := ParseSweep(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v, want %q", text, err, want)
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package fit
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/analysis/programtest"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+type failer interface{ Fatal(...any) }
+
+func must[T any](value T, err error) func(failer) T {
+	return func(t failer) T {
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+func workloadOf(t *testing.T, p *programtest.Program, options replay.Options) *Workload {
+	input := must(replay.Select(t.Context(), p.Trace(), replay.Selection{}))(t)
+	return must(NewWorkload(t.Context(), input, options))(t)
+}
+
+func smallest(t *testing.T, w *Workload, policy string) Fit {
+	return must(w.Smallest(t.Context(), must(policies.Parse(policy))(t)))(t)
+}
+
+func TestWithinReachOfItsLooksTheSearchFindsTheTrueMinimum(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		p := programtest.New(rt)
+		var live []int64
+		for _, size := range rapid.SliceOfN(rapid.Int64Range(1, 24*units.MiB), 1, 30).Draw(rt, "sizes") {
+			if live = append(live, p.Alloc(size, "")); len(live) > 3 {
+				i := rapid.IntRange(0, 3).Draw(rt, "freed")
+				p.Free("", live[i])
+				live = slices.Delete(live, i, i+1)
+			}
+		}
+		w := workloadOf(t, p, replay.Options{})
+		policy := must(policies.Parse(rapid.SampledFrom([]string{"caching", "caching:expandable_segments=true", "bfc", "cupy", "slab"}).Draw(rt, "policy")))(rt)
+		lowest := units.RoundUp(w.Bound, Step)
+		for must(w.Input.Run(t.Context(), replay.Options{Policy: policy, Limit: lowest}))(rt).OOMs > 0 {
+			lowest += Step
+		}
+		if got := must(w.Smallest(t.Context(), policy))(rt).Limit; got != lowest && got-w.tooSmall() <= maxLooks*Step {
+			rt.Fatalf("found %d, but %d is the lowest that fits", got, lowest)
+		}
+	})
+}
+
+// choosy fails unless it likes its limit.
+type choosy struct {
+	idealPolicy
+	likes bool
+}
+
+func (c choosy) Alloc(request policies.Request) (policies.Block, error) {
+	if !c.likes {
+		return policies.Block{}, device.ErrOutOfMemory
+	}
+	return c.idealPolicy.Alloc(request)
+}
+
+func TestAFitBeneathLimitsThatFailIsFound(t *testing.T) {
+	p := programtest.New(t)
+	p.Alloc(10*Step, "")
+	policy := policies.Spec{Definition: &policies.Definition{Unchecked: true, New: func(env policies.Env) (policies.Policy, error) {
+		return choosy{likes: env.Limit == 13*Step || env.Limit >= 50*Step}, nil
+	}}}
+	if got := must(workloadOf(t, p, replay.Options{}).Smallest(t.Context(), policy))(t).Limit; got != 13*Step {
+		t.Errorf("found %d steps, want 13", got/Step)
+	}
+}
+
+func TestWaitingForTheGPUFitsBelowTheBound(t *testing.T) {
+	p := programtest.New(t)
+	first := p.Alloc(100*units.MiB, "")
+	p.Ask("", first)
+	p.Alloc(100*units.MiB, "")
+	p.Free("", first)
+	w := workloadOf(t, p, replay.Options{})
+	if found := smallest(t, w, "caching"); w.Bound != 200*units.MiB || found.Limit != 100*units.MiB || !w.Waits(found) {
+		t.Errorf("bound %d, limit %d, waits %v", w.Bound, found.Limit, w.Waits(found))
+	}
+}
+
+func TestALimitMustHoldBeforeTheWindowToo(t *testing.T) {
+	p := programtest.New(t)
+	p.Free("", p.Alloc(100*units.MiB, ""))
+	p.Free("", p.Alloc(20*units.MiB, ""))
+	p.Alloc(500*units.MiB, "")
+	w := workloadOf(t, p, replay.Options{From: 2, To: 4})
+	if got := smallest(t, w, "caching").Limit; w.Bound != 20*units.MiB || w.RunBound != 100*units.MiB || got != 100*units.MiB {
+		t.Errorf("bounds %d and %d, limit %d", w.Bound, w.RunBound, got)
+	}
+}
+
+func TestALimitThatThePolicyOverstepsIsReported(t *testing.T) {
+	p := programtest.New(t)
+	p.Alloc(22*units.MiB, "") // PyTorch tests 22 MiB against the limit, and then maps two pages of 20
+	found := smallest(t, workloadOf(t, p, replay.Options{}), "caching:expandable_segments=true")
+	if caveats := found.Caveats(); found.Limit != 22*units.MiB || len(caveats) != 1 || !strings.Contains(caveats[0], "18.00 MiB more") {
+		t.Errorf("limit %d: %q", found.Limit, caveats)
+	}
+}
+
+func TestEdges(t *testing.T) {
+	for name, c := range map[string]struct {
+		event   trace.Event
+		options replay.Options
+		want    int64
+	}{
+		"no request":            {trace.Event{Kind: trace.Step}, replay.Options{}, Step},
+		"a recorded OOM counts": {trace.Event{Kind: trace.OOM, Size: units.GiB}, replay.Options{}, units.GiB},
+		"an absurd request":     {trace.Event{Kind: trace.OOM, Size: 1 << 60}, replay.Options{}, 0},
+		"too small a device":    {trace.Event{Kind: trace.Alloc, Size: 2 * units.GiB}, replay.Options{DeviceMemory: units.GiB}, 0},
+		"a fraction gives way":  {trace.Event{Kind: trace.Alloc, Size: units.GiB}, replay.Options{DeviceMemory: 2 * units.GiB, MemoryFraction: 0.1}, units.GiB},
+	} {
+		p := programtest.New(t)
+		p.Add(c.event, "")
+		if got := smallest(t, workloadOf(t, p, c.options), "caching").Limit; got != c.want {
+			t.Errorf("%s: limit %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestLooksRiseStrictlyBetweenTheirEnds(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		steps, count := rapid.Int64Range(0, 1<<29).Draw(t, "steps"), rapid.Int64Range(0, maxLooks).Draw(t, "count")
+		limits := spreadBetween(Step, Step+steps*Step, count)
+		all := slices.Concat([]int64{Step}, limits, []int64{Step + max(1, steps)*Step})
+		if !slices.IsSorted(all) || len(slices.Compact(all)) != int(max(0, min(count, steps-1)))+2 {
+			t.Fatalf("%v", limits)
+		}
+	})
+}

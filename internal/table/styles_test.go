@@ -1,0 +1,49 @@
+package table
+
+import "testing"
+
+func awkward() *Table {
+	t := New("name", ">change")
+	t.Row("=cmd|'x'", "-3")
+	t.Row(`[a]_ <module> "b_c" 5% {\}`, "1 ± 2%")
+	t.Row("two\nlines, --*", "")
+	return t
+}
+
+func TestEveryStyleKeepsNamesAsText(t *testing.T) {
+	for style, c := range map[string]struct{ got, want string }{
+		"Markdown": {awkward().Markdown(), `| name | change |
+|---|--:|
+| =cmd\|'x' | -3 |
+| \[a\]\_ \<module\> "b_c" 5% {\\} | 1 ± 2% |
+| two\\nlines, --\* |  |
+`},
+		"CSV": {awkward().CSV(), `name,change
+'=cmd|'x',-3
+"[a]_ <module> ""b_c"" 5% {\}",1 ± 2%
+"two\nlines, --*",
+`},
+		"LaTeX": {awkward().LaTeX(), `\begin{tabular}{lr}
+\hline
+name & change \\
+\hline
+=cmd\textbar{}'x' & -3 \\
+{[}a]\_ \textless{}module\textgreater{} \texttt{"}b\_c\texttt{"} 5\% \{\textbackslash{}\} & 1 $\pm$ 2\% \\
+two\textbackslash{}nlines, -{}-{}{*} &  \\
+\hline
+\end{tabular}
+`},
+	} {
+		if c.got != c.want {
+			t.Errorf("%s:\n%s\nwant:\n%s", style, c.got, c.want)
+		}
+	}
+}
+
+func TestUnguardUndoesGuard(t *testing.T) {
+	for _, text := range []string{"", "plain", "=1+1", "'", "'quoted'", "''=", "-", "@x"} {
+		if got := Unguard(Guard(text)); got != text {
+			t.Errorf("%q came back as %q", text, got)
+		}
+	}
+}
