@@ -121,27 +121,27 @@ func notesJSON(notes []string) any {
 }
 
 func (in *invocation) printReplay(input *replay.Input, r *replay.Result) error {
-	peaks := table.New("peak", ">size", ">bytes", ">at event", ">time")
-	if input.Track.AllocFields&trace.FieldTime == 0 {
-		peaks = table.New("peak", ">size", ">bytes", ">at event")
+	titles := []string{"peak", ">size", ">bytes", ">waste then", ">at event"}
+	if input.Track.AllocFields&trace.FieldTime != 0 {
+		titles = append(titles, ">time")
 	}
+	peaks := table.New(titles...)
 	for _, peak := range []struct {
 		name  string
 		bytes int64
-		row   int64
+		replay.Moment
 	}{
-		{"requested", r.PeakRequested.Requested, r.PeakRequested.Row},
-		{"allocated", r.PeakAllocated.Allocated, r.PeakAllocated.Row},
-		{"reserved", r.PeakReserved.Reserved, r.PeakReserved.Row},
+		{"requested", r.PeakRequested.Requested, r.PeakRequested},
+		{"allocated", r.PeakAllocated.Allocated, r.PeakAllocated},
+		{"reserved", r.PeakReserved.Reserved, r.PeakReserved},
 	} {
-		when, err := input.Elapsed(in.ctx, peak.row)
+		when, err := input.Elapsed(in.ctx, peak.Row)
 		if err != nil {
 			return err
 		}
-		peaks.Row(peak.name, units.Bytes(peak.bytes), units.Count(peak.bytes), units.Count(peak.row), fmt.Sprintf("%.3f s", when.Seconds()))
+		peaks.Row(peak.name, units.Bytes(peak.bytes), units.Count(peak.bytes), units.Bytes(peak.Waste()), units.Count(peak.Row), fmt.Sprintf("%.3f s", when.Seconds()))
 	}
 	calls, rest := r.DeviceCalls, table.New("", "")
-	rest.Row("waste", fmt.Sprintf("%s at peak reserved (%s of it)", units.Bytes(r.PeakReserved.Waste()), units.Percent(r.PeakReserved.Waste(), r.PeakReserved.Reserved)))
 	rest.Row("at the end", units.Bytes(r.Final.Reserved)+" reserved")
 	rest.Row("events", fmt.Sprintf("%s, with %s", units.Count(r.Events), units.Plural(r.Allocations, "allocation")))
 	rest.Row("device calls", fmt.Sprintf("%s to take memory, %s to give it back (addresses: %s)",

@@ -73,9 +73,10 @@ func TestReplayEventsReadBackAndVerify(t *testing.T) {
 		"free,x,,\nalloc,x,900000000,0\nfree,x,,\nalloc,x,70,0\nfree,x,,\nalloc,x,70,0\nempty_cache,,,\nfree,=w,,\n")
 	for _, path := range []string{source, testfiles.Path(t, "traces/cuda-graphs.arrow")} {
 		for _, policy := range []string{"caching", "bfc", "slab"} {
-			for _, frees := range []string{"recorded", "queue=2"} {
+			// A queue's frees read back as held by a stream, which a policy at its limit would wait for.
+			for frees, limit := range map[string]string{"recorded": "800MiB", "queue=2": "none"} {
 				events := filepath.Join(t.TempDir(), "events.csv")
-				common := []string{"--policy", policy, "--limit", "800MiB"}
+				common := []string{"--policy", policy, "--limit", limit}
 				first := runJSON[replayFigures](t, append([]string{"replay", path, "--events", events, "--frees", frees}, common...)...)
 				again := runJSON[replayFigures](t, append([]string{"replay", events}, common...)...)
 				if again.PeakAllocatedBytes != first.PeakAllocatedBytes || again.PeakReservedBytes != first.PeakReservedBytes || again.OOMs != first.OOMs {

@@ -250,7 +250,7 @@ func (v *verifier) caveats(f *follower) (notes []string) {
 	add(!failed && v.trivial, "Each request had a segment of its own, whose address came from the recording, so this shows little.")
 	add(failed && policy.Unrepeatable != "", "The real allocator is not repeatable: %s. A mismatch at a tie is no fault of the model.", policy.Unrepeatable)
 	add(failed && in.Trace.Meta.SizesRounded, "The source has the sizes of blocks, not of requests, and no streams or segments: it cannot support an exact replay.")
-	add(failed && !in.policyKnown, "The trace does not say which allocator made it; --policy names one.")
+	add(failed && !in.policyKnown && f.options.Policy.Definition == nil, "The trace does not say which allocator made it; --policy names one.")
 	add(failed && f.limit == 0 && (v.Failures > 0 || !in.policyKnown || len(policy.Changed()) > 0) && in.Trace.Meta.GPU(in.Track.Device).TotalBytes == 0,
 		"The trace does not give the limit that the run had, if any; --limit states it.")
 	add(failed && f.explicit && !in.Trace.Meta.FlushesRecorded && in.Trace.Count(trace.PoolBegin) == 0 && in.Track.Streams > 1,
