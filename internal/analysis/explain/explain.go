@@ -83,7 +83,7 @@ func (a *Account) watch(ctx context.Context, in *replay.Input, options replay.Op
 	if err != nil {
 		return err
 	}
-	used, kept := usage.NewWatcher(in, options, at, false), habits.NewWatcher(in, options)
+	used, kept := usage.NewWatcher(in, options, at, false), habits.NewWatcher(in, options, a.Result)
 	options.Fields |= usage.Fields | oom.Fields | habits.Fields
 	options.Observe = func(s *replay.Step) error {
 		used.Observe(s)
@@ -95,7 +95,7 @@ func (a *Account) watch(ctx context.Context, in *replay.Input, options replay.Op
 		return err
 	}
 	a.Usage = used.Usage()
-	if a.Habits, err = kept.Habits(ctx, a.Result); err != nil {
+	if a.Habits, err = kept.Habits(ctx); err != nil {
 		return err
 	}
 	a.Findings, err = failures.Findings(ctx)

@@ -11,7 +11,7 @@ import (
 
 // Growth lists the call sites whose bytes in use keep rising.
 type Growth struct {
-	// BySteps says that the periods are the trace's steps. Otherwise they are equal parts of its events.
+	// BySteps says that the periods are the trace's steps. Otherwise they are equal parts of its allocations.
 	BySteps bool `json:"by_steps"`
 	// Periods is 0 if the trace is too short to tell.
 	Periods int64 `json:"periods"`
@@ -31,15 +31,16 @@ type GrowingSite struct {
 
 const (
 	fewestSteps = 3
-	// A trace without enough steps is cut into parts. The last, in which a program lets go of everything, is left out.
-	parts               = 9
-	fewestEventsPerPart = 4
+	// A trace without enough steps is cut into parts. The last, in which a program may let go of everything, is left out.
+	parts                    = 9
+	fewestAllocationsPerPart = 2
 )
 
 type growthWatch struct {
 	bySteps bool
-	// from and to bound the rows, and partEnd the part under way.
-	from, to, partEnd int64
+	from    int64
+	// allocations is the number that the replay will make, and made that so far.
+	allocations, made int64
 	// periods counts those that have ended.
 	periods int64
 	sites   []siteLevels
@@ -50,30 +51,24 @@ type siteLevels struct {
 	now, least   int64
 	first, last  int64
 	rises, falls int64
-	changed      bool
+	// lastRise is the number of a period.
+	lastRise int64
+	changed  bool
 }
 
-func newGrowthWatch(in *replay.Input, options replay.Options) *growthWatch {
-	g := &growthWatch{bySteps: in.Trace.Count(trace.Step) >= fewestSteps, from: options.From, to: cmp.Or(options.To, in.Trace.Len())}
-	if g.from == 0 {
-		g.from = in.Track.Count(trace.StartSegment, trace.StartMapping, trace.StartBlock)
-	}
-	g.partEnd = g.endOfPart()
-	return g
-}
-
-func (g *growthWatch) endOfPart() int64 { return g.from + (g.to-g.from)*(g.periods+1)/parts }
-
-// advance ends the periods that lie before a step.
+// advance ends the period that lies before a step.
 func (g *growthWatch) advance(s *replay.Step) {
-	if g.bySteps {
-		if s.Op == replay.Noted && s.Event.Kind == trace.Step && s.Row >= g.from {
+	switch {
+	case s.Row < g.from:
+	case g.bySteps:
+		if s.Op == replay.Noted && s.Event.Kind == trace.Step {
 			g.endPeriod()
 		}
-		return
-	}
-	for ; s.Row >= g.partEnd && g.periods < parts-1; g.partEnd = g.endOfPart() {
-		g.endPeriod()
+	case s.Op == replay.Allocated && s.Event.Kind == trace.Alloc && g.allocations >= parts*fewestAllocationsPerPart:
+		if g.made == g.allocations*(g.periods+1)/parts {
+			g.endPeriod()
+		}
+		g.made++
 	}
 }
 
@@ -100,7 +95,7 @@ func (g *growthWatch) endPeriod() {
 		case g.periods == 1:
 			site.first = level
 		case level > site.last:
-			site.rises++
+			site.rises, site.lastRise = site.rises+1, g.periods
 		case level < site.last:
 			site.falls++
 		}
@@ -109,17 +104,21 @@ func (g *growthWatch) endPeriod() {
 	})
 }
 
-// grows passes over a site that rises once, as an optimizer's state does, and one that goes up and down.
+// grows passes over a site that rises only at first, as an optimizer's state does, and one that
+// goes up and down. It takes in one that rises now and then to the end, as a log of every tenth step does.
 func (g *growthWatch) grows(site siteLevels) bool {
-	if g.bySteps {
-		return site.last > site.first && site.rises >= max(2, g.periods/2) && 4*site.falls <= site.rises
+	const fewestSparseRises = 5
+	if !g.bySteps {
+		return site.rises >= parts-3 && site.falls == 0
 	}
-	return site.rises >= parts-3 && site.falls == 0
+	steady := 3*site.rises >= 2*(g.periods-1)
+	sparse := site.rises >= fewestSparseRises && 3*site.lastRise > 2*g.periods
+	return site.last > site.first && 4*site.falls <= site.rises && (steady || sparse)
 }
 
 func (g *growthWatch) result(table *sites.Table) Growth {
 	growth := Growth{BySteps: g.bySteps, Sites: []GrowingSite{}}
-	if g.periods < fewestSteps || !g.bySteps && g.to-g.from < parts*fewestEventsPerPart {
+	if g.periods < fewestSteps {
 		return growth
 	}
 	growth.Periods = g.periods

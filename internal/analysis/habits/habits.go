@@ -42,6 +42,7 @@ type SiteBytes struct {
 // Watcher gathers Habits from the steps of a replay.
 type Watcher struct {
 	in    *replay.Input
+	result *replay.Result
 	from  int64
 	table *sites.Table
 	// asked says, by Allocation.Index, that a FreeAsked step has been seen.
@@ -51,7 +52,7 @@ type Watcher struct {
 	// record numbers the highs of awaiting bytes so far.
 	record  int64
 	bySite  []awaitingAtSite
-	growth  *growthWatch
+	growth  growthWatch
 	repeats repeatWatch
 }
 
@@ -69,9 +70,10 @@ func (a *awaitingAtSite) catchUp(record int64) {
 // Fields are what a Watcher needs of each event.
 const Fields = trace.FieldStack
 
-// NewWatcher prepares to watch a replay with these options.
-func NewWatcher(in *replay.Input, options replay.Options) *Watcher {
-	return &Watcher{in: in, from: options.From, table: sites.NewTable(in.Trace.Symbols), growth: newGrowthWatch(in, options)}
+// NewWatcher prepares to watch a repeat of the replay that gave the result.
+func NewWatcher(in *replay.Input, options replay.Options, result *replay.Result) *Watcher {
+	growth := growthWatch{bySteps: in.Trace.Count(trace.Step) >= fewestSteps, from: options.From, allocations: result.Allocations}
+	return &Watcher{in: in, result: result, from: options.From, table: sites.NewTable(in.Trace.Symbols), growth: growth}
 }
 
 // Observe takes one step.
@@ -126,8 +128,9 @@ func (w *Watcher) await(a *replay.Allocation, sign int64) {
 	w.bySite[site].now += sign * a.Request.Size
 }
 
-// Habits returns what was seen, given the result of the replay.
-func (w *Watcher) Habits(ctx context.Context, result *replay.Result) (h *Habits, err error) {
+// Habits returns what was seen, once the replay has ended.
+func (w *Watcher) Habits(ctx context.Context) (h *Habits, err error) {
+	result := w.result
 	h = &Habits{Awaiting: w.awaiting, Growth: w.growth.result(w.table), Repeats: w.repeats.result(w.table, result.PeakRequested.Requested)}
 	h.Awaiting.PeakRequested, h.Awaiting.PeakInUse, h.Awaiting.Sites = result.PeakRequested.Requested, result.PeakInUse.InUse, []SiteBytes{}
 	for id, site := range w.bySite {

@@ -172,6 +172,10 @@ func (o *Outside) Section() section.Section {
 		s.Say("The context comes on top: the trace has no readings from NVML to size it by.")
 	}
 	row("the process", o.Process)
-	s.Say("Pinned host memory, which is no part of the device, peaked at %s.", units.Bytes(o.PinnedHost))
+	if o.PinnedHost > 0 {
+		s.Say("Pinned host memory, which is no part of the device, peaked at %s.", units.Bytes(o.PinnedHost))
+	} else {
+		s.Say("It pinned no host memory.")
+	}
 	return s
 }

@@ -119,7 +119,7 @@ func (t *trials) runControl(ctx context.Context) error {
 // runUnlimited gives no figures for a policy that cannot do without a bound.
 func (t *trials) runUnlimited(ctx context.Context) error {
 	options := t.base
-	options.Limit, options.MemoryFraction, options.DeviceMemory = replay.NoLimit, 0, trace.MaxSize/1024
+	options.Limit, options.MemoryFraction, options.DeviceMemory = replay.NoLimit, 0, trace.MaxSize/64
 	result, err := t.in.Run(ctx, options)
 	if err == nil && result.OOMs == 0 {
 		if t.remedies.UnlimitedRequested = result.PeakRequested.Requested; result.PeakReserved.Reserved < options.DeviceMemory/2 {

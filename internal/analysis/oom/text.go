@@ -225,7 +225,7 @@ func (r *Remedies) section(failures int64) section.Section {
 	case r.Reproduced == 0:
 		s.Say("The failure does not recur on the model of the driver with %s, so no replay can show what avoids it.", units.Bytes(r.Memory))
 	case len(r.Changes) == 0 && r.Tried == 0:
-		s.Say("This policy names no settings to try.")
+		s.Say("The policy names no settings to try.")
 	case len(r.Changes) == 0:
 		s.Say("None of the %s tried avoids it in a replay with the same %s.", units.Plural(r.Tried, "change"), units.Bytes(r.Memory))
 	default:

@@ -80,18 +80,30 @@ func (l *Layers) shown(top int) map[*Layer]bool {
 	const peakDiscount = 4
 	weight := func(layer *Layer) int64 { return max(layer.Live.Requested, layer.OwnPeak/peakDiscount) }
 	shown := map[*Layer]bool{}
-	var candidates []*Layer
+	var candidates, opened []*Layer
 	for _, pass := range l.Passes {
 		candidates = append(candidates, pass.Children...)
 	}
 	for len(candidates) > 0 && top > 0 {
 		next := slices.MaxFunc(candidates, func(a, b *Layer) int { return cmp.Compare(weight(a), weight(b)) })
-		candidates = append(slices.DeleteFunc(candidates, func(layer *Layer) bool { return layer == next }), next.Children...)
+		candidates = slices.DeleteFunc(candidates, func(layer *Layer) bool { return layer == next })
+		if !slices.ContainsFunc(opened, next.resembles) {
+			candidates, opened = append(candidates, next.Children...), append(opened, next)
+		}
 		if shown[next] = true; !next.passesThrough() {
 			top--
 		}
 	}
 	return shown
+}
+
+// resembles holds for the numbered blocks of a model, such as h.0 and h.1, if they are of
+// about one size: the inside of one stands for all.
+func (l *Layer) resembles(other *Layer) bool {
+	const digits = "0123456789"
+	near := func(a, b int64) bool { return 10*max(a-b, b-a) <= max(a, b) }
+	return l.Name != other.Name && strings.TrimRight(l.Name, digits) == strings.TrimRight(other.Name, digits) &&
+		len(l.Children) == len(other.Children) && len(l.Children) > 1 && near(l.Live.Requested, other.Live.Requested) && near(l.OwnPeak, other.OwnPeak)
 }
 
 // passesThrough reports whether the layer does nothing but call one other.

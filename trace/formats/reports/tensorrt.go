@@ -34,6 +34,8 @@ type Layer struct {
 type buildReader struct {
 	TensorRT
 	seen bool
+	// assigned says that the last build's activations are the sum of its blocks, which its own total may still replace.
+	assigned bool
 	// layerBytes adds up the figures of all layers, to keep later sums in range.
 	layerBytes int64
 }
@@ -53,7 +55,7 @@ var buildRules = []rule{
 func (p *parser) build(belongs func(last *Build) bool) *Build {
 	r := &p.builds
 	if n := len(r.Builds); n == 0 || !belongs(&r.Builds[n-1]) {
-		r.Builds = append(r.Builds, Build{Line: p.line})
+		r.Builds, r.assigned = append(r.Builds, Build{Line: p.line}), false
 	}
 	return &r.Builds[len(r.Builds)-1]
 }
@@ -83,8 +85,9 @@ func (p *parser) readTotal(g []string) {
 	case "Scratch":
 		p.build(func(last *Build) bool { return !last.Scratch.Known }).Scratch = total
 	case "Activation":
-		b := p.build(func(last *Build) bool { return !last.Complete })
-		b.Activation, b.Complete = total, b.HostPersistent.Known
+		assigned := p.builds.assigned
+		b := p.build(func(last *Build) bool { return !last.Complete || assigned })
+		b.Activation, b.Complete, p.builds.assigned = total, b.HostPersistent.Known || assigned, false
 	default:
 		p.build(func(last *Build) bool { return !last.Weights.Known }).Weights = total
 	}
@@ -92,7 +95,8 @@ func (p *parser) readTotal(g []string) {
 
 // readAssignment takes the sum of the shared blocks, which is all that some releases print unless verbose.
 func (p *parser) readAssignment(g []string) {
-	p.build(func(last *Build) bool { return !last.Complete }).Activation = exactly(p.count(g[0]))
+	b := p.build(func(last *Build) bool { return !last.Complete })
+	b.Activation, b.Complete, p.builds.assigned = exactly(p.count(g[0])), true, true
 }
 
 // readAllocated serves a log that only loads an engine.
@@ -104,7 +108,7 @@ func (p *parser) readAllocated(g []string) {
 
 func (p *parser) completeBuild() {
 	if n := len(p.builds.Builds); n > 0 {
-		p.builds.Builds[n-1].Complete = true
+		p.builds.Builds[n-1].Complete, p.builds.assigned = true, false
 	}
 }
 
