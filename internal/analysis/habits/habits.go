@@ -41,10 +41,10 @@ type SiteBytes struct {
 
 // Watcher gathers Habits from the steps of a replay.
 type Watcher struct {
-	in    *replay.Input
+	in     *replay.Input
 	result *replay.Result
-	from  int64
-	table *sites.Table
+	from   int64
+	table  *sites.Table
 	// asked says, by Allocation.Index, that a FreeAsked step has been seen.
 	asked []bool
 
