@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -39,7 +40,7 @@ func init() {
 				&cli.StringFlag{Name: "width", Usage: "the figure's width, a `LENGTH` in in, cm, mm, pt or px", DefaultText: "6.5in"},
 				&cli.StringFlag{Name: "height", Usage: "its height, a `LENGTH`", DefaultText: "by kind"},
 				&cli.IntFlag{Name: "dpi", Value: 200, Usage: "give a PNG `N` dots an inch"},
-				&cli.StringFlag{Name: "at", Usage: "for layers and alignment, the `MOMENT`: peak-reserved, peak-requested, peak-allocated or an event", DefaultText: "peak-reserved"},
+				&cli.StringFlag{Name: "at", Usage: "for waste, alignment and layers, look at `POINT`, as explain does", DefaultText: "peak-reserved for waste, else peak-requested"},
 			}, planFlags(), []cli.Flag{jsonFlag()})
 		},
 		run: runPlot,
@@ -69,10 +70,10 @@ func runPlot(in *invocation) error {
 	}
 	d.kind = kind.name
 	d.noteConditions()
-	if in.flags.IsSet("title") {
-		if d.Title = in.flags.String("title"); d.Title == "" {
-			d.Subtitle = ""
-		}
+	if title := in.flags.String("title"); title != "" {
+		d.Title = title
+	} else if in.flags.IsSet("title") {
+		d.Untitled, d.Subtitle = true, ""
 	}
 	if output != "" {
 		err = in.writeFile(output, func(w io.Writer) error { return d.write(w, page) })
@@ -103,7 +104,7 @@ func (in *invocation) plotKind() (plotKind, error) {
 	}
 	kind := kinds[slices.Index(names, in.args[0])]
 	if in.flags.IsSet("at") && !kind.takesMoment {
-		return kind, fmt.Errorf("--at is for layers and alignment; --from and --to confine a %s plot", kind.name)
+		return kind, fmt.Errorf("--at is for waste, layers and alignment; --from and --to confine a %s plot", kind.name)
 	}
 	return kind, nil
 }
@@ -116,9 +117,10 @@ func (in *invocation) plotPage(output, data string) (page chart.Page, err error)
 	case sameOutput(output, data):
 		return page, fmt.Errorf("-o and --data both name %s: give each a file of its own", output)
 	case output != "":
-		if page.Format, err = chart.FormatOf(output); err != nil {
-			return page, err
-		}
+		page.Format, err = chart.FormatOf(output)
+	}
+	if err = cmp.Or(err, in.refuseInput(output), in.refuseInput(data)); err != nil {
+		return page, err
 	}
 	if page.DPI = in.flags.Int("dpi"); page.DPI < 20 || page.DPI > 2400 {
 		return page, fmt.Errorf("--dpi: %d is not between 20 and 2400", page.DPI)

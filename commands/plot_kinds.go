@@ -1,10 +1,13 @@
 package commands
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/allocsim/allocsim/internal/analysis/compare"
+	"github.com/allocsim/allocsim/internal/analysis/diff"
 	"github.com/allocsim/allocsim/internal/analysis/usage"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/internal/plots"
@@ -22,8 +25,9 @@ func plotKinds() []plotKind {
 	return []plotKind{
 		{"timeline", "requested, allocated and reserved bytes, with peak, limit, OOMs and markers", ofRuns(drawTimeline), false},
 		{"heap", "addresses against time, a rectangle a block", ofRuns(drawHeap), false},
-		{"waste", "the ledger at peak reserved, a bar a policy", drawWaste, false},
+		{"waste", "the ledger at peak reserved, a bar a policy", drawWaste, true},
 		{"alignment", "rounding against request size", ofRuns(drawAlignment), true},
+		{"diff", "two runs aligned, with the gap between them and its cause", drawDiff, false},
 		{"layers", "live bytes by layer", ofRuns(drawLayers), true},
 		{"sweep", "peak reserved and OOMs against --sweep KEY=A,B,C, or else against the limit", drawSweep, false},
 	}
@@ -36,6 +40,9 @@ type replayed struct {
 	settings replay.Settings
 }
 
+// ownPolicy, as the policies of a plan, leaves each trace its own allocator.
+var ownPolicy = []policies.Spec{{}}
+
 // plannedRuns reads planFlags as a list of replays, by default under each trace's own allocator.
 func (in *invocation) plannedRuns(paths []string) ([]replayed, error) {
 	plan, sweeps, err := in.comparePlan(paths)
@@ -43,7 +50,7 @@ func (in *invocation) plannedRuns(paths []string) ([]replayed, error) {
 		return nil, err
 	}
 	if !in.flags.IsSet("policy") && len(sweeps) == 0 {
-		plan.Policies = []policies.Spec{{}}
+		plan.Policies = ownPolicy
 	}
 	return runsOf(plan)
 }
@@ -121,11 +128,14 @@ func drawHeap(in *invocation, runs []replayed) (*plots.Plot, error) {
 
 func (in *invocation) accounts(runs []replayed) ([]plots.Account, error) {
 	return forRuns(in.ctx, runs, func(ctx context.Context, run replayed) (account plots.Account, err error) {
-		point := usage.Point{Name: usage.PeakReserved}
+		point, err := in.explainedPoint(run.input)
+		if err != nil {
+			return account, err
+		}
 		result, err := run.input.Run(ctx, run.options)
 		if err == nil {
 			account.Run = plots.RunOf(run.input, result.Settings)
-			account.Usage, err = usage.At(ctx, run.input, run.options, result, point)
+			account.Usage, err = usage.At(ctx, run.input, run.options, result, cmp.Or(point, usage.Point{Name: usage.PeakRequested}))
 		}
 		return account, err
 	})
@@ -152,32 +162,89 @@ func drawWaste(in *invocation, paths []string) (*drawing, error) {
 	if err != nil {
 		return nil, err
 	}
-	return in.drawComparison(plan, func(c *compare.Comparison) *plots.Plot { return plots.Waste(c, usage.Point{Name: usage.PeakReserved}) })
-}
-
-func (in *invocation) drawComparison(plan compare.Plan, draw func(*compare.Comparison) *plots.Plot) (*drawing, error) {
-	plan.SkipSearch = true
-	comparison, err := compare.Run(in.ctx, plan)
+	d, comparison, err := in.compareForPlot(plan)
 	if err != nil {
 		return nil, err
 	}
+	point := usage.Point{Name: usage.PeakReserved}
+	if in.flags.IsSet("at") {
+		if point, err = in.moveLedgers(comparison); err != nil {
+			return nil, err
+		}
+	}
+	d.Plot = plots.Waste(comparison, point)
+	return d, nil
+}
+
+// moveLedgers replaces each row's ledger by that at --at.
+func (in *invocation) moveLedgers(c *compare.Comparison) (point usage.Point, err error) {
+	for _, g := range c.Groups {
+		if point, err = in.explainedPoint(g.Input); err != nil {
+			return point, err
+		}
+		for i, row := range g.Rows {
+			there, err := usage.At(in.ctx, g.Input, g.Under(row.Policy, g.Limit), row.Result, point)
+			if err != nil {
+				return point, err
+			}
+			g.Rows[i].Ledger = there.Ledger
+		}
+	}
+	return point, nil
+}
+
+// compareForPlot returns a drawing that has its runs, and no plot yet.
+func (in *invocation) compareForPlot(plan compare.Plan) (*drawing, *compare.Comparison, error) {
 	runs, err := runsOf(plan)
-	return &drawing{Plot: draw(comparison), runs: runs}, err
+	if err != nil {
+		return nil, nil, err
+	}
+	plan.SkipSearch = true
+	comparison, err := compare.Run(in.ctx, plan)
+	return &drawing{runs: runs}, comparison, err
 }
 
 func drawSweep(in *invocation, paths []string) (*drawing, error) {
 	plan, sweeps, err := in.comparePlan(paths)
+	if err == nil && len(sweeps) == 0 && len(plan.Limits) == 0 {
+		if in.flags.IsSet("memory-fraction") {
+			return nil, errors.New("--memory-fraction fixes the limit, so name an option to vary: --sweep KEY=A,B,C")
+		}
+		plan.Limits, err = plots.LimitsToSweep(in.ctx, plan.Traces)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d, comparison, err := in.compareForPlot(plan)
+	switch {
+	case err != nil:
+	case len(sweeps) > 0:
+		d.Plot = plots.OptionSweep(comparison, sweeps[0])
+	default:
+		d.Plot = plots.LimitSweep(comparison)
+	}
+	return d, err
+}
+
+// confined reports whether a run is other than the whole recording with its frees as they were.
+func confined(run replayed) bool {
+	return run.options.From != 0 || run.options.To != 0 || run.options.Frees != replay.Frees{}
+}
+
+func drawDiff(in *invocation, paths []string) (*drawing, error) {
+	runs, err := in.plannedRuns(paths)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(sweeps) > 0:
-		return in.drawComparison(plan, func(c *compare.Comparison) *plots.Plot { return plots.OptionSweep(c, sweeps[0]) })
-	case in.flags.IsSet("memory-fraction"):
-		return nil, fmt.Errorf("--memory-fraction fixes the limit, so name an option to vary: --sweep KEY=A,B,C")
-	case len(plan.Limits) == 0:
-		if plan.Limits, err = plots.LimitsToSweep(in.ctx, plan.Traces); err != nil {
-			return nil, err
-		}
+	case len(paths) != 2 || len(runs) != 2:
+		return nil, errors.New("plot diff takes two traces, under one policy and limit; for policies side by side there is plot timeline")
+	case confined(runs[0]) || confined(runs[1]):
+		return nil, errors.New("plot diff pairs whole runs with their recorded frees, so --from, --to and --frees do not apply; plot timeline takes them")
 	}
-	return in.drawComparison(plan, plots.LimitSweep)
+	a, b := runs[0], runs[1]
+	report, err := diff.Compare(in.ctx, a.input, b.input, a.options, b.options)
+	if err != nil {
+		return nil, err
+	}
+	return &drawing{Plot: plots.Diff(a.input.Trace.Name, b.input.Trace.Name, report), runs: runs}, nil
 }

@@ -125,17 +125,26 @@ func (a *Area) Caption(box Box, ink color.Color, text string) {
 	}
 }
 
-// Callout writes text on a white ground beside a point, towards the middle of the panel.
-func (a *Area) Callout(at Point, text string) {
+// Callout writes lines on a white ground beside a point, towards the middle of the panel.
+func (a *Area) Callout(at Point, lines ...string) {
+	const inset, distance = 3, 5
 	c, p := a.canvas, a.at(at.X, at.Y)
-	text = a.pen.shorten(plainText, text, max(p.X-c.Min.X, c.Max.X-p.X)-10)
-	size := vg.Point{X: a.pen.width(plainText, text) + 6, Y: lineHeight + 1}
-	corner := vg.Point{X: p.X + 4, Y: min(max(p.Y-size.Y/2, c.Min.Y), c.Max.Y-size.Y)}
-	if p.X > c.Center().X {
-		corner.X = p.X - 4 - size.X
+	room := max(p.X-c.Min.X, c.Max.X-p.X) - 2*inset - distance
+	size := vg.Point{Y: vg.Length(len(lines))*lineHeight + 2}
+	for _, line := range lines {
+		size.X = max(size.X, min(a.pen.width(plainText, line), room)+2*inset)
 	}
-	c.FillPolygon(color.NRGBA{0xff, 0xff, 0xff, 0xe6}, corners(vg.Rectangle{Min: corner, Max: corner.Add(size)}))
-	a.pen.write(c, plainText, corner.Add(vg.Point{X: 3, Y: size.Y/2 - plainText.middle()}), 0, text)
+	corner := vg.Point{X: p.X + distance, Y: min(max(p.Y-size.Y/2, c.Min.Y), c.Max.Y-size.Y)}
+	if p.X > c.Center().X {
+		corner.X = p.X - distance - size.X
+	}
+	box := corners(vg.Rectangle{Min: corner, Max: corner.Add(size)})
+	c.FillPolygon(color.NRGBA{0xff, 0xff, 0xff, 0xe6}, box)
+	c.StrokeLines(axisLine, append(box, box[0]))
+	for i, line := range lines {
+		baseline := size.Y - 1 - (vg.Length(i)+0.5)*lineHeight - plainText.middle()
+		a.pen.write(c, plainText, corner.Add(vg.Point{X: inset, Y: baseline}), 0, a.pen.shorten(plainText, line, room))
+	}
 }
 
 // Mark is a small filled shape. The zero Mark draws nothing.

@@ -18,8 +18,10 @@ import (
 // is drawn inside a panel.
 type Figure struct {
 	Title, Subtitle string
-	Legend          []Key
-	Panels          []Panel
+	// Untitled keeps the title out of the picture, and in the file's metadata.
+	Untitled bool
+	Legend   []Key
+	Panels   []Panel
 }
 
 // Panel is a pair of axes and what is drawn between them.
@@ -85,7 +87,9 @@ func (f *Figure) layOut(pen *pen, width, height vg.Length) (*layout, error) {
 	l := &layout{Figure: f, pen: pen, width: width, height: height, stretch: 1}
 	room := width - 2*padding
 	l.title, l.subtitle = pen.wrap(titleText, f.Title, room), pen.wrap(noteText, f.Subtitle, room)
-	l.legend = l.legendRows(room)
+	if l.legend = l.legendRows(room); f.Untitled {
+		l.title = nil
+	}
 	frame := 2*padding + vg.Length(len(l.title))*(lineHeight+2) + vg.Length(len(l.subtitle)+len(l.legend))*lineHeight
 	var data vg.Length
 	for i := range f.Panels {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/analysis/section"
 	"github.com/allocsim/allocsim/internal/chart"
+	"github.com/allocsim/allocsim/internal/plots"
 	"github.com/allocsim/allocsim/internal/table"
 )
 
@@ -49,6 +50,27 @@ type Chapter struct {
 type Part struct {
 	section.Section
 	Figure *chart.Figure
+}
+
+// Add appends sections.
+func (c *Chapter) Add(sections ...section.Section) {
+	for _, s := range sections {
+		c.Parts = append(c.Parts, Part{Section: s})
+	}
+}
+
+// AddFigure appends a section that takes a plot's title.
+func (c *Chapter) AddFigure(plot *plots.Plot, sentences ...string) {
+	c.Add(section.Section{Title: plot.Title, Sentences: sentences})
+	c.Illustrate(plot.Title, plot)
+}
+
+// Illustrate puts a plot in the section of a title, which then heads it.
+func (c *Chapter) Illustrate(title string, plot *plots.Plot) {
+	if i := slices.IndexFunc(c.Parts, func(p Part) bool { return p.Title == title }); i >= 0 {
+		c.Parts[i].Figure = &plot.Figure
+		plot.Untitled = true
+	}
 }
 
 // Write writes the page. The same report gives the same bytes.

@@ -33,6 +33,17 @@ func (t *Table) Row(cells ...string) {
 	t.rows = append(t.rows, row)
 }
 
+// Cells returns the titles, as [New] takes them, and the rows.
+func (t *Table) Cells() (titles []string, rows [][]string) {
+	for i, title := range t.header {
+		if t.right[i] {
+			title = ">" + title
+		}
+		titles = append(titles, title)
+	}
+	return titles, t.rows
+}
+
 // String lays the table out for a terminal.
 func (t *Table) String() string {
 	rows := t.rows

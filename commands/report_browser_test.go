@@ -1,0 +1,70 @@
+//go:build browser
+
+package commands
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/chromium"
+)
+
+// openReport has the table of call sites of the run with late frees as `sites`.
+func openReport(t *testing.T) *chromium.Page {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "report.html")
+	runOK(t, "report", markupTrace(t, true), "-o", path, "--title", markupName)
+	page := chromium.Open(t, path)
+	chromium.Eval[bool](page, `!!(window.sites = [...document.querySelectorAll("table")].find(
+		(table) => table.tHead.textContent.includes("Own peak") && table.tHead.textContent.includes("Call site")))`)
+	return page
+}
+
+func TestBrowserSortsByClicks(t *testing.T) {
+	page := openReport(t)
+	column := func(i int) []string {
+		return chromium.Eval[[]string](page, fmt.Sprintf(`[...sites.rows].slice(1).map((row) => row.cells[%d].textContent)`, i))
+	}
+	// By their digits alone these would sort in another order.
+	falling := []string{"2.00 GiB", "20.00 MiB", "900.00 KiB", "3.00 KiB", "2.02 GiB"}
+	rising := []string{"3.00 KiB", "900.00 KiB", "20.00 MiB", "2.00 GiB", "2.02 GiB"}
+	written := column(0)
+	for click, want := range [][]string{falling, rising, written} {
+		if page.Click("sites.tHead.rows[0].cells[0]"); !slices.Equal(column(0), want) {
+			t.Errorf("after click %d the live bytes are %q, want %q", click+1, column(0), want)
+		}
+	}
+	page.Click("sites.tHead.rows[0].cells[7]")
+	if got := column(0); !slices.Equal(got, []string{"2.00 GiB", "900.00 KiB", "3.00 KiB", "20.00 MiB", "2.02 GiB"}) {
+		t.Errorf("by call site, %q, the live bytes are %q", column(7), got)
+	}
+	if got := chromium.Eval[[]string](page, `[...sites.querySelectorAll("[aria-sort=ascending]")].map((th) => th.textContent)`); !slices.Equal(got, []string{"Call site"}) {
+		t.Errorf("marked as sorted: %q", got)
+	}
+}
+
+func TestBrowserShowsNamesAsTextAndFetchesNothing(t *testing.T) {
+	page := openReport(t)
+	for what, expression := range map[string]string{
+		"the title is the name":       fmt.Sprintf(`document.title === %[1]q && document.querySelector("h1").textContent === %[1]q`, markupName),
+		"a cell has the name":         fmt.Sprintf(`sites.tBodies[0].textContent.includes(%q)`, markupName),
+		"a figure has the name's end": `[...document.querySelectorAll("svg text")].some((text) => text.textContent.includes("<module>&amp;]]>"))`,
+		"no name became an element":   `document.querySelectorAll("img, module").length === 0 && document.scripts.length === 1`,
+		"the style sheet applies":     `getComputedStyle(sites).borderCollapse === "collapse"`,
+		"nothing sticks out sideways": `document.documentElement.scrollWidth <= innerWidth`,
+		"all five figures are drawn":  `[...document.querySelectorAll("figure svg")].filter((svg) => svg.getBoundingClientRect().height > 100).length === 5`,
+		"text stays inside its figure": `[...document.querySelectorAll("svg text")].every((text) => {
+			const inner = text.getBoundingClientRect(), outer = text.ownerSVGElement.getBoundingClientRect();
+			return inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom;
+		})`,
+	} {
+		if !chromium.Eval[bool](page, expression) {
+			t.Errorf("it is not so that %s", what)
+		}
+	}
+	if len(page.Requests) != 1 || len(page.Complaints) > 0 {
+		t.Errorf("the page asked for %q, and the browser said %q", page.Requests, page.Complaints)
+	}
+}
