@@ -21,7 +21,7 @@ import (
 )
 
 // markupName would run, or break the file, if it were ever taken for markup.
-const markupName = `=</text></td><img/src="x"/onerror="document.title='ran'"><module>&amp;]]>`
+const markupName = `=</text><img/src="x"/onerror=alert()><module>&amp;]]>`
 
 // markupTrace has markupName as a function and as a marker. Its buffers are freed late if late is set.
 func markupTrace(t *testing.T, late bool) string {
@@ -158,7 +158,7 @@ func TestTimelineAndHeapOfALongTraceAreSmallAndKeepThePeak(t *testing.T) {
 	}
 }
 
-const pinnedSegment = "op,id,size\nalloc,big,104857600\nfree,big,\nalloc,pin,2097152\nalloc,next,104857600\nfree_requested,pin,\nfree,next,\nempty_cache,,\nfree,pin,\n"
+const pinnedSegment = "op,id,size\nalloc,big,104857600\nfree,big,\nalloc,pin,2097152\nalloc,next,104857600\nfree,next,\nempty_cache,,\nfree_requested,pin,\nalloc,none,0\nfree,pin,\n"
 
 func TestHeapPlacesBlocksInTheirSegments(t *testing.T) {
 	data := plotData(t, "heap", testfiles.Write(t, "pinned.csv", pinnedSegment))
@@ -167,8 +167,8 @@ func TestHeapPlacesBlocksInTheirSegments(t *testing.T) {
 		got = append(got, strings.Join([]string{kind, data["offset_bytes"][i], data["size_bytes"][i], data["from_event"][i], data["until_event"][i]}, " "))
 	}
 	want := []string{ // the driver hands out addresses downwards
-		"segment 104857600 104857600 0 8", "in_use 104857600 104857600 0 1", "in_use_at_peak 104857600 2097152 2 4",
-		"segment 0 104857600 3 6", "in_use_at_peak 0 104857600 3 5", "awaiting_free 104857600 2097152 4 7",
+		"segment 104857600 104857600 0 9", "in_use 104857600 104857600 0 1", "in_use_at_peak 104857600 2097152 2 6",
+		"segment 0 104857600 3 5", "in_use_at_peak 0 104857600 3 4", "awaiting_free 104857600 2097152 6 8",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)

@@ -24,21 +24,23 @@ func openReport(t *testing.T) *chromium.Page {
 
 func TestBrowserSortsByClicks(t *testing.T) {
 	page := openReport(t)
+	const ownPeak, site = 5, 7
+	heading := func(i int) string { return fmt.Sprintf("sites.tHead.rows[0].cells[%d]", i) }
 	column := func(i int) []string {
 		return chromium.Eval[[]string](page, fmt.Sprintf(`[...sites.rows].slice(1).map((row) => row.cells[%d].textContent)`, i))
 	}
 	// By their digits alone these would sort in another order.
 	falling := []string{"2.00 GiB", "20.00 MiB", "900.00 KiB", "3.00 KiB", "2.02 GiB"}
 	rising := []string{"3.00 KiB", "900.00 KiB", "20.00 MiB", "2.00 GiB", "2.02 GiB"}
-	written := column(0)
+	written := column(ownPeak)
 	for click, want := range [][]string{falling, rising, written} {
-		if page.Click("sites.tHead.rows[0].cells[0]"); !slices.Equal(column(0), want) {
-			t.Errorf("after click %d the live bytes are %q, want %q", click+1, column(0), want)
+		if page.Click(heading(ownPeak)); !slices.Equal(column(ownPeak), want) {
+			t.Errorf("after click %d the peaks are %q, want %q", click+1, column(ownPeak), want)
 		}
 	}
-	page.Click("sites.tHead.rows[0].cells[7]")
-	if got := column(0); !slices.Equal(got, []string{"2.00 GiB", "900.00 KiB", "3.00 KiB", "20.00 MiB", "2.02 GiB"}) {
-		t.Errorf("by call site, %q, the live bytes are %q", column(7), got)
+	page.Click(heading(site))
+	if got := column(ownPeak); !slices.Equal(got, []string{"2.00 GiB", "900.00 KiB", "3.00 KiB", "20.00 MiB", "2.02 GiB"}) {
+		t.Errorf("by call site, %q, the peaks are %q", column(site), got)
 	}
 	if got := chromium.Eval[[]string](page, `[...sites.querySelectorAll("[aria-sort=ascending]")].map((th) => th.textContent)`); !slices.Equal(got, []string{"Call site"}) {
 		t.Errorf("marked as sorted: %q", got)

@@ -125,7 +125,7 @@ func (a *Area) Caption(box Box, ink color.Color, text string) {
 	}
 }
 
-// Callout writes lines on a white ground beside a point, towards the middle of the panel.
+// Callout writes lines on a white ground beside a point: to its left, if there is room.
 func (a *Area) Callout(at Point, lines ...string) {
 	const inset, distance = 3, 5
 	c, p := a.canvas, a.at(at.X, at.Y)
@@ -135,7 +135,7 @@ func (a *Area) Callout(at Point, lines ...string) {
 		size.X = max(size.X, min(a.pen.width(plainText, line), room)+2*inset)
 	}
 	corner := vg.Point{X: p.X + distance, Y: min(max(p.Y-size.Y/2, c.Min.Y), c.Max.Y-size.Y)}
-	if p.X > c.Center().X {
+	if p.X-distance-size.X >= c.Min.X {
 		corner.X = p.X - distance - size.X
 	}
 	box := corners(vg.Rectangle{Min: corner, Max: corner.Add(size)})

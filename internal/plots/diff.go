@@ -43,8 +43,8 @@ func Diff(traceA, traceB string, report *diff.Report) *Plot {
 	for _, at := range report.Curves {
 		p.Data.Row(append(cells(nil, at.Position, at.A, at.B), string(at.Cause))...)
 	}
-	for i, cause := range g.shaded() {
-		p.Legend = append(p.Legend, chart.Key{Label: "gap from " + cause.Title(), Fill: causeColors[cause], NewRow: i == 0})
+	for _, cause := range g.shaded() {
+		p.Legend = append(p.Legend, chart.Key{Label: "gap from " + cause.Title(), Fill: causeColors[cause]})
 	}
 	if len(g.shaded()) == 0 {
 		p.Title, p.Subtitle = "Two runs aligned", "no difference in requested bytes"

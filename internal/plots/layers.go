@@ -42,7 +42,7 @@ func Layers(accounts ...Account) (*Plot, error) {
 			return nil, fmt.Errorf("%s has neither scopes nor stacks, so its layers are unknown; 'allocsim capture' records both", account.Trace)
 		}
 		bars := layerBars(account.Usage)
-		panel := layerPanel(bars, fmt.Sprintf("Requested bytes live at %s", momentName(account.At)))
+		panel := layerPanel(bars, "Live at "+momentName(account.At))
 		if len(accounts) > 1 {
 			panel.Heading = names.labels[i]
 		}
@@ -73,7 +73,8 @@ func layerBars(u *usage.Usage) []layerBar {
 	var bars []layerBar
 	var cut func(pass, name string, layer *usage.Layer)
 	cut = func(pass, name string, layer *usage.Layer) {
-		if len(layer.Children) == 0 || name != "" && layer.OwnPeak <= u.Total.OwnPeak/largeShare {
+		large := layer.Live.Requested > u.Total.Live.Requested/largeShare || layer.OwnPeak > u.Total.OwnPeak*3/4
+		if len(layer.Children) == 0 || name != "" && !large {
 			bars = append(bars, layerBar{pass, cmp.Or(name, pass), layer.Live.Requested, layer})
 			return
 		}
