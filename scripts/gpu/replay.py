@@ -121,12 +121,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         tests: list[tuple[Any, object]] = [
+            (peaks_match_the_model, files),
             (running_out_is_a_result, scratch),
             (the_limit_binds, scratch),
             (ctrl_c_ends_it_in_good_order, scratch),
             (a_missing_gpu_is_one_sentence, scratch),
             (print_times, files[0]),
-            (peaks_match_the_model, files),
         ]
         for test, argument in tests:
             try:
