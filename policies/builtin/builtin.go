@@ -7,5 +7,6 @@ import (
 	_ "github.com/allocsim/allocsim/policies/caching" // PyTorch
 	_ "github.com/allocsim/allocsim/policies/cupy"    // CuPy
 	_ "github.com/allocsim/allocsim/policies/direct"  // the driver alone
+	_ "github.com/allocsim/allocsim/policies/exec"    // a program of the user's
 	_ "github.com/allocsim/allocsim/policies/slab"    // size classes
 )

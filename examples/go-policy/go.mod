@@ -1,0 +1,3 @@
+module example.com/go-policy
+
+go 1.26.0

@@ -1,0 +1,117 @@
+package exec
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	osexec "os/exec"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// patience is how long the program may take over one request, and farewell how
+// long it may take to exit once its input has ended.
+var patience, farewell = 30 * time.Second, 5 * time.Second
+
+// child is the running program.
+type child struct {
+	command *osexec.Cmd
+	input   io.WriteCloser
+	output  io.Closer
+	lines   *bufio.Scanner
+	// wait returns how the program ended.
+	wait func() error
+
+	killed atomic.Bool
+	// failure is the first fault, after which the program has been stopped.
+	failure error
+}
+
+func startChild(text string) (*child, error) {
+	words, err := commandLine(text)
+	if err != nil {
+		return nil, err
+	}
+	c := &child{command: osexec.Command(words[0], words[1:]...)}
+	// A Python program that forgot to flush would otherwise look hung.
+	c.command.Env, c.command.Stderr = append(os.Environ(), "PYTHONUNBUFFERED=1"), os.Stderr
+	output, err := c.command.StdoutPipe()
+	if err == nil {
+		c.input, err = c.command.StdinPipe()
+	}
+	if err == nil {
+		err = c.command.Start()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot start it: %w", err)
+	}
+	c.output, c.lines, c.wait = output, bufio.NewScanner(output), sync.OnceValue(c.command.Wait)
+	return c, nil
+}
+
+// kill also closes the pipes, which the program's own children may hold open.
+func (c *child) kill() {
+	c.killed.Store(true)
+	_ = c.command.Process.Kill() // it may have ended already
+	_, _ = c.input.Close(), c.output.Close()
+}
+
+// watch kills the program unless the function that it returns is called in time.
+func (c *child) watch() (stop func() bool) { return time.AfterFunc(patience, c.kill).Stop }
+
+// exchange writes a line and reads one, in the course of a request.
+func (c *child) exchange(line, request string) (message, error) {
+	if c.failure != nil {
+		return message{}, c.failure
+	}
+	if _, err := io.WriteString(c.input, line+"\n"); err == nil && c.lines.Scan() {
+		return parseMessage(c.lines.Text()), nil
+	}
+	switch {
+	case c.killed.Load():
+		return message{}, c.fail(fmt.Errorf("it hangs: no answer to %q in %v; does it flush its output after each line?", request, patience))
+	case errors.Is(c.lines.Err(), bufio.ErrTooLong):
+		return message{}, c.fail(fmt.Errorf("its answer to %q is a line without end", request))
+	}
+	ending := "it exited with status 0"
+	if err := c.finish(); c.killed.Load() {
+		ending = "it closed its input or output"
+	} else if err != nil {
+		ending = fmt.Sprintf("it died (%v)", err)
+	}
+	return message{}, c.fail(fmt.Errorf("%s before it answered %q", ending, request))
+}
+
+func (c *child) refuse(request string, answer message, expected string) error {
+	return c.fail(fmt.Errorf("it answered %q with %.80q, but the answer must be %s, in whole decimal numbers; anything else belongs on stderr",
+		request, answer.line, expected))
+}
+
+func (c *child) fail(err error) error {
+	c.failure = err
+	c.kill()
+	return err
+}
+
+// finish ends the program's input and waits for it to exit.
+func (c *child) finish() error {
+	_ = c.input.Close()
+	defer time.AfterFunc(farewell, c.kill).Stop()
+	return c.wait()
+}
+
+// Close reports a bad ending, unless the program had been stopped for a fault already reported.
+func (c *child) Close() error {
+	stopped := c.killed.Load()
+	switch err := c.finish(); {
+	case stopped || err == nil:
+		return nil
+	case c.killed.Load():
+		return fmt.Errorf("it did not exit within %v of the end of its input", farewell)
+	default:
+		return fmt.Errorf("it died (%w) after the last request", err)
+	}
+}
