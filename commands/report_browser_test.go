@@ -42,6 +42,12 @@ func TestBrowserSortsByClicks(t *testing.T) {
 	if got := column(ownPeak); !slices.Equal(got, []string{"2.00 GiB", "900.00 KiB", "3.00 KiB", "20.00 MiB", "2.02 GiB"}) {
 		t.Errorf("by call site, %q, the peaks are %q", column(site), got)
 	}
+	const classes = `[...document.querySelectorAll("th")].find((th) => th.textContent === "Size class")`
+	page.Click(classes)
+	got := chromium.Eval[[]string](page, `[...`+classes+`.closest("table").tBodies[0].rows].map((row) => row.lastChild.textContent)`)
+	if !slices.Equal(got, []string{"2 KiB to 4 KiB", "512 KiB to 1 MiB", "256 MiB to 512 MiB"}) {
+		t.Errorf("the size classes come as %q", got)
+	}
 	if got := chromium.Eval[[]string](page, `[...sites.querySelectorAll("[aria-sort=ascending]")].map((th) => th.textContent)`); !slices.Equal(got, []string{"Call site"}) {
 		t.Errorf("marked as sorted: %q", got)
 	}

@@ -30,7 +30,7 @@ func (in *invocation) chapters(plan compare.Plan, subjects []replayed, byRank bo
 		}
 	}
 	for _, subject := range subjects {
-		c := report.Chapter{Title: subject.input.Trace.Name, Subtitle: heading(subject.input, subject.settings)}
+		c := report.Chapter{Title: plots.ShortName(subject.input.Trace.Name, in.args), Subtitle: heading(subject.input, subject.settings)}
 		for _, add := range []func(*report.Chapter, replayed) error{in.addPictures, in.addExplanation, in.addAdvice} {
 			if err := add(&c, subject); err != nil {
 				return nil, err
@@ -64,8 +64,11 @@ func (in *invocation) addExplanation(c *report.Chapter, run replayed) error {
 	}
 	c.Add(account.Sections(reportRows)...)
 	c.Notes = slices.Concat(run.input.Notes, account.Result.Notes, run.input.Trust(in.ctx, account.Result))
-	if failures := account.Findings.Sections(reportRows); len(failures) > 0 {
-		c.Findings = append(c.Findings, failures[0].Paragraph())
+	failures := account.Findings.Sections(reportRows)
+	for _, s := range failures[:min(2, len(failures))] {
+		if s.Title != "" {
+			c.Findings = append(c.Findings, s.Paragraph())
+		}
 	}
 	ledger := account.LedgerSection(account.Result)
 	c.Findings = append(c.Findings, ledger.Paragraph())
@@ -94,14 +97,17 @@ func (in *invocation) addAdvice(c *report.Chapter, run replayed) error {
 		return err
 	}
 	s := section.Section{Title: "What to set", Sentences: advice.Summary()}
-	finding := s.Sentences[0]
-	if advice.Helps() {
-		s.Sentences = slices.Insert(s.Sentences, 0, fmt.Sprintf("Set %s .", advice.Paste()))
-		finding = s.Sentences[0] + " " + finding
-	}
 	s.Columns, s.Rows = advice.Table().Cells()
-	c.Add(s)
-	c.Findings = append(c.Findings, finding)
+	part, finding := report.Part{Section: s}, s.Sentences[0]
+	if advice.Helps() {
+		part.Paste, finding = advice.Paste(), fmt.Sprintf("The best setting found is %s. %s", advice.Paste(), finding)
+	}
+	c.Parts, c.Findings = append(c.Parts, part), append(c.Findings, finding)
+	for _, note := range advice.Notes(in.ctx) {
+		if !slices.Contains(c.Notes, note) {
+			c.Notes = append(c.Notes, note)
+		}
+	}
 	return nil
 }
 
@@ -128,7 +134,7 @@ func (in *invocation) diffChapters(a, b replayed) ([]report.Chapter, error) {
 func (in *invocation) comparisonChapter(comparison *compare.Comparison, byRank bool) report.Chapter {
 	c := report.Chapter{Title: "Policies compared", Subtitle: compareHeading(comparison), Notes: comparison.Notes(in.ctx)}
 	for _, group := range comparison.Groups {
-		c.Findings = append(c.Findings, winnersOf(group))
+		c.Findings = append(c.Findings, winnersOf(group, plots.ShortName(group.Input.Trace.Name, in.args)))
 	}
 	ranking := section.Section{Title: "Ranking", Sentences: []string{compare.Legend}}
 	ranking.Columns, ranking.Rows = comparison.Table(byRank).Cells()
@@ -137,8 +143,8 @@ func (in *invocation) comparisonChapter(comparison *compare.Comparison, byRank b
 	return c
 }
 
-func winnersOf(g compare.Group) string {
-	place := "On " + g.Input.Trace.Name
+func winnersOf(g compare.Group, trace string) string {
+	place := "On " + trace
 	if g.Limit > 0 {
 		place += " under a limit of " + units.Bytes(g.Limit)
 	}

@@ -36,7 +36,7 @@ func Diff(traceA, traceB string, report *diff.Report) *Plot {
 	var top int64
 	for side, name := range []string{traceA, traceB} {
 		peak := level(g.peak(side), side)
-		key := sideLooks[side].key(peakLabel(fmt.Sprintf("%c, %s", 'A'+side, shortName(name, []string{traceA, traceB})), peak, 0))
+		key := sideLooks[side].key(peakLabel(fmt.Sprintf("%c, %s", 'A'+side, ShortName(name, []string{traceA, traceB})), peak, 0))
 		key.Line = sideLine(side)
 		top, p.Legend = max(top, peak), append(p.Legend, key)
 	}

@@ -44,7 +44,7 @@ func nameRuns(runs []Run) naming {
 	traces, policies := distinct(runs, func(r Run) string { return r.Trace }), distinct(runs, func(r Run) string { return r.Policy })
 	n := naming{looks: looksOf(runs)}
 	for i, run := range runs {
-		trace := shortName(run.Trace, traces)
+		trace := ShortName(run.Trace, traces)
 		switch {
 		case len(traces) == 1 && len(policies) == 1:
 			n.common, n.labels = trace+" under "+run.Policy, append(n.labels, run.Policy)
@@ -69,8 +69,8 @@ func limitName(limit int64) string {
 	return "limit " + units.Bytes(limit)
 }
 
-// shortName drops the folders of a path, unless two of the paths would then read alike.
-func shortName(path string, paths []string) string {
+// ShortName drops the folders of a path, unless two of the paths would then read alike.
+func ShortName(path string, paths []string) string {
 	if len(distinct(paths, filepath.Base)) < len(paths) {
 		return path
 	}

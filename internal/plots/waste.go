@@ -32,7 +32,7 @@ func Waste(c *compare.Comparison, at usage.Point) *Plot {
 	traces := distinct(c.Groups, func(g compare.Group) string { return g.Input.Trace.Name })
 	for _, g := range c.Groups {
 		panel := wastePanel(g)
-		panel.Heading = shortName(g.Input.Trace.Name, traces)
+		panel.Heading = ShortName(g.Input.Trace.Name, traces)
 		if limit := g.Rows[0].Result.Settings.Limit; limit > 0 || g.Limit != 0 {
 			panel.Heading += ", " + limitName(limit)
 		}

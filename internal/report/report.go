@@ -50,6 +50,8 @@ type Chapter struct {
 type Part struct {
 	section.Section
 	Figure *chart.Figure
+	// Paste is a line to copy, above the sentences.
+	Paste string
 }
 
 // Add appends sections.
@@ -112,7 +114,7 @@ type grid struct {
 }
 
 type cell struct {
-	Text   string
+	Lines  []string
 	Number bool
 }
 
@@ -120,18 +122,23 @@ func gridOf(s section.Section) grid {
 	var g grid
 	for _, title := range s.Columns {
 		text, number := strings.CutPrefix(title, ">")
-		g.Head = append(g.Head, cell{text, number})
+		g.Head = append(g.Head, cell{[]string{text}, number})
 	}
 	for i, texts := range s.Rows {
 		row := slices.Clone(g.Head)
 		for column := range row {
-			if row[column].Text = ""; column < len(texts) {
-				row[column].Text = texts[column]
+			if row[column].Lines = nil; column < len(texts) {
+				row[column].Lines = []string{texts[column]}
 			}
 		}
-		if i > 0 && i == len(s.Rows)-1 && (slices.Contains(texts, "total") || slices.Contains(texts, "reserved")) {
+		switch last := len(row) - 1; {
+		case i > 0 && i == len(s.Rows)-1 && (slices.Contains(texts, "total") || slices.Contains(texts, "reserved")):
 			g.Foot = row
-		} else {
+		case i > 0 && last > 0 && slices.IndexFunc(texts, func(text string) bool { return text != "" }) == last:
+			// It goes on with the last cell of the row above, and must stay with it when they are sorted.
+			above := &g.Body[len(g.Body)-1][last]
+			above.Lines = append(above.Lines, texts[last])
+		default:
 			g.Body = append(g.Body, row)
 		}
 	}

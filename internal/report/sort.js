@@ -11,7 +11,8 @@ function numberIn(text) {
 
 // Cells without a number come last either way.
 function comparer(column, numeric, sign) {
-  const text = (row) => row.cells[column].textContent.trim();
+  // Sizes become bytes, so that "2 KiB to 4 KiB" comes before "1 MiB to 2 MiB".
+  const text = (row) => row.cells[column].textContent.trim().replace(/\d[\d.]* [KMGTP]iB/g, (size) => Math.round(numberIn(size)));
   if (!numeric) return (a, b) => sign * collator.compare(text(a), text(b));
   return (a, b) => {
     const x = numberIn(text(a)), y = numberIn(text(b));
