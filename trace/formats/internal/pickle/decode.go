@@ -36,15 +36,14 @@ type decoder struct {
 	stack []Value
 	marks []int
 	memo  []Value
-	// slab is carved up for the contents of small containers.
-	slab     []Value
-	carved   int
-	lastText Value
+	// shared is the slab that is being carved up for small containers.
+	shared, carved int
+	lastText       Value
 }
 
 // Decode reads one pickle. It may read beyond the pickle's end.
 func Decode(r io.Reader) (*Document, error) {
-	d := decoder{window: window{source: r}, doc: &Document{textValues: map[string]Value{}}}
+	d := decoder{window: window{source: r}, doc: &Document{textValues: map[string]Value{}, slabs: [][]Value{nil}}}
 	for count := 0; ; count++ {
 		d.pushPlain()
 		at := d.offset()
@@ -164,43 +163,6 @@ func (d *decoder) execute(op byte, operand uint64) error {
 	return nil
 }
 
-func (d *decoder) executeOnContainers(op byte) error {
-	switch op {
-	case opEmptyList, opEmptyTuple, opEmptySet:
-		d.push(handle(List, d.doc.containers.add(nil)))
-		return nil
-	case opEmptyDict:
-		d.push(handle(Dict, d.doc.containers.add(nil)))
-		return nil
-	case opTuple1, opTuple2, opTuple3:
-		return d.collect(List, len(d.stack)-int(op-opTuple1)-1)
-	case opTuple, opList, opFrozenSet:
-		return d.collect(List, d.popMark())
-	case opDict:
-		return d.collect(Dict, d.popMark())
-	case opAppend:
-		return d.extend(List, len(d.stack)-1)
-	case opAppends, opAddItems:
-		return d.extend(List, d.popMark())
-	case opSetItem:
-		return d.extend(Dict, len(d.stack)-2)
-	case opSetItems:
-		return d.extend(Dict, d.popMark())
-	case opPop:
-		return d.drop(len(d.stack) - 1)
-	case opPopMark:
-		return d.drop(d.popMark())
-	case opDup:
-		if err := d.need(1); err != nil {
-			return err
-		}
-		d.push(d.stack[len(d.stack)-1])
-		return nil
-	default:
-		return d.refuse(op)
-	}
-}
-
 func (d *decoder) refuse(op byte) error {
 	var module, name string
 	switch {
@@ -278,72 +240,4 @@ func (d *decoder) remember(index uint64) error {
 	d.memo = d.memo[:max(len(d.memo), int(index)+1)]
 	d.memo[index] = d.stack[len(d.stack)-1]
 	return nil
-}
-
-// floor is the lowest place in the stack that an opcode may touch.
-func (d *decoder) floor() int {
-	if len(d.marks) == 0 {
-		return 0
-	}
-	return d.marks[len(d.marks)-1]
-}
-
-func (d *decoder) need(n int) error {
-	if len(d.stack)-n < d.floor() {
-		return errStack
-	}
-	return nil
-}
-
-// popMark returns the place of the last mark, or one below every floor.
-func (d *decoder) popMark() int {
-	if len(d.marks) == 0 {
-		return -1
-	}
-	place := d.floor()
-	d.marks = d.marks[:len(d.marks)-1]
-	return place
-}
-
-func (d *decoder) drop(from int) error {
-	if from < d.floor() {
-		return errStack
-	}
-	d.stack = d.stack[:from]
-	return nil
-}
-
-// collect replaces the stack's values from a place on with a container of them.
-func (d *decoder) collect(kind Kind, from int) error {
-	if from < d.floor() || kind == Dict && (len(d.stack)-from)%2 != 0 {
-		return errStack
-	}
-	container := handle(kind, d.doc.containers.add(d.keep(d.stack[from:])))
-	d.stack = d.stack[:from]
-	d.push(container)
-	return nil
-}
-
-// extend moves the stack's values from a place on into the container below them.
-func (d *decoder) extend(kind Kind, from int) error {
-	if from <= d.floor() || d.stack[from-1].tag() != kind || kind == Dict && (len(d.stack)-from)%2 != 0 {
-		return errStack
-	}
-	if content := d.doc.containers.at(d.stack[from-1].Index()); *content == nil {
-		*content = d.keep(d.stack[from:])
-	} else {
-		*content = append(*content, d.stack[from:]...)
-	}
-	d.stack = d.stack[:from]
-	return nil
-}
-
-func (d *decoder) keep(values []Value) []Value {
-	const slabSize = 1 << 16
-	if len(values) > len(d.slab)-d.carved {
-		d.slab, d.carved = make([]Value, max(slabSize, len(values))), 0
-	}
-	kept := d.slab[d.carved:][:len(values):len(values)]
-	d.carved += copy(kept, values)
-	return kept
 }

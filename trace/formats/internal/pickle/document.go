@@ -60,7 +60,8 @@ type Document struct {
 	Size int64
 
 	numbers    table[uint64]
-	containers table[[]Value]
+	containers table[extent]
+	slabs      [][]Value
 	texts      []string
 	textValues map[string]Value
 }
@@ -124,7 +125,16 @@ func (d *Document) content(v Value, kind Kind) []Value {
 	if v.tag() != kind {
 		return nil
 	}
-	return *d.containers.at(v.Index())
+	e := d.containers.at(v.Index())
+	return d.slabs[e.slab][e.from:][:e.length:e.length]
+}
+
+// extent is where a container's content lies. It holds no pointer, so that the
+// garbage collector has nothing to follow.
+type extent struct {
+	slab, from, length uint32
+	// alone says that the slab is this container's own, and so can grow.
+	alone bool
 }
 
 // Get returns a dict's value under a string key, or None.

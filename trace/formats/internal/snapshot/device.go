@@ -2,7 +2,9 @@ package snapshot
 
 import (
 	"fmt"
+	"math/bits"
 
+	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats/internal/pickle"
 )
@@ -19,7 +21,7 @@ type device struct {
 	final       []segment
 	finalBlocks map[uint64]block
 
-	live                map[uint64]allocation
+	live                idmap.Map[allocation]
 	requested, reserved int64
 	faults              [faultCount]int
 	unknownAction       string
@@ -28,14 +30,19 @@ type device struct {
 // allocation is what the frees of a live block repeat.
 type allocation struct {
 	id, size     int64
-	stream       uint64
+	addr, stream uint64
 	pool         trace.PoolID
 	known        trace.Fields
 	awaitingFree bool
 }
 
+// keyOf moves an address's low bits, which are all zero, out of the way of the table.
+func keyOf(addr uint64) int64 {
+	return int64(bits.RotateLeft64(addr, -bits.TrailingZeros(blockQuantum)))
+}
+
 func (d *device) convert() error {
-	d.live, d.finalBlocks = map[uint64]allocation{}, map[uint64]block{}
+	d.finalBlocks = map[uint64]block{}
 	for _, seg := range d.final {
 		for _, b := range seg.blocks {
 			d.finalBlocks[b.addr] = b
@@ -139,7 +146,7 @@ func (d *device) addEntry(index int, v pickle.Value) {
 func (d *device) awaitsAtEnd(addr uint64) bool { return d.finalBlocks[addr].awaitingFree }
 
 func (d *device) addAlloc(index int, event trace.Event) {
-	if _, taken := d.live[event.Addr]; taken {
+	if d.live.Get(keyOf(event.Addr)) != nil {
 		d.faults[addressTaken]++
 		d.free(trace.Event{Kind: trace.Free, Addr: event.Addr, Time: event.Time})
 	}
@@ -156,7 +163,7 @@ func (d *device) addAlloc(index int, event trace.Event) {
 func (d *device) allocate(event trace.Event) {
 	d.lastID++
 	event.ID, event.Known = d.lastID, event.Known|located
-	d.live[event.Addr] = allocation{id: event.ID, size: event.Size, stream: event.Stream, pool: event.Pool, known: event.Known}
+	d.live.Put(keyOf(event.Addr), allocation{id: event.ID, size: event.Size, addr: event.Addr, stream: event.Stream, pool: event.Pool, known: event.Known})
 	if d.requested += event.Size; d.requested > d.reserved && d.hasSegments {
 		d.faults[overfull]++
 	}
@@ -164,19 +171,16 @@ func (d *device) allocate(event trace.Event) {
 }
 
 func (d *device) free(event trace.Event) {
-	a, ok := d.live[event.Addr]
-	switch {
-	case !ok || a.awaitingFree && event.Kind == trace.FreeRequested:
+	a := d.live.Get(keyOf(event.Addr))
+	if a == nil || a.awaitingFree && event.Kind == trace.FreeRequested {
 		d.faults[freedTwice]++
 		return
-	case event.Kind == trace.Free:
-		delete(d.live, event.Addr)
-		d.requested -= a.size
-	default:
-		a.awaitingFree = true
-		d.live[event.Addr] = a
 	}
 	event.ID, event.Size, event.Stream, event.Pool, event.Known = a.id, a.size, a.stream, a.pool, a.known
+	if a.awaitingFree = true; event.Kind == trace.Free {
+		d.requested -= a.size
+		d.live.Take(keyOf(event.Addr))
+	}
 	d.add(event)
 }
 

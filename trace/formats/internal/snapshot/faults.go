@@ -29,8 +29,8 @@ var faultNotes = [actionUnknown]string{
 }
 
 func (d *device) noteFaults() {
-	for addr := range d.live {
-		if _, ok := d.finalBlocks[addr]; !ok && d.hasSegments {
+	for _, a := range d.live.All() {
+		if _, ok := d.finalBlocks[a.addr]; !ok && d.hasSegments {
 			d.faults[blockVanished]++
 		}
 	}
