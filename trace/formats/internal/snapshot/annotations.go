@@ -87,7 +87,7 @@ func (d *device) advance(time int64) {
 			d.add(trace.Event{Kind: trace.Step, Time: a.time})
 		}
 		if a.name != steps.Profiler {
-			d.timeline.apply(a)
+			d.apply(a)
 		}
 	}
 }
