@@ -99,13 +99,8 @@ func (in *invocation) printDiff(report *diff.Report) {
 		in.printf("\n")
 		in.printParagraph("%s", paragraph)
 	}
-	for _, figures := range report.Tables() {
-		laidOut := table.New(figures.Header...)
-		for _, row := range figures.Rows {
-			laidOut.Row(row...)
-		}
+	if tables := report.Tables(); len(tables) > 0 {
 		in.printf("\n")
-		in.printParagraph("%s", figures.Title)
-		in.printf("\n%s", laidOut)
+		in.printSections(tables)
 	}
 }

@@ -54,3 +54,11 @@ func TestDiffOfSnapshots(t *testing.T) {
 	wantText(t, runOK(t, "diff", path("plain-quiet"), path("plain-logged")), "no difference")
 	wantText(t, runOK(t, "diff", path("cycle-none-nogc"), path("cycle-both-nogc")), "no difference")
 }
+
+func TestDiffOfBundledLoggerPairs(t *testing.T) {
+	path := func(name string) string { return testfiles.Path(t, "traces/logger-"+name+".arrow") }
+	wantCause(t, path("gc-quiet"), path("gc-logged"), diff.LateFree,
+		"logger.py:16", "The garbage collector freed them.", "logger.py:34 (collector), by its call of memory_allocated()")
+	wantCause(t, path("sync-quiet"), path("sync-logged"), diff.StreamWait, "logger.py:43")
+	wantCause(t, path("retain-quiet"), path("retain-logged"), diff.LateFree, "logger.py:55")
+}

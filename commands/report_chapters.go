@@ -126,7 +126,7 @@ func (in *invocation) diffChapters(a, b replayed) ([]report.Chapter, error) {
 		c.Add(section.Section{Sentences: []string{paragraph}})
 	}
 	for _, t := range d.Tables() {
-		c.Add(section.Section{Sentences: []string{t.Title}, Columns: t.Header, Rows: t.Rows})
+		c.Add(t)
 	}
 	return []report.Chapter{c}, nil
 }

@@ -83,28 +83,49 @@ type groups struct {
 	count    int
 }
 
-func (s *substitution) groups() groups {
-	g := groups{ofX: make([]int32, s.x.end()), ofY: make([]int32, s.y.end())}
-	inX, inY := map[origin]int32{}, map[origin]int32{}
+func (s *substitution) groups() (g groups) {
+	if s.x.lastStack == 0 && s.y.lastStack != 0 {
+		g.ofY, g.ofX, g.count = groupLike(s.y)
+	} else {
+		g.ofX, g.ofY, g.count = groupLike(s.x)
+	}
+	return g
+}
+
+// groupLike puts each pair in the group of its origin in the leading run.
+func groupLike(lead *side) (ofLead, ofOther []int32, count int) {
+	other := lead.other
+	ofLead, ofOther = make([]int32, lead.end()), make([]int32, other.end())
+	inLead, inOther := map[origin]int32{}, map[origin]int32{}
 	number := func(known map[origin]int32, o origin) int32 {
 		n, seen := known[o]
 		if !seen {
-			n, known[o] = int32(g.count), int32(g.count)
-			g.count++
+			n, known[o] = int32(count), int32(count)
+			count++
 		}
 		return n
 	}
-	for i, j := range s.x.partner {
-		if g.ofX[i] = number(inX, s.x.originOf(&s.x.allocations[i])); j != none {
-			g.ofY[j], inY[s.y.originOf(&s.y.allocations[j])] = g.ofX[i], g.ofX[i]
+	for i, j := range lead.partner {
+		own := lead.originOf(&lead.allocations[i])
+		if ofLead[i] = number(inLead, own); j == none {
+			continue
+		}
+		ofOther[j] = ofLead[i]
+		if theirs := other.originOf(&other.allocations[j]); theirs.site != 0 && own.site != 0 {
+			inOther[theirs] = ofLead[i]
 		}
 	}
-	for j, i := range s.y.partner {
-		if i == none {
-			g.ofY[j] = number(inY, s.y.originOf(&s.y.allocations[j]))
+	for j, i := range other.partner {
+		if i != none {
+			continue
+		}
+		if theirs := other.originOf(&other.allocations[j]); theirs.site == 0 {
+			ofOther[j] = number(inLead, theirs) // a magnitude means the same in both runs
+		} else {
+			ofOther[j] = number(inOther, theirs)
 		}
 	}
-	return g
+	return ofLead, ofOther, count
 }
 
 // blame returns the sites whose buffers a step changed and whose share of the peak

@@ -51,12 +51,18 @@ func (c *Cause) explain(pytorch bool) (explanation, advice string) {
 	return s.held()
 }
 
-// place names a site by its line in B, the run that is likely to match the script as it is now.
+// place names a site as B has it, which is likely to match the script as it is now.
 func (s *SiteChange) place() string {
-	if site := cmp.Or(s.B.Site, s.A.Site); site.Known() {
-		return site.String()
+	switch a, b := s.A.Site, cmp.Or(s.B.Site, s.A.Site); {
+	case !b.Known():
+		return ""
+	case !a.Known() || a.String() == b.String():
+		return b.String()
+	case a.Function == b.Function && a.Line != b.Line:
+		return fmt.Sprintf("%s [line %d in A]", b, a.Line)
+	default:
+		return fmt.Sprintf("%s [%s in A]", b, a)
 	}
-	return ""
 }
 
 func subject(site SiteChange) string {

@@ -4,35 +4,30 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/allocsim/allocsim/internal/analysis/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
 // listedSites is the number of a cause's sites that get a row of their own.
 const listedSites = 6
 
-// Table is figures for reading. A header cell that begins with ">" heads a column of numbers.
-type Table struct {
-	Title  string
-	Header []string
-	Rows   [][]string
-}
-
 // Tables returns the account of the peaks and then each cause's sites, or nothing if no figure differs.
-func (r *Report) Tables() []Table {
+func (r *Report) Tables() []section.Section {
 	if r.samePeaks() && len(r.Causes) == 0 {
 		return nil
 	}
-	tables := []Table{r.peaksTable()}
+	tables := []section.Section{r.peaksTable()}
 	for i := range r.Causes {
 		tables = append(tables, r.Causes[i].table())
 	}
 	return tables
 }
 
-func (r *Report) peaksTable() Table {
-	t := Table{Title: "Allocated and reserved are each the requested peak plus the rows beneath them.", Header: []string{"peak", ">A", ">B", ">B - A", ">bytes"}}
+func (r *Report) peaksTable() section.Section {
+	t := section.Section{Columns: []string{"peak", ">A", ">B", ">B - A", ">bytes"}}
+	t.Say("Allocated and reserved are each the requested peak plus the rows beneath them.")
 	row := func(title string, a, b int64) {
-		t.Rows = append(t.Rows, []string{title, units.Bytes(a), units.Bytes(b), signed(b - a), units.Count(b - a)})
+		t.Row(title, units.Bytes(a), units.Bytes(b), signed(b - a), units.Count(b - a))
 	}
 	parts := func(a, b []Part) {
 		for i, part := range a {
@@ -43,7 +38,7 @@ func (r *Report) peaksTable() Table {
 	}
 	row("requested", r.A.PeakRequested, r.B.PeakRequested)
 	for _, c := range r.Causes {
-		t.Rows = append(t.Rows, []string{"  " + string(c.Cause), "", "", signed(c.Bytes), units.Count(c.Bytes)})
+		t.Row("  " + string(c.Cause), "", "", signed(c.Bytes), units.Count(c.Bytes))
 	}
 	row("allocated", r.A.PeakAllocated, r.B.PeakAllocated)
 	parts(r.A.ToAllocated, r.B.ToAllocated)
@@ -52,14 +47,15 @@ func (r *Report) peaksTable() Table {
 	return t
 }
 
-func (c *Cause) table() Table {
-	t := Table{Title: string(c.Cause) + ", by call site. Lifetimes and waits are means, counted in allocations."}
+func (c *Cause) table() section.Section {
+	t := section.Section{Title: fmt.Sprintf("%s: %s", c.Cause, signed(c.Bytes))}
 	if c.Parting != nil {
-		t.Title += fmt.Sprintf(" The runs first part in this way %s.", c.Parting)
+		t.Say("The runs first part in this way %s.", c.Parting)
 	}
-	t.Header = []string{"site", ">B - A", ">buffers in A", ">in B", ">largest in A", ">in B", ">lifetime in A", ">in B"}
+	t.Say("The table counts only the buffers that differ, and gives their mean times in allocations.")
+	t.Columns = []string{"site", ">B - A", ">buffers in A", ">in B", ">largest in A", ">in B", ">lifetime in A", ">in B"}
 	if c.Cause == StreamWait {
-		t.Header[4] = ">wait in A"
+		t.Columns[4] = ">wait in A"
 	}
 	rest := int64(0)
 	for i, site := range c.Sites {
@@ -68,13 +64,13 @@ func (c *Cause) table() Table {
 			continue
 		}
 		a, b := site.A.cells(c.Cause), site.B.cells(c.Cause)
-		t.Rows = append(t.Rows, []string{cmp.Or(site.place(), "no stack, up to "+units.Bytes(cmp.Or(site.A.LargestBytes, site.B.LargestBytes))), signed(site.Bytes), a[0], b[0], a[1], b[1], a[2], b[2]})
+		t.Row(cmp.Or(site.place(), "no stack, up to "+units.Bytes(cmp.Or(site.A.LargestBytes, site.B.LargestBytes))), signed(site.Bytes), a[0], b[0], a[1], b[1], a[2], b[2])
 	}
 	if more := len(c.Sites) - listedSites; more > 0 {
-		t.Rows = append(t.Rows, []string{units.Plural(more, "more site"), signed(rest), "", "", "", "", "", ""})
+		t.Row(units.Plural(more, "more site"), signed(rest), "", "", "", "", "", "")
 	}
 	if c.OtherBytes != 0 {
-		t.Rows = append(t.Rows, []string{"unchanged, but live at one peak", signed(c.OtherBytes), "", "", "", "", "", ""})
+		t.Row("unchanged, but live at one peak", signed(c.OtherBytes), "", "", "", "", "", "")
 	}
 	return t
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/analysis/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
@@ -21,7 +22,7 @@ func (r *Report) write(framework string) {
 			r.Summary, advice = append(r.Summary, c.Explanation), append(advice, c.Advice)
 		}
 	}
-	if text := sentences(r.carriedOn(), r.Experiment.verdict(r.PeakReservedDelta)); text != "" {
+	if text := sentences(r.carriedOn(), r.Experiment.verdict(r.PeakReservedDelta, r.Pairing)); text != "" {
 		r.Summary = append(r.Summary, text)
 	}
 	if len(advice) > 0 {
@@ -84,7 +85,7 @@ func (r *Report) headline() string {
 	if r.PeakRequestedDelta == 0 {
 		moved = fmt.Sprintf("Peak requested memory is %s in both runs, but only because changes cancel out", peak)
 	}
-	return fmt.Sprintf("%s: %s.", moved, list(parts))
+	return fmt.Sprintf("%s: %s.", moved, section.List(parts))
 }
 
 // String returns the place and what happens there, to follow "they part".
@@ -120,7 +121,7 @@ func largestChange(a, b []Part) (largest Part) {
 	return largest
 }
 
-func (e *Experiment) verdict(shift int64) string {
+func (e *Experiment) verdict(shift int64, pairing Pairing) string {
 	const tolerance = 0.05
 	if e == nil {
 		return ""
@@ -137,6 +138,9 @@ func (e *Experiment) verdict(shift int64) string {
 		text = fmt.Sprintf("An experiment confirms the cause: %s, which is %s of the shift.", text, units.Percent(e.Reproduced, shift))
 	default:
 		text = fmt.Sprintf("In an experiment, %s, which is %s of the shift.", text, units.Percent(e.Reproduced, shift))
+	}
+	if pairing.OnlyA > pairing.Paired/minorCause {
+		text += fmt.Sprintf(" The %s that only A makes had no other free times to take.", units.Plural(pairing.OnlyA, "request"))
 	}
 	if e.NewOOMs > 0 {
 		text += fmt.Sprintf(" It then has %s more, and would have needed more than that.", units.Plural(e.NewOOMs, "OOM"))
@@ -159,13 +163,6 @@ func signed(bytes int64) string {
 		return "+" + units.Bytes(bytes)
 	}
 	return units.Bytes(bytes)
-}
-
-func list(items []string) string {
-	if last := len(items) - 1; last > 0 {
-		return strings.Join(items[:last], ", ") + " and " + items[last]
-	}
-	return strings.Join(items, "")
 }
 
 // mean writes an average with no more digits than matter.

@@ -1,0 +1,98 @@
+package diff
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/formats"
+)
+
+// edit is a change to a real program, made on its trace.
+type edit struct {
+	// double is a doubled batch: every size that no buffer has at the end of the run.
+	double bool
+	// keep leaves out the frees of the largest size, logs adds a small request now and
+	// then, and short ends the run early.
+	keep, logs, short bool
+}
+
+func (e edit) apply(t *testing.T, r *run, withStacks bool) *trace.Trace {
+	lasting, largest, end := map[int64]bool{}, int64(0), r.end()
+	for _, a := range r.allocations {
+		if lasting[a.size] = lasting[a.size] || a.askRow == none; a.askRow != none {
+			largest = max(largest, a.size)
+		}
+	}
+	if e.short {
+		end -= end / 4
+	}
+	b, due, stacks := trace.NewBuilder(), map[int32][]int64{}, map[trace.StackID]trace.StackID{}
+	add := func(event trace.Event) {
+		if err := b.Add(event); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i, a := range r.allocations[:end] {
+		for _, id := range due[int32(i)] {
+			add(trace.Event{Kind: trace.Free, ID: id})
+		}
+		if e.logs && i%211 == 210 {
+			add(trace.Event{Kind: trace.Alloc, ID: -1, Size: 4})
+			add(trace.Event{Kind: trace.Free, ID: -1})
+		}
+		if !e.keep || a.size != largest {
+			due[a.done] = append(due[a.done], int64(i))
+		}
+		if e.double && !lasting[a.size] {
+			a.size *= 2
+		}
+		if _, seen := stacks[a.stack]; !seen && withStacks {
+			stacks[a.stack] = b.Stack(r.input.Trace.Stack(a.stack))
+		}
+		add(trace.Event{Kind: trace.Alloc, ID: int64(i), Size: a.size, Stack: stacks[a.stack]})
+	}
+	edited, err := b.Finish()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return edited
+}
+
+func loadBundled(t *testing.T, name string) *run {
+	recorded, err := formats.Open(t.Context(), testfiles.Path(t, "traces/"+name+".arrow"), formats.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = recorded.Close() })
+	input, err := replay.Select(t.Context(), recorded, replay.Selection{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := load(t.Context(), input)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func TestEditsOfRealPrograms(t *testing.T) {
+	for _, name := range []string{"cnn-training", "transformer-training"} {
+		r := loadBundled(t, name)
+		for _, withStacks := range []bool{true, false} {
+			base := edit{}.apply(t, r, withStacks)
+			for _, e := range []edit{{double: true, short: true}, {double: true, logs: true}, {keep: true, logs: true}, {keep: true, double: true}} {
+				t.Run(fmt.Sprintf("%s/stacks=%v/%+v", name, withStacks, e), func(t *testing.T) {
+					edited := e.apply(t, r, withStacks)
+					late := recordedPeak(edit{keep: e.keep}.apply(t, r, false)) - recordedPeak(base)
+					want := split{late, 0, recordedPeak(edited) - recordedPeak(base) - late}
+					if got := splitOf(compare(t, base, edited)); got != want || late == 0 && e.keep {
+						t.Errorf("got %v, want %v", got, want)
+					}
+				})
+			}
+		}
+	}
+}
