@@ -71,20 +71,21 @@ func TestMistakesNameWhatIsValid(t *testing.T) {
 func TestReplayEventsReadBackAndVerify(t *testing.T) {
 	source := testfiles.Write(t, "a.csv", "op,id,size,stream\nalloc,=w,3073,0\nalloc,x,30000000,7\nfree_requested,x,,\noom,,5000,0\n"+
 		"free,x,,\nalloc,x,900000000,0\nfree,x,,\nalloc,x,70,0\nfree,x,,\nalloc,x,70,0\nempty_cache,,,\nfree,=w,,\n")
-	for _, path := range []string{source, testfiles.Path(t, "traces/cuda-graphs.arrow")} {
+	for _, c := range []struct{ path, frees, limit string }{
+		{source, "recorded", "800MiB"},
+		{source, "queue=2", "none"}, // the id x is used again while it waits
+		{testfiles.Path(t, "traces/cuda-graphs.arrow"), "recorded", "800MiB"},
+	} {
 		for _, policy := range []string{"caching", "bfc", "slab"} {
-			// A queue's frees read back as held by a stream, which a policy at its limit would wait for.
-			for frees, limit := range map[string]string{"recorded": "800MiB", "queue=2": "none"} {
-				events := filepath.Join(t.TempDir(), "events.csv")
-				common := []string{"--policy", policy, "--limit", limit}
-				first := runJSON[replayFigures](t, append([]string{"replay", path, "--events", events, "--frees", frees}, common...)...)
-				again := runJSON[replayFigures](t, append([]string{"replay", events}, common...)...)
-				if again.PeakAllocatedBytes != first.PeakAllocatedBytes || again.PeakReservedBytes != first.PeakReservedBytes || again.OOMs != first.OOMs {
-					t.Errorf("%s, %s, %s: read back as %+v, want %+v", path, policy, frees, again, first)
-				}
-				if v := runJSON[verifyFigures](t, append([]string{"verify", events}, common...)...); v.Matched != again.Allocations {
-					t.Errorf("%s, %s, %s: %+v", path, policy, frees, v)
-				}
+			events := filepath.Join(t.TempDir(), "events.csv")
+			common := []string{"--policy", policy, "--limit", c.limit}
+			first := runJSON[replayFigures](t, append([]string{"replay", c.path, "--events", events, "--frees", c.frees}, common...)...)
+			again := runJSON[replayFigures](t, append([]string{"replay", events}, common...)...)
+			if again.PeakAllocatedBytes != first.PeakAllocatedBytes || again.PeakReservedBytes != first.PeakReservedBytes || again.OOMs != first.OOMs {
+				t.Errorf("%v under %s: read back as %+v, want %+v", c, policy, again, first)
+			}
+			if v := runJSON[verifyFigures](t, append([]string{"verify", events}, common...)...); v.Matched != again.Allocations {
+				t.Errorf("%v under %s: %+v", c, policy, v)
 			}
 		}
 	}

@@ -1,10 +1,12 @@
 package trace
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -30,17 +32,23 @@ func Write(ctx context.Context, w io.Writer, t *Trace) error {
 	if err != nil {
 		return err
 	}
+	// One batch is compressed while the other is filled.
 	batch := newBatchBuilder(schema, t.Symbols)
+	other, written := batch.twin(), make(chan error, 1)
+	written <- nil
 	err = t.Scan(ctx, AllFields, func(_ int64, events []Event) error {
 		if batch.rows+len(events) > batchRows || batch.labels.DataLen() > batchLabelBytes {
-			if err := batch.writeTo(file); err != nil {
+			if err := <-written; err != nil {
+				written <- nil
 				return err
 			}
+			go func(full *batchBuilder) { written <- full.writeTo(file) }(batch)
+			batch, other = other, batch
 		}
 		batch.add(events)
 		return nil
 	})
-	if err != nil {
+	if err := cmp.Or(err, <-written); err != nil {
 		return err
 	}
 	if err := batch.writeTo(file); err != nil {
@@ -90,6 +98,15 @@ func newBatchBuilder(schema *arrow.Schema, symbols *Symbols) *batchBuilder {
 		b.columns = append(b.columns, c)
 	}
 	return b
+}
+
+// twin returns a second empty builder that shares the dictionaries.
+func (b *batchBuilder) twin() *batchBuilder {
+	twin := &batchBuilder{schema: b.schema, columns: slices.Clone(b.columns), labels: array.NewStringBuilder(memory.DefaultAllocator)}
+	for i := range twin.columns {
+		twin.columns[i].validity = make([]byte, batchRows/8)
+	}
+	return twin
 }
 
 func (b *batchBuilder) add(events []Event) {
