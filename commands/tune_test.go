@@ -36,7 +36,7 @@ func TestTuneSaysWhenNothingHelps(t *testing.T) {
 	wantText(t, runOK(t, "tune", path, "--policy", "cupy"), "cupy has none to tune")
 	wantText(t, runOK(t, "tune", path, "--limit", "30MiB"), "No setting helps", "It runs out of memory")
 	wantText(t, runOK(t, "tune", testfiles.Write(t, "absurd.csv", "op,id,size\noom,,1152921504606846976\n")), "No limit lets the trace run")
-	wantText(t, runOK(t, "tune", testfiles.Write(t, "empty.csv", "op,id,size\n")), "No setting helps")
+	wantText(t, runOK(t, "tune", testfiles.Write(t, "empty.csv", "op,id,size\n")), "no requests to judge one by")
 }
 
 func TestTuneUnderALimitAvoidsOOMsFirst(t *testing.T) {

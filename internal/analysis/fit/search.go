@@ -36,12 +36,18 @@ type Fit struct {
 // Found reports whether there is such a limit.
 func (f Fit) Found() bool { return f.Limit > 0 }
 
-// Caveats says so if the policy went over the limit without failing.
-func (f Fit) Caveats() []string {
-	if !f.Found() || f.Result.PeakReserved.Reserved <= f.Limit {
+// Caveats returns what makes the limit other than it seems.
+func (f Fit) Caveats() (notes []string) {
+	if !f.Found() {
 		return nil
 	}
-	return []string{fmt.Sprintf("The allocator's own test of the limit lets it reserve %s more than its smallest limit.", units.Bytes(f.Result.PeakReserved.Reserved-f.Limit))}
+	if over := f.Result.PeakReserved.Reserved - f.Limit; over > 0 {
+		notes = append(notes, fmt.Sprintf("The allocator's own test of the limit lets it reserve %s more than its smallest limit.", units.Bytes(over)))
+	}
+	if total := f.Result.Settings.DeviceMemory; total > 0 && f.Limit > total {
+		notes = append(notes, fmt.Sprintf("The smallest limit is above the %s that the GPU had. A request that failed in the recording counts too.", units.Bytes(total)))
+	}
+	return notes
 }
 
 // Waits reports whether the workload fits only because the policy waited for the

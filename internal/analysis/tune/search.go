@@ -9,6 +9,7 @@ import (
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/internal/progress"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -46,6 +47,9 @@ func (s *search) run(ctx context.Context, current policies.Spec) error {
 	}
 	start.margin = 0
 	s.trials, s.best, s.seen, s.expanded = []*Trial{start}, start, map[string]bool{current.String(): true}, map[string]bool{}
+	if !hasRequests(s.Input) {
+		return s.searchLimits(ctx, s.trials)
+	}
 	candidates := s.neighbours(current)
 	if defaults, err := withDefaults(current); err == nil {
 		candidates = slices.Concat([]policies.Spec{defaults}, s.neighbours(defaults), candidates)
@@ -61,6 +65,9 @@ func (s *search) run(ctx context.Context, current policies.Spec) error {
 		candidates = s.neighbours(parent.Policy)
 	}
 }
+
+// hasRequests is false for a snapshot of the heap alone, whose blocks come in no meaningful order.
+func hasRequests(input *replay.Input) bool { return input.Track.Count(trace.Alloc, trace.OOM) > 0 }
 
 // withDefaults resets the options that are tuned, and keeps the others.
 func withDefaults(policy policies.Spec) (policies.Spec, error) {

@@ -64,6 +64,9 @@ func (a *Advice) whyNothingHelps() string {
 	if len(a.Current.Policy.Tuning) == 0 {
 		return fmt.Sprintf("No setting helps: %s has none to tune. 'allocsim compare' tries other allocators.", a.Current.Policy.Name)
 	}
+	if !hasRequests(a.Input) {
+		return "No setting helps, as far as this trace shows: it has no requests to judge one by. Record the allocator's history as well as its heap."
+	}
 	text := fmt.Sprintf("No setting helps: none of the %d others tried is clearly better than the current one.", len(a.Others))
 	reserved := a.Baseline.Result.PeakReserved.Reserved
 	switch {
@@ -182,7 +185,7 @@ func (a *Advice) Notes(ctx context.Context) []string {
 	note(a.Waits(a.Best.Smallest) || a.Waits(a.Baseline.Smallest), "A smallest limit below the %s requested comes from waiting for the GPU, which completes "+
 		"frees that streams held up. That costs time, so it is not counted as a saving.", units.Bytes(a.RunBound))
 	note(a.Helps() && a.Best.Result.Settings.Limit == 0 && a.Best.Result.PeakReserved.Reserved >= a.Baseline.Result.PeakReserved.Reserved,
-		"The saving shows only under a limit: set the framework's memory fraction as well.")
+		"The saving shows only when memory is short, as under a memory fraction.")
 	if len(a.refused) > 0 {
 		first := a.refused[0]
 		note(true, "%s could not be replayed, such as %s (%s).", units.Plural(len(a.refused), "setting"), first.policy,
