@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/device/model"
 	"github.com/allocsim/allocsim/device/recorded"
 	"github.com/allocsim/allocsim/internal/units"
@@ -48,11 +49,15 @@ type run struct {
 
 func (r *run) play(ctx context.Context, settings Settings, follow bool) (err error) {
 	var recording *recorded.Device
-	d, addresses := r.options.Device, "device"
-	if follow {
+	var d device.Device
+	var addresses string
+	switch {
+	case follow:
 		recording = recorded.New(nil, settings.capacity)
 		d, addresses = recording, "recorded"
-	} else if d == nil {
+	case r.options.Device != nil:
+		d, addresses = r.options.Device, "device"
+	default:
 		d, addresses = model.New(settings.capacity), "model"
 	}
 	if r.engine, err = newEngine(settings, d, r.options); err != nil {

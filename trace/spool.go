@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy"
 )
 
 const (
@@ -94,7 +94,7 @@ func (s *spool) endChunk() error {
 	if s.openRows == 0 {
 		return nil
 	}
-	packed := s2.Encode(nil, s.open)
+	packed := snappy.Encode(nil, s.open)
 	chunk := spoolChunk{rows: s.openRows, offset: s.fileSize, length: len(packed)}
 	s.open, s.openRows, s.last = s.open[:0], 0, Event{}
 	if s.inMemory += len(packed); s.inMemory <= spoolMemoryBytes {
@@ -135,7 +135,7 @@ func (s *spool) scan(from int64, fields Fields, visit visitor) (err error) {
 			chunk.data = packed
 		}
 		if err == nil {
-			plain, err = s2.Decode(plain[:cap(plain)], chunk.data)
+			plain, err = snappy.Decode(plain[:cap(plain)], chunk.data)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot read spooled events back: %w", err)

@@ -51,10 +51,8 @@ func BenchmarkChurn(b *testing.B) {
 	b.Run("builtin", func(b *testing.B) {
 		m := map[int64]int32{}
 		for id := int64(0); b.Loop(); id++ {
-			m[id] = 1
-			if _, found := m[id-live]; found {
-				delete(m, id-live)
-			}
+			m[id] = m[id-live] // a free reads its entry too
+			delete(m, id-live)
 		}
 	})
 }
