@@ -7,7 +7,11 @@ import (
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/cuda"
+	"github.com/allocsim/allocsim/internal/units"
 )
+
+// poolStep is the unit in which the driver's pools grow.
+const poolStep = 32 * units.MiB
 
 // Pool is NVIDIA's own allocator, the one behind cudaMallocAsync. Its release
 // threshold is unlimited, as frameworks set it, so it keeps memory until trimmed.
@@ -25,7 +29,7 @@ type Pool struct {
 func (g *GPU) NewPool(limit int64) (*Pool, error) {
 	p := &Pool{gpu: g, limit: limit, streams: map[uint64]cuda.Stream{}, live: map[uint64]cuda.Stream{}}
 	var err error
-	if p.pool, err = g.context.NewPool(limit); err != nil {
+	if p.pool, err = g.context.NewPool(units.RoundUp(limit, poolStep)); err != nil {
 		return nil, fmt.Errorf("cannot make a cudaMallocAsync pool: %w", err)
 	}
 	g.closers = append(g.closers, p.close)
@@ -63,7 +67,7 @@ func (p *Pool) try(size int64, stream cuda.Stream) (uint64, error) {
 		return 0, err
 	}
 	if p.limit > 0 && reserved > p.limit {
-		// The driver rounds its own bound up. Growth that is undone at once is no peak.
+		// The driver's own bound is in whole steps. Growth that is undone at once is no peak.
 		return 0, cmp.Or(p.Free(addr), p.Trim(), device.ErrOutOfMemory)
 	}
 	grew := reserved - p.reserved

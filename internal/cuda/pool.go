@@ -31,8 +31,8 @@ const (
 	attributeReserved         = 5
 )
 
-// NewPool makes a pool that gives memory back only when trimmed. The driver rounds
-// maxSize as it sees fit; 0 is its own bound.
+// NewPool makes a pool that gives memory back only when trimmed. A maxSize of 0
+// is the driver's own bound.
 func (c *Context) NewPool(maxSize int64) (*Pool, error) {
 	p := &Pool{context: c}
 	properties := struct {
