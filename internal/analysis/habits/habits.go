@@ -97,8 +97,9 @@ func (w *Watcher) Observe(s *replay.Step) {
 }
 
 func (w *Watcher) letGo(a *replay.Allocation) {
-	w.growth.change(w.table.ID(a.Stack), -a.Request.Size)
-	w.repeats.letGo(a)
+	site := w.table.ID(a.Stack)
+	w.growth.change(site, -a.Request.Size)
+	w.repeats.letGo(site, a.Request.Size)
 }
 
 func (w *Watcher) allocated(s *replay.Step) {
@@ -106,7 +107,7 @@ func (w *Watcher) allocated(s *replay.Step) {
 	w.asked = reach(w.asked, a.Index)
 	w.asked[a.Index] = false
 	w.growth.change(site, a.Request.Size)
-	w.repeats.allocate(a, site, s.Row >= w.from)
+	w.repeats.allocate(site, a.Request.Size, s.Row >= w.from)
 	// A free is often asked and completed in two rows that follow each other; that delays nothing.
 	if awaiting := s.Requested - s.InUse; awaiting > w.awaiting.Bytes && s.Row >= w.from {
 		w.awaiting.Bytes, w.awaiting.Event, w.record = awaiting, s.Row, w.record+1

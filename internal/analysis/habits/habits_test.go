@@ -100,13 +100,11 @@ func TestRareSizesAreForgotten(t *testing.T) {
 	var w repeatWatch
 	for size := range int64(3 * mostSizes) {
 		for _, size := range []int64{size + 2, 1} {
-			a := &replay.Allocation{}
-			a.Request.Size = size
-			w.allocate(a, 0, true)
-			w.letGo(a)
+			w.allocate(0, size, true)
+			w.letGo(0, size)
 		}
 	}
-	if got := w.sizes[siteSize{0, 1}].times; len(w.sizes) > mostSizes || got != 3*mostSizes {
-		t.Errorf("%d sizes are kept, and the frequent one was counted %d times", len(w.sizes), got)
+	if got := w.sizes.Get(keyOf(0, 1)).times; w.sizes.Len() > mostSizes || got != 3*mostSizes {
+		t.Errorf("%d sizes are kept, and the frequent one was counted %d times", w.sizes.Len(), got)
 	}
 }

@@ -2,11 +2,10 @@ package habits
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/analysis/sites"
-	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/internal/idmap"
 )
 
 // Repeat is a size that one site allocates again and again, never using two at once: one buffer would do.
@@ -23,59 +22,63 @@ const (
 	mostRepeats   = 100
 	// mostSizes is where idle sizes that have seldom come are forgotten, to bound
 	// the memory for a trace whose sizes hardly repeat.
-	mostSizes = 1 << 16
+	mostSizes = 20_000
 )
 
 type repeatWatch struct {
-	sizes map[siteSize]*sizeUse
-	// byIndex has, by Allocation.Index, the size of each allocation in use.
-	byIndex  []*sizeUse
+	sizes    idmap.Map[sizeUse]
 	forgetAt int
 }
 
-type siteSize struct {
-	site sites.ID
-	size int64
-}
-
 type sizeUse struct {
-	times, inUse int64
-	overlaps     bool
+	size, times int64
+	inUse       int32
+	site        sites.ID
+	overlaps    bool
 }
 
-func (w *repeatWatch) allocate(a *replay.Allocation, site sites.ID, counted bool) {
-	key := siteSize{site, a.Request.Size}
-	use := w.sizes[key]
+// keyOf spreads the sites over the range of an int64, far further apart than the sizes of buffers.
+func keyOf(site sites.ID, size int64) int64 {
+	const spread = 0x2545F4914F6CDD1D
+	return int64(site)*spread + size
+}
+
+func (w *repeatWatch) allocate(site sites.ID, size int64, counted bool) {
+	use := w.sizes.Get(keyOf(site, size))
 	if use == nil {
 		w.makeRoom()
-		use = &sizeUse{}
-		w.sizes[key] = use
+		w.sizes.Put(keyOf(site, size), sizeUse{site: site, size: size})
+		use = w.sizes.Get(keyOf(site, size))
 	}
 	if use.inUse++; counted {
 		use.times, use.overlaps = use.times+1, use.overlaps || use.inUse > 1
 	}
-	w.byIndex = reach(w.byIndex, a.Index)
-	w.byIndex[a.Index] = use
 }
 
 func (w *repeatWatch) makeRoom() {
-	if w.sizes == nil {
-		w.sizes = map[siteSize]*sizeUse{}
+	if w.sizes.Len() < max(mostSizes, w.forgetAt) {
+		return
 	}
-	if len(w.sizes) >= max(mostSizes, w.forgetAt) {
-		maps.DeleteFunc(w.sizes, func(_ siteSize, use *sizeUse) bool { return use.inUse == 0 && use.times < fewestRepeats })
-		w.forgetAt = 2 * len(w.sizes)
+	var rare []int64
+	for key, use := range w.sizes.All() {
+		if use.inUse == 0 && use.times < fewestRepeats {
+			rare = append(rare, key)
+		}
 	}
+	for _, key := range rare {
+		w.sizes.Take(key)
+	}
+	w.forgetAt = 2 * w.sizes.Len()
 }
 
-func (w *repeatWatch) letGo(a *replay.Allocation) { w.byIndex[a.Index].inUse-- }
+func (w *repeatWatch) letGo(site sites.ID, size int64) { w.sizes.Get(keyOf(site, size)).inUse-- }
 
 // result returns the repeats with the most bytes in all, less those that are nothing beside the peak.
 func (w *repeatWatch) result(table *sites.Table, peak int64) []Repeat {
 	const leastShare = 0.01
 	repeats := []Repeat{}
-	for key, use := range w.sizes {
-		if r := (Repeat{table.Site(key.site), key.size, use.times}); r.Times >= fewestRepeats && !use.overlaps && r.volume() > leastShare*float64(peak) {
+	for _, use := range w.sizes.All() {
+		if r := (Repeat{table.Site(use.site), use.size, use.times}); r.Times >= fewestRepeats && !use.overlaps && r.volume() > leastShare*float64(peak) {
 			repeats = append(repeats, r)
 		}
 	}
