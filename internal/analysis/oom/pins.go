@@ -58,17 +58,21 @@ func (f *Failure) inspect(heap []segment) {
 		pieces []piece
 	}
 	var pinned []candidate
-	var largest int64
+	var largest, idle int64
 	for _, s := range heap {
 		pin := s.measure()
 		if largest = max(largest, pin.LargestHole); s.elsewhere == "" {
 			f.usableHole = max(f.usableHole, pin.LargestHole)
 		}
-		if pin.Free > 0 && pin.Free < pin.Size {
+		if pin.Free == pin.Size {
+			idle += pin.Free
+		} else if pin.Free > 0 {
 			pinned = append(pinned, candidate{pin, s.pieces})
 		}
 	}
-	f.LargestHole = &largest
+	if f.LargestHole = &largest; idle > 0 && f.Cause != Capacity {
+		f.remark("Wholly free segments held %s, which the policy did not release to make room.", size(exactly(idle)))
+	}
 	slices.SortStableFunc(pinned, func(a, b candidate) int { return cmp.Compare(b.Free, a.Free) })
 	for _, c := range pinned[:min(len(pinned), mostPins)] {
 		c.Holders = holders(c.pieces)

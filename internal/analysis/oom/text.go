@@ -33,7 +33,7 @@ func (all *Findings) Sections(top int) []section.Section {
 }
 
 func (all *Findings) overview(top int) section.Section {
-	s := section.Section{Title: "Out of memory", Columns: []string{"At", ">Request", ">Free in pool", ">Largest hole", "Cause", ""}}
+	s := section.Section{Title: "Out of memory", Columns: []string{"At", ">Request", ">Free", ">Largest hole", "Cause", ""}}
 	var counts []string
 	for _, cause := range []Cause{Limit, Fragmentation, Capacity, Unknown} {
 		if n := all.Causes[cause]; n > 0 {
@@ -47,7 +47,7 @@ func (all *Findings) overview(top int) section.Section {
 	}
 	shown := all.Failures[:min(top, len(all.Failures))]
 	for _, f := range shown {
-		s.Row(f.place(), section.Size(f.Request), section.Size(f.PoolFree), section.Size(f.LargestHole), string(f.Cause), f.origin())
+		s.Row(f.place(), section.Size(f.Request), section.Size(f.Free), section.Size(f.LargestHole), string(f.Cause), f.origin())
 	}
 	if int64(len(shown)) < all.Count {
 		s.Say("The table has the first %s; --top shows more, and --json up to %s.", units.Count(len(shown)), units.Count(mostListed))

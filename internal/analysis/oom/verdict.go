@@ -150,7 +150,11 @@ func (f *Failure) judgeCap() (settled bool) {
 	capRefused := below(e.underLimit(), e.DeviceFree) && (e.modelled || !atLeast(e.underLimit(), e.Request.Plus(driverSlack)))
 	switch {
 	case capRefused && atLeast(e.DeviceFree, e.Request):
-		f.decide(Limit, "The device had %s free, enough for it, but the cap of %s let the pool grow by only %s.", size(e.DeviceFree), size(e.Limit), size(e.underLimit()))
+		growth := "no further"
+		if e.underLimit().Bytes > 0 {
+			growth = "by only " + size(e.underLimit())
+		}
+		f.decide(Limit, "The device had %s free, enough for it, but the cap of %s let the pool grow %s.", size(e.DeviceFree), size(e.Limit), growth)
 		if atLeast(e.free(), e.Request) {
 			f.remark("Fragmentation plays a part: %s was free under the cap, but not in one piece that the request could use.", size(e.free()))
 		}

@@ -161,7 +161,7 @@ func (w *Watcher) walk(f *Failure, s *replay.Step) {
 		next.pieces, live = w.piecesOf(held, live)
 		switch free := next.measure().Free; {
 		case held.Pool != request.Pool && w.keepsPools(held):
-			next.elsewhere, otherPools = "pool "+w.in.Trace.Pool(trace.PoolID(held.Pool)), otherPools+free
+			next.elsewhere, otherPools = w.poolName(held.Pool), otherPools+free
 		case held.Stream != request.Stream && !w.result.Settings.Policy.CrossStream:
 			next.elsewhere, otherStreams = usage.StreamName(held.Stream), otherStreams+free
 		}
@@ -175,6 +175,13 @@ func (w *Watcher) walk(f *Failure, s *replay.Step) {
 	if f.Cause == Fragmentation && f.usableHole >= request.Size {
 		f.remark("One hole was large enough, but the policy's rules on rounding and splitting kept it from this request.")
 	}
+}
+
+func (w *Watcher) poolName(pool uint32) string {
+	if pool == 0 {
+		return "the default pool"
+	}
+	return "pool " + w.in.Trace.Pool(trace.PoolID(pool))
 }
 
 // keepsPools tells a segment of the default pool from one of a policy that has no pools.

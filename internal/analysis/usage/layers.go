@@ -168,7 +168,7 @@ func (n *layerNode) take() {
 
 func (t *layerTree) result() *Layers {
 	t.leaveFor(&t.root, true)
-	passes := t.root.layer().Children
+	passes := append([]*Layer{}, t.root.layer().Children...)
 	order := []string{Forward, Backward, Outside}
 	slices.SortFunc(passes, func(a, b *Layer) int { return slices.Index(order, a.Name) - slices.Index(order, b.Name) })
 	return &Layers{t.paths.basis, passes}

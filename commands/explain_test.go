@@ -1,0 +1,148 @@
+package commands
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/testfiles"
+)
+
+// TestFiveQuestions runs each command of the page, and looks for the output shown below it.
+func TestFiveQuestions(t *testing.T) {
+	page, err := os.ReadFile(testfiles.Path(t, "docs/explain.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Chdir(testfiles.Path(t, "."))
+	examples := strings.Split(strings.ReplaceAll(string(page), "\r", ""), "\n$ allocsim ")[1:]
+	if len(examples) < 5 {
+		t.Fatalf("the page has %d commands", len(examples))
+	}
+	for _, example := range examples {
+		example, _, _ = strings.Cut(example, "\n```")
+		command, shown, _ := strings.Cut(example, "\n")
+		output := runOK(t, strings.Fields(command)...)
+		for part := range strings.SplitSeq(shown, "...") {
+			wantText(t, output, strings.Join(strings.Fields(part), " "))
+		}
+	}
+}
+
+type explained struct {
+	PeakReserved int64            `json:"peak_reserved_bytes"`
+	Ledger       map[string]int64 `json:"ledger"`
+	At           struct {
+		Event    int64
+		Reserved int64 `json:"reserved_bytes"`
+	}
+	Failures []struct {
+		Cause string
+		Event int64
+	}
+	Remedies struct {
+		Changes []struct{ Flags string }
+	}
+	Descriptions []struct {
+		Tail int64 `json:"unsplit_tail_bytes"`
+	}
+	Activation *int64 `json:"activation_bytes"`
+}
+
+func (e explained) ledgerSum() (sum int64) {
+	for _, bytes := range e.Ledger {
+		sum += bytes
+	}
+	return sum
+}
+
+func TestExplainLedgerIsThePeakOfReplay(t *testing.T) {
+	for _, name := range []string{"cuda-graphs.arrow", "side-streams.arrow", "jax-training.arrow", "cuda-particles.arrow", "dispose-loop.csv"} {
+		for _, flags := range [][]string{nil, {"--policy", "slab"}, {"--from", "100", "--to", "200"}} {
+			args := append([]string{testfiles.Path(t, "traces/"+name)}, flags...)
+			got, want := runJSON[explained](t, append([]string{"explain"}, args...)...), runJSON[explained](t, append([]string{"replay"}, args...)...)
+			if got.PeakReserved != want.PeakReserved || got.ledgerSum() != want.PeakReserved {
+				t.Errorf("%v: a peak of %d and a ledger of %d, want %d", args, got.PeakReserved, got.ledgerSum(), want.PeakReserved)
+			}
+		}
+	}
+}
+
+const holeTrace = "op,id,size\nalloc,a,4864\nalloc,b,256\nfree,a,\nalloc,c,3073\n"
+
+func TestExplainAt(t *testing.T) {
+	path := testfiles.Write(t, "hole.csv", holeTrace)
+	if got := runJSON[explained](t, "explain", path, "--policy", "bfc", "--at", "3"); got.Ledger["rounding"] != 255 || got.Ledger["unsplit_tails"] != 1536 || got.ledgerSum() != got.At.Reserved {
+		t.Errorf("%+v", got)
+	}
+	if got := runJSON[explained](t, "explain", path, "--at", "peak-requested"); got.At.Event != 1 || got.Ledger["in_use"] != 5120 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestExplainedRemedyHoldsInAReplay(t *testing.T) {
+	args := []string{testfiles.Path(t, "traces/gpt2-snapshot.arrow"), "--limit", "7GiB"}
+	got := runJSON[explained](t, append([]string{"explain"}, args...)...)
+	replayed := runJSON[struct{ OOMs int }](t, append(append([]string{"replay"}, args...), strings.Fields(got.Remedies.Changes[0].Flags)...)...)
+	if len(got.Failures) == 0 || replayed.OOMs != 0 {
+		t.Errorf("%d failures, and %d with %+v", len(got.Failures), replayed.OOMs, got.Remedies.Changes[0])
+	}
+}
+
+func TestExplainSaysWhatATraceLacks(t *testing.T) {
+	path := testfiles.Write(t, "hole.csv", holeTrace)
+	wantText(t, runOK(t, "explain", path, "--by", "layer"), "neither scopes nor stacks")
+	wantText(t, runOK(t, "explain", path, "--by", "site"), "has no stacks")
+	wantText(t, runOK(t, "explain", path, "--by", "stream"), "belongs to stream 0")
+	wantText(t, runOK(t, "explain", path, "--by", "size"), "requests of 4 KiB to 8 KiB")
+	wantText(t, runOK(t, "explain", testfiles.Write(t, "empty.csv", "op,id,size\n")), "held nothing")
+	wantText(t, runOK(t, "explain", testfiles.Write(t, "quiet.log", "[I] [TRT] Loaded engine size: 13 MiB\n")), "--verbose", "version 7")
+}
+
+func TestExplainReadsPastedText(t *testing.T) {
+	got := runWithStdin(t, "Allocator (evil\x1b[2J\x07) ran out of memory trying to allocate 1.0KiB\nLimit: 2048\nInUse: 2000\n", "explain", "-")
+	if wantText(t, got.stdout, "line 1: capacity"); strings.ContainsAny(got.stdout, "\x1b\x07") {
+		t.Errorf("%q", got.stdout)
+	}
+}
+
+func TestExplainSplitsTheBlocksOfALogThatIsATrace(t *testing.T) {
+	log := `I __LOG_MEMORY__ MemoryLogTensorAllocation { step_id: 1 kernel_name: "k" tensor { allocation_description { requested_bytes: 3073 ` +
+		`allocated_bytes: 4864 allocator_name: "GPU_0_bfc" allocation_id: 1 ptr: 4096 } } }` + "\n"
+	if got := runJSON[explained](t, "explain", testfiles.Write(t, "tf.log", log)); len(got.Descriptions) != 1 || got.Descriptions[0].Tail != 1536 || got.PeakReserved == 0 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestExplainRefuses(t *testing.T) {
+	path, message := testfiles.Write(t, "hole.csv", holeTrace), testfiles.Path(t, "docs/examples/oom.txt")
+	for want, args := range map[string][]string{
+		"not one of layer":           {path, "--by", "colour"},
+		"not one of peak-reserved":   {path, "--at", "peak"},
+		"has no event 9":             {path, "--at", "9"},
+		"lies outside":               {path, "--at", "0", "--from", "2"},
+		"at least 1 row":             {path, "--top", "0"},
+		"--limit needs a trace":      {message, "--limit", "1G"},
+		"--by site needs a trace":    {message, "--by", "site"},
+		"is not a size":              {"--size", "many"},
+		"no out-of-memory message":   {testfiles.Write(t, "notes.txt", "all is well")},
+		"free of id \"x\", which is": {testfiles.Write(t, "bad.csv", "op,id,size\nfree,x,\n")},
+	} {
+		wantError(t, append([]string{"explain"}, args...), want)
+	}
+}
+
+func TestExplainPublicLogs(t *testing.T) {
+	folder := testfiles.Shared(t, "public")
+	for name, want := range map[string]string{"tf2-a100-3gib.log": "fragmentation", "tf2-a100-conv.log": "capacity", "tf2-windows-2020.log": "capacity"} {
+		if got := runJSON[explained](t, "explain", filepath.Join(folder, "tf-bfc-oom", name)); len(got.Failures) != 1 || got.Failures[0].Cause != want {
+			t.Errorf("%s: %+v", name, got.Failures)
+		}
+	}
+	for name, want := range map[string]int64{"trt8.2-mnist": 2409473, "trt8.6-mnist": 1004032, "trt8-python-several-builds": 75497476, "trt10.16-mnist": 2007552} {
+		if got := runJSON[explained](t, "explain", filepath.Join(folder, "trtexec", name+".log.gz")); got.Activation == nil || *got.Activation != want {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
