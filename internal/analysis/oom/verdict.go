@@ -150,11 +150,7 @@ func (f *Failure) judgeCap() (settled bool) {
 	capRefused := below(e.underLimit(), e.DeviceFree) && (e.modelled || !atLeast(e.underLimit(), e.Request.Plus(driverSlack)))
 	switch {
 	case capRefused && atLeast(e.DeviceFree, e.Request):
-		growth := "no further"
-		if e.underLimit().Bytes > 0 {
-			growth = "by only " + size(e.underLimit())
-		}
-		f.decide(Limit, "The device had %s free, enough for it, but the cap of %s let the pool grow %s.", size(e.DeviceFree), size(e.Limit), growth)
+		f.decide(Limit, "The device had %s free, enough for it, but the pool is capped at %s%s.", size(e.DeviceFree), size(e.Limit), e.partOfCapHeld())
 		if atLeast(e.free(), e.Request) {
 			f.remark("Fragmentation plays a part: %s was free under the cap, but not in one piece that the request could use.", size(e.free()))
 		}
@@ -170,6 +166,16 @@ func (f *Failure) judgeCap() (settled bool) {
 			"whether a memory fraction was set, which some releases of PyTorch leave out of the message; if none was, "+missingRefusal)
 	}
 	return true
+}
+
+func (e *evidence) partOfCapHeld() string {
+	switch {
+	case e.Reserved.Bytes == 0:
+		return ""
+	case e.underLimit().Bytes == 0:
+		return ", and had reached that"
+	}
+	return ", which left it only " + size(e.underLimit()) + " to grow by"
 }
 
 const missingRefusal = "why the driver refused: another process may have held the memory for a moment, or the system may limit the process"

@@ -106,6 +106,9 @@ func blocksOf(a *replay.Allocation) Blocks {
 	return Blocks{1, a.Request.Size, a.Block.Rounded - a.Request.Size, a.Block.Size - a.Block.Rounded}
 }
 
+// mostInAll stops a sum over a whole run from overflowing.
+const mostInAll = 1 << 62
+
 // tally keeps a group's figures as a replay goes on.
 type tally struct {
 	Figures
@@ -120,6 +123,7 @@ func (t *tally) change(block Blocks, sign int64, counted bool) {
 		t.OwnPeak = max(t.OwnPeak, before, t.now.Requested)
 		if sign > 0 {
 			t.All.add(block, 1)
+			t.All.Requested = min(t.All.Requested, mostInAll)
 		}
 	}
 }
