@@ -21,6 +21,8 @@ type device struct {
 	final       []segment
 	finalBlocks map[uint64]block
 
+	// current is the entry being converted.
+	current             int
 	live                idmap.Map[allocation]
 	requested, reserved int64
 	faults              [faultCount]int
@@ -42,7 +44,7 @@ func keyOf(addr uint64) int64 {
 }
 
 func (d *device) convert() error {
-	d.finalBlocks = map[uint64]block{}
+	d.current, d.finalBlocks = atStart, map[uint64]block{}
 	for _, seg := range d.final {
 		for _, b := range seg.blocks {
 			d.finalBlocks[b.addr] = b
@@ -55,7 +57,8 @@ func (d *device) convert() error {
 		return err
 	}
 	for i, v := range d.history {
-		if d.addEntry(i, v); d.err != nil {
+		d.current = i
+		if d.addEntry(v); d.err != nil {
 			return fmt.Errorf("entry %d: %w", i, d.err)
 		}
 	}
@@ -67,7 +70,7 @@ func (d *device) convert() error {
 func (d *device) add(event trace.Event) {
 	if d.err == nil {
 		event.Device = d.index
-		d.err = d.builder.Add(event)
+		d.sink.add(row{event, d.current})
 	}
 }
 
@@ -100,13 +103,10 @@ func (d *device) addStart() error {
 			d.free(trace.Event{Kind: trace.FreeRequested, Addr: b.addr})
 		}
 	}
-	if d.err != nil {
-		return fmt.Errorf("the heap before the first entry: %w", d.err)
-	}
 	return nil
 }
 
-func (d *device) addEntry(index int, v pickle.Value) {
+func (d *device) addEntry(v pickle.Value) {
 	e := d.entry(v)
 	if !e.known {
 		d.faults[actionUnknown]++
@@ -122,7 +122,7 @@ func (d *device) addEntry(index int, v pickle.Value) {
 	event.Pool, event.Known = d.pool(e.pool)
 	switch e.kind {
 	case trace.Alloc:
-		d.addAlloc(index, event)
+		d.addAlloc(event)
 	case trace.FreeRequested, trace.Free:
 		if d.finishes == 0 && d.requests > 0 && !d.awaitsAtEnd(e.addr) {
 			d.faults[completionMissing]++
@@ -139,22 +139,22 @@ func (d *device) addEntry(index int, v pickle.Value) {
 		event.Label = actions[trace.Mark]
 		d.add(event)
 	default:
-		d.addSegmentChange(index, event)
+		d.addSegmentChange(event)
 	}
 }
 
 func (d *device) awaitsAtEnd(addr uint64) bool { return d.finalBlocks[addr].awaitingFree }
 
-func (d *device) addAlloc(index int, event trace.Event) {
+func (d *device) addAlloc(event trace.Event) {
 	if d.live.Get(keyOf(event.Addr)) != nil {
 		d.faults[addressTaken]++
 		d.free(trace.Event{Kind: trace.Free, Addr: event.Addr, Time: event.Time})
 	}
 	if event.Known == 0 {
-		o := d.ownerAt(event.Addr, index)
+		o := d.ownerAt(event.Addr, d.current)
 		event.Pool, event.Known = o.pool, o.known
 	}
-	if final, ok := d.finalBlocks[event.Addr]; ok && d.lastAlloc[event.Addr] == index && final.blockSize >= event.Size {
+	if final, ok := d.finalBlocks[event.Addr]; ok && d.lastAlloc[event.Addr] == d.current && final.blockSize >= event.Size {
 		event.BlockSize = final.blockSize
 	}
 	d.allocate(event)
@@ -184,8 +184,8 @@ func (d *device) free(event trace.Event) {
 	d.add(event)
 }
 
-func (d *device) addSegmentChange(index int, event trace.Event) {
-	o := d.ownerAt(event.Addr, index)
+func (d *device) addSegmentChange(event trace.Event) {
+	o := d.ownerAt(event.Addr, d.current)
 	if event.Kind == trace.SegmentAlloc || event.Kind == trace.SegmentFree {
 		o.class = classOf(event.Size)
 	}

@@ -6,6 +6,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,6 +31,12 @@ func Read(r io.Reader, b *trace.Builder) error {
 		return err
 	}
 	s := newSource(doc, b)
+	err = s.convertAll()
+	return cmp.Or(s.sink.close(), err)
+}
+
+func (s *source) convertAll() error {
+	doc, b := s.doc, s.builder
 	segmentList, histories, err := s.parts()
 	if err != nil {
 		return err

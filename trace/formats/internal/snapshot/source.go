@@ -28,6 +28,8 @@ var errExpansion = errors.New("the pickle refers to the same objects so often th
 type source struct {
 	doc         *pickle.Document
 	builder     *trace.Builder
+	sink        *sink
+	pools       map[[2]uint64]trace.PoolID
 	keys        entryKeys
 	hasSegments bool
 	budget      int64
@@ -42,7 +44,8 @@ type source struct {
 
 func newSource(doc *pickle.Document, b *trace.Builder) *source {
 	return &source{
-		doc: doc, builder: b, keys: newEntryKeys(doc), budget: baseBudget + budgetPerByte*doc.Size,
+		doc: doc, builder: b, sink: newSink(b), pools: map[[2]uint64]trace.PoolID{{0, 0}: 0},
+		keys: newEntryKeys(doc), budget: baseBudget + budgetPerByte*doc.Size,
 		listStacks: make([]trace.StackID, doc.Containers()), frameStacks: map[string]trace.StackID{},
 	}
 }
@@ -125,14 +128,15 @@ func (s *source) pool(v pickle.Value) (trace.PoolID, trace.Fields) {
 	}
 	first, firstOK := s.doc.Uint(pair[0])
 	second, secondOK := s.doc.Uint(pair[1])
-	switch {
-	case !firstOK || !secondOK:
+	if !firstOK || !secondOK {
 		return 0, 0
-	case first == 0 && second == 0:
-		return 0, trace.FieldPool
-	default:
-		return s.builder.Pool(fmt.Sprintf("%d,%d", first, second)), trace.FieldPool
 	}
+	id, ok := s.pools[[2]uint64{first, second}]
+	if !ok {
+		id = symbol(s.sink, s.builder.Pool, fmt.Sprintf("%d,%d", first, second))
+		s.pools[[2]uint64{first, second}] = id
+	}
+	return id, trace.FieldPool
 }
 
 // stack turns a list of frames into a stack. Most lists are either shared or
@@ -173,5 +177,5 @@ func (s *source) newStack(list []pickle.Value) trace.StackID {
 	if s.err != nil {
 		return 0
 	}
-	return s.builder.Stack(frames)
+	return symbol(s.sink, s.builder.Stack, frames)
 }
