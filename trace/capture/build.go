@@ -50,7 +50,7 @@ func buildHook(ctx context.Context, cache string) (string, error) {
 			return err
 		}
 		// dlsym's tail call needs -O2, and -Bsymbolic keeps the wrappers' addresses our own.
-		flags := strings.Fields("-std=gnu11 -D_GNU_SOURCE -O2 -fexceptions -Wl,-Bsymbolic -ldl -lpthread -o " + hookFile)
+		flags := strings.Fields("-std=gnu11 -D_GNU_SOURCE -O2 -fno-semantic-interposition -fexceptions -Wl,-Bsymbolic -ldl -lpthread -o " + hookFile)
 		if output, err := compile(ctx, compiler, draft, append(files, flags...)); err != nil {
 			return fmt.Errorf("%s could not compile the hook, which needs glibc's headers: %w\n%s", compiler[0], err, output)
 		}
@@ -101,7 +101,7 @@ func findCompiler(variable string, names ...string) ([]string, error) {
 // compile builds a shared library, and returns the start of what the compiler printed.
 func compile(ctx context.Context, compiler []string, folder string, arguments []string) (string, error) {
 	const linesShown = 8
-	all := append(compiler[1:len(compiler):len(compiler)], "-shared", "-fPIC", "-fvisibility=hidden", "-w")
+	all := append(compiler[1:len(compiler):len(compiler)], "-shared", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-w")
 	command := exec.CommandContext(ctx, compiler[0], append(all, arguments...)...)
 	command.Dir = folder
 	output, err := command.CombinedOutput()

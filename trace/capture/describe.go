@@ -17,12 +17,12 @@ func (s *survey) poolsUsed() []source {
 	return slices.DeleteFunc([]source{fromPyTorch, fromCuPy, fromXLA}, func(pool source) bool { return s.activity(pool) == 0 })
 }
 
+// activity is the number of requests; those in PyTorch's own history count as one.
 func (s *survey) activity(pool source) int {
-	const linesPerRequest, linesOfIdlePools = 10, 100
-	if pool == fromXLA && s.logged[pool] > linesOfIdlePools {
-		return s.logged[pool] / linesPerRequest
+	if pool == fromPyTorch {
+		return s.requests[pool] + s.logged[pool]
 	}
-	return s.requests[pool] + min(s.logged[pool], 1)
+	return s.requests[pool]
 }
 
 // busiestPool picks one, because a replay has one pool to a device.
@@ -48,6 +48,10 @@ func (c *converter) describe() {
 		if meta.Framework = "jax"; s.facts["jax"] == "" && s.facts["tensorflow"] != "" {
 			meta.Framework = "tensorflow"
 		}
+	default:
+		if s.facts["pytorch"] != "" {
+			meta.Framework = "pytorch"
+		}
 	}
 	meta.FrameworkVersion = s.facts[meta.Framework]
 	for _, argument := range s.command {
@@ -65,7 +69,7 @@ func (c *converter) pytorchNotes() (notes []string) {
 	switch {
 	case c.survey.logged[fromPyTorch] > 0:
 		notes = append(notes, failure+", so the pool's events come from PyTorch's own history. That lacks block sizes, "+
-			"layers, steps, empty_cache calls and the memory fraction, and may lack pool ids.")
+			"layers, empty_cache calls and the memory fraction, and may lack pool ids.")
 	case facts["history"] != "":
 		notes = append(notes, failure+", and the process ended before PyTorch's own history was saved: only the driver's calls are here.")
 	case facts["untracked"] != "" && facts["shim_failure"] != "":

@@ -3,6 +3,7 @@
 package capture
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -97,4 +98,16 @@ func TestSamplesHoldTheContextToo(t *testing.T) {
 	}
 	want(t, "held", samples[0].Size, 64<<20+standin.ContextBytes)
 	want(t, "free", samples[0].DeviceFree, 4<<30-samples[0].Size)
+}
+
+func TestNativeStacksAndNVTXRanges(t *testing.T) {
+	opened := recordWorkload(t, "ranges").only(t)
+	var scopes []any
+	for _, e := range eventsOf(t, opened, func(e trace.Event) bool { return e.Kind == trace.Alloc }) {
+		scopes = append(scopes, opened.Scope(e.Scope))
+		frames := opened.Stack(e.Stack)
+		want(t, "innermost frame", frames[0], trace.Frame{File: "testdata/workload.c", Line: 26, Function: "take"})
+		want(t, "its caller", frames[1].Function, "ranges")
+	}
+	want(t, "scopes", fmt.Sprint(scopes), "[[{range outer} {range inner}] [{range outer}] []]")
 }

@@ -103,6 +103,8 @@ func (in *injection) environment(buffers string, noStacks bool) []string {
 		"ALLOCSIM_BUFFERS="+buffers,
 		"ALLOCSIM_SOCKET="+in.listener.Addr().String(),
 		"LD_PRELOAD="+joinList(os.Getenv("LD_PRELOAD"), library),
+		// AddressSanitizer would refuse to start behind a preloaded library.
+		"ASAN_OPTIONS="+joinList("verify_asan_link_order=0", os.Getenv("ASAN_OPTIONS")),
 		"PYTHONPATH="+joinList(filepath.Dir(library), os.Getenv("PYTHONPATH")))
 	switch {
 	case noStacks:

@@ -11,7 +11,9 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats"
@@ -134,6 +136,8 @@ func (c *converter) addLogged(until int64) error {
 
 func (c *converter) adoptMeta(logged trace.Meta) {
 	c.b.Meta = logged
+	// There is no log left to read another pool from; pinned pools are among the driver's calls.
+	c.b.Meta.Notes = slices.DeleteFunc(logged.Notes, func(note string) bool { return strings.Contains(note, "--allocator") })
 	for _, gpu := range logged.GPUs {
 		ours := c.survey.gpu(gpu.Device)
 		ours.LimitBytes, ours.MemoryFraction = gpu.LimitBytes, gpu.MemoryFraction

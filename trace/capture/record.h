@@ -92,7 +92,8 @@ struct text_record {
   char bytes[TEXT_BYTES];
 };
 
-// Stacks and scopes are trees whose roots are the outermost.
+// Stacks and scopes are trees whose roots are the outermost. A native frame has
+// no name, and its line is an address within its file.
 struct node_record {
   uint8_t kind, scope_kind;
   uint32_t id, parent, name, file;

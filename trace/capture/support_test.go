@@ -45,7 +45,7 @@ func compiled(t *testing.T, name string, flags ...string) string {
 	t.Helper()
 	driver, output := useDriver(t), filepath.Join(scratch, name)
 	if !exists(output) {
-		flags = append(flags, "-D_GNU_SOURCE", "testdata/"+name+".c", "-o", output, "-I", driver.Dir, "-L", driver.Dir, "-lcuda", "-ldl", "-pthread")
+		flags = append(flags, "-g", "-D_GNU_SOURCE", "testdata/"+name+".c", "-o", output, "-I", driver.Dir, "-L", driver.Dir, "-lcuda", "-ldl", "-pthread")
 		if said, err := exec.Command("cc", flags...).CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, said)
 		}

@@ -3,6 +3,7 @@
 package capture
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,7 @@ type survey struct {
 	facts          map[string]string
 	command        []string
 	gpus           map[int]*trace.GPU
-	// requests counts allocations and failures; for a log, its pieces.
+	// requests counts allocations and failures, and logged the pieces of a framework's own record.
 	requests, logged     map[source]int
 	samples, heldSamples int
 	// ending is why the process did not end well, and damage why the buffer does not reach that end.
@@ -77,6 +78,9 @@ func (s *survey) add(r *record) error {
 		gpu.Name, gpu.TotalBytes = s.text(r.text), int64(r.size)
 	case kindLog:
 		s.logged[r.source]++
+		if r.source == fromXLA && bytes.Contains(s.texts[r.text], []byte("[mem-debug] AllocateRaw,GPU")) {
+			s.requests[fromXLA]++
+		}
 		delete(s.texts, r.text) // a log may be huge, and is read again when it is needed
 	case kindAlloc, kindCreate, kindOOM:
 		s.requests[r.source]++

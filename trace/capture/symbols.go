@@ -13,15 +13,16 @@ import (
 
 // symbols gives the hook's frames and scopes their ids in the trace, as events come to use them.
 type symbols struct {
-	survey *survey
-	b      *trace.Builder
-	paths  pathShortener
-	stacks map[symbolID]trace.StackID
-	scopes map[symbolID]trace.ScopeID
+	survey  *survey
+	b       *trace.Builder
+	paths   pathShortener
+	objects objectFiles
+	stacks  map[symbolID]trace.StackID
+	scopes  map[symbolID]trace.ScopeID
 }
 
 func newSymbols(s *survey, b *trace.Builder) *symbols {
-	return &symbols{s, b, pathShortener{s.facts["directory"], s.facts["home"]}, map[symbolID]trace.StackID{}, map[symbolID]trace.ScopeID{}}
+	return &symbols{s, b, pathShortener{s.facts["directory"], s.facts["home"]}, objectFiles{}, map[symbolID]trace.StackID{}, map[symbolID]trace.ScopeID{}}
 }
 
 func (s *symbols) stack(id symbolID) trace.StackID {
@@ -29,7 +30,7 @@ func (s *symbols) stack(id symbolID) trace.StackID {
 	if !known {
 		var frames []trace.Frame
 		for node, ok := s.survey.frames[id]; ok; node, ok = s.survey.frames[node.parent] {
-			frames = append(frames, trace.Frame{File: s.survey.text(node.file), Line: int(node.line), Function: s.survey.text(node.name)})
+			frames = append(frames, s.frame(node))
 		}
 		stack = s.publicStack(frames)
 		s.stacks[id] = stack
@@ -37,9 +38,18 @@ func (s *symbols) stack(id symbolID) trace.StackID {
 	return stack
 }
 
-// publicStack leaves out our own frames and the user's folders.
+func (s *symbols) frame(node nodeRecord) trace.Frame {
+	if node.name == 0 {
+		return s.objects.frame(s.survey.text(node.file), uint64(uint32(node.line)))
+	}
+	return trace.Frame{File: s.survey.text(node.file), Line: int(node.line), Function: s.survey.text(node.name)}
+}
+
+// publicStack leaves out our own frames, the insides of a static CUDA runtime, and the user's folders.
 func (s *symbols) publicStack(frames []trace.Frame) trace.StackID {
-	frames = slices.DeleteFunc(frames, func(f trace.Frame) bool { return path.Base(f.File) == "allocsim_startup.py" })
+	frames = slices.DeleteFunc(frames, func(f trace.Frame) bool {
+		return path.Base(f.File) == "allocsim_startup.py" || strings.HasPrefix(f.Function, "libcudart_static_") || strings.HasPrefix(f.Function, "__cudart")
+	})
 	for i := range frames {
 		frames[i].File = s.paths.file(frames[i].File)
 	}
@@ -101,7 +111,7 @@ func (p pathShortener) file(name string) string {
 	if parts := installedFile.FindStringSubmatch(name); parts != nil {
 		return parts[1] + parts[2]
 	}
-	if strings.HasPrefix(name, "../") {
+	if name = strings.TrimPrefix(name, "./"); strings.HasPrefix(name, "../") {
 		return path.Base(name)
 	}
 	if !path.IsAbs(name) {

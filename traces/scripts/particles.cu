@@ -1,5 +1,5 @@
 // A particle system that outgrows its arrays, using each of the runtime's ways
-// to allocate. Build with: nvcc -o particles particles.cu
+// to allocate. Build with: nvcc -g -o particles particles.cu
 #include <cstdio>
 #include <cstdlib>
 

@@ -24,7 +24,8 @@ def mlp() -> nn.Module:
 def dataloader() -> None:
     model = mlp()
     samples = list(torch.randn(640, 256))
-    train(model, torch.utils.data.DataLoader(samples, 64, num_workers=3, pin_memory=True, multiprocessing_context="fork"))
+    loader = torch.utils.data.DataLoader(samples, 64, num_workers=3, pin_memory=True, multiprocessing_context="fork")
+    train(model, loader)
 
 
 def ranks() -> None:

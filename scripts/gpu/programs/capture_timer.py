@@ -1,28 +1,48 @@
-"""Times two workloads each time a line arrives. The argument picks a mode of PyTorch's own history."""
+"""Prints its timings each time a line arrives. The argument is cupy, jax or a mode of PyTorch's history."""
 
 import sys
 import time
+from collections.abc import Callable
 
-import llm_generation
-import torch
-
-PAIRS = 50_000
 HISTORY: dict[str, dict[str, object]] = {"no-stacks": {"context": None}, "python": {"stacks": "python"}, "default": {}}
+Timer = Callable[[], list[float]]
 
 
-def measure() -> tuple[float, float]:
+def microseconds(action: Callable[[], object], count: int) -> float:
     start = time.perf_counter()
-    llm_generation.generate(model, 8, 128, 32)
-    torch.cuda.synchronize()
-    middle = time.perf_counter()
-    for _ in range(PAIRS):
-        torch.empty(256, device=device)
-    return middle - start, (time.perf_counter() - middle) / PAIRS
+    for _ in range(count):
+        action()
+    return round((time.perf_counter() - start) / count * 1e6, 3)
 
 
-device, model = torch.device("cuda", 0), llm_generation.load()
-if sys.argv[1] in HISTORY:
-    torch.cuda.memory._record_memory_history(**HISTORY[sys.argv[1]])
-print(*measure(), flush=True)
+def time_pytorch() -> Timer:
+    import llm_generation
+    import torch
+
+    def generate() -> None:
+        llm_generation.generate(model, 8, 128, 32)
+        torch.cuda.synchronize()
+
+    device, model = torch.device("cuda", 0), llm_generation.load()
+    if sys.argv[1] in HISTORY:
+        torch.cuda.memory._record_memory_history(**HISTORY[sys.argv[1]])
+    return lambda: [microseconds(lambda: torch.empty(256, device=device), 20_000), microseconds(generate, 1) // 1000]
+
+
+def time_cupy() -> Timer:
+    import cupy
+
+    return lambda: [microseconds(lambda: cupy.empty(256), 5000)]
+
+
+def time_jax() -> Timer:
+    import jax
+
+    array, negate = jax.numpy.ones(256), jax.jit(jax.numpy.negative)
+    return lambda: [microseconds(lambda: negate(array).block_until_ready(), 50)]
+
+
+timer = {"cupy": time_cupy, "jax": time_jax}.get(sys.argv[1], time_pytorch)()
+print(*timer(), flush=True)
 for _ in sys.stdin:
-    print(*measure(), flush=True)
+    print(*timer(), flush=True)

@@ -54,6 +54,12 @@ PUBLIC void allocsim_close_range(struct range *range);
 PUBLIC void allocsim_enter_backward(const struct place *forward, const char *node);
 PUBLIC void allocsim_leave_backward(void);
 
+// native.c
+uint32_t native_stack(void);
+
+// module.c
+bool python_is_hooked(void);
+
 // driver.c
 PUBLIC void allocsim_describe_device(int device);
 

@@ -7,6 +7,8 @@
 
 struct python python;
 
+bool python_is_hooked(void) { return python.collector_count != NULL; }
+
 #define FUNCTION(name) static object *name(object *self, object *const *arguments, ssize_t count)
 #define NUMBER(i) python.PyLong_AsUnsignedLongLongMask(arguments[i])
 #define TEXT(i) python.PyUnicode_AsUTF8(arguments[i])

@@ -10,7 +10,7 @@ def _start_capture() -> None:
 
         allocsim_startup.start()
     except Exception as error:  # an interpreter that we cannot serve must still run
-        sys.stderr.write("allocsim: no Python stacks, CuPy or XLA pool in this process: %s\n" % error)
+        sys.stderr.write("allocsim: no Python stacks, CuPy or XLA pool in this process: " + str(error) + "\n")
 
 
 def _run_hidden_sitecustomize() -> None:

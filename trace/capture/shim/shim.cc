@@ -21,12 +21,12 @@ using Pool = c10::MempoolId_t;
 
 // ---- The allocator's events
 
-// The request that this thread is making. Its place is found before the allocator takes its lock.
-thread_local struct {
+// The call that this thread is making. A request's place is found before the allocator takes its lock.
+thread_local struct Call {
   place where;
   size_t size;
-} request;
-thread_local record *last_free_request;
+  record *free_request;
+} current_call;
 
 uint32_t pool_name(Pool pool) {
   if (!pool.first && !pool.second) return 0;
@@ -55,12 +55,13 @@ template <class Entry> void track(const Entry &entry) {
     made.stream = reinterpret_cast<uintptr_t>(entry.stream_);
     return allocsim_append(made);
   };
-  record *requested = std::exchange(last_free_request, nullptr);
+  Call &call = current_call;
+  record *requested = std::exchange(call.free_request, nullptr);
   switch (entry.action_) {
   case Entry::ALLOC:
-    return allocsim_await_block(append(RECORD_ALLOC, request.where, entry.size_));
+    return allocsim_await_block(append(RECORD_ALLOC, call.where, entry.size_));
   case Entry::FREE_REQUESTED:
-    return allocsim_await_block(last_free_request = append(RECORD_FREE_REQUESTED, allocsim_place(false), entry.size_));
+    return allocsim_await_block(call.free_request = append(RECORD_FREE_REQUESTED, allocsim_place(false), entry.size_));
   case Entry::FREE_COMPLETED:
     // The block's size is reported as the free call returns. Until then, this is the same call.
     if (requested && requested->addr == entry.addr_ && !requested->block) requested->kind = RECORD_FREE;
@@ -68,11 +69,11 @@ template <class Entry> void track(const Entry &entry) {
     return;
   case Entry::OOM:
     allocsim_describe_device(entry.device_); // a cap may refuse before the driver is ever asked
-    append(RECORD_OOM, request.where, request.size);
+    append(RECORD_OOM, call.where, call.size);
     return;
-  case Entry::SEGMENT_ALLOC: append(RECORD_SEGMENT_ALLOC, request.where, entry.size_); return;
+  case Entry::SEGMENT_ALLOC: append(RECORD_SEGMENT_ALLOC, call.where, entry.size_); return;
   case Entry::SEGMENT_FREE: append(RECORD_SEGMENT_FREE, {}, entry.size_); return;
-  case Entry::SEGMENT_MAP: append(RECORD_MAP, request.where, entry.size_); return;
+  case Entry::SEGMENT_MAP: append(RECORD_MAP, call.where, entry.size_); return;
   case Entry::SEGMENT_UNMAP: append(RECORD_UNMAP, {}, entry.size_); return;
   default: return;
   }
@@ -136,6 +137,8 @@ void before(Allocator *allocator, Result (Base::*method)(Arguments...), Observer
   *slot = reinterpret_cast<void *>(wrapper);
 }
 
+void begin_request(size_t size) { current_call = {allocsim_place(true), size, nullptr}; }
+
 void note_call(record_kind kind, int device, Pool pool, uint64_t size = 0) {
   record made = make_record(kind, device, pool, allocsim_place(false));
   made.size = size;
@@ -148,9 +151,9 @@ template <class A> auto watch_no_split(A *allocator, int) -> decltype(void(&A::s
 [[maybe_unused]] void watch_no_split(Allocator *, long) {} // before 2.10
 
 void watch_allocator(Allocator *a) {
-  before(a, &Allocator::allocate, [](size_t size) { request = {allocsim_place(true), size}; });
-  before(a, &Allocator::raw_alloc, [](size_t size) { request = {allocsim_place(true), size}; });
-  before(a, &Allocator::raw_alloc_with_stream, [](size_t size, auto) { request = {allocsim_place(true), size}; });
+  before(a, &Allocator::allocate, [](size_t size) { begin_request(size); });
+  before(a, &Allocator::raw_alloc, [](size_t size) { begin_request(size); });
+  before(a, &Allocator::raw_alloc_with_stream, [](size_t size, auto) { begin_request(size); });
   before(a, &Allocator::emptyCache, [](Pool pool) { note_call(RECORD_EMPTY_CACHE, -1, pool); });
   before(a, &Allocator::setMemoryFraction, [](double fraction, Device device) {
     uint64_t bits;
@@ -171,7 +174,7 @@ void watch_allocator(Allocator *a) {
   before(a, &Allocator::setCheckpointPoolState, [](auto &...) {
     static std::once_flag once;
     std::call_once(once, allocsim_fact, "checkpoints", "restored");
-    request = {allocsim_place(true), 0};
+    begin_request(0);
   });
   watch_no_split(a, 0);
 }

@@ -88,6 +88,33 @@ static void contexts(void) {
   MUST(cuCtxDestroy_v2(context));
 }
 
+// The side of NVTX that its headers put into a program, for nvtxRangePushA and nvtxRangePop.
+static int (*push)(const char *), (*pop)(void);
+
+static int nvtx_table(int module, void **table, unsigned *size) {
+  static void *core[] = {[9] = &push, [11] = &pop};
+  *table = core;
+  *size = sizeof core / sizeof *core;
+  return module == 1;
+}
+
+static void *nvtx_exports(uint32_t id) {
+  static void *callbacks[] = {NULL, nvtx_table};
+  return callbacks;
+}
+
+static void ranges(void) {
+  int (*inject)(void *) = dlsym(dlopen(getenv("NVTX_INJECTION64_PATH"), RTLD_LAZY), "InitializeInjectionNvtx2");
+  MUST(!inject(nvtx_exports));
+  push("outer");
+  push("inner");
+  take(1);
+  pop();
+  take(2);
+  pop();
+  take(3);
+}
+
 static void *thread_main(void *size) {
   use_device(0);
   churn(3000, (size_t)size);
@@ -134,6 +161,7 @@ int main(int count, char **arguments) {
   if (!strcmp(name, "virtual")) virtual_memory();
   if (!strcmp(name, "lookups")) lookups();
   if (!strcmp(name, "contexts")) contexts();
+  if (!strcmp(name, "ranges")) ranges();
   if (!strcmp(name, "threads")) threads_and_forks();
   if (!strcmp(name, "wait")) await_signal();
   if (!strcmp(name, "small-disk")) small_disk();

@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
-"""Records real programs and holds each trace against the program's own figures: capture BINARY [CHECK...].
+"""Records real programs and holds each trace against the program's own figures: capture.py BINARY [CHECK...].
 
 The files of traces/ are left in $OUT/corpus.tar.
 """
+
+from __future__ import annotations
 
 import functools
 import json
@@ -19,8 +21,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas
+from harness import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 SCRIPTS, PROGRAMS = ROOT / "traces/scripts", ROOT / "scripts/gpu/programs"
 BINARY = str(Path(sys.argv[1]).resolve())
 WORK = Path(tempfile.mkdtemp())
@@ -43,7 +45,7 @@ def expect(what: str, got: object, want: object) -> None:
         raise AssertionError(f"{what}: got {got}, want {want}")
 
 
-def execute(command: list[str], status: int = 0, **variables: str) -> "subprocess.CompletedProcess[str]":
+def execute(command: list[str], status: int = 0, **variables: str) -> subprocess.CompletedProcess[str]:
     environment = {**os.environ, "PYTHONPATH": str(SCRIPTS), "OMP_NUM_THREADS": "1", **variables}
     done = subprocess.run(command, cwd=SCRIPTS, env=environment, capture_output=True, text=True, timeout=180)
     expect(f"the status of {command}, which said {done.stdout[-500:]} {done.stderr[-1500:]}", done.returncode, status)
@@ -119,7 +121,7 @@ def logger(effect: str, moved: str) -> str:
     commands = {variant: ["python3", "logger.py", effect, variant] for variant in ("quiet", "logged")}
     runs = [capture(CORPUS / f"logger-{effect}-{variant}.arrow", command) for variant, command in commands.items()]
     lines = []
-    for run, command in zip(runs, commands.values(), strict=True):
+    for run, command in zip(runs, commands.values()):
         own, bare = run.figures[0], figures_in(execute(command).stdout)[0]
         if effect == "gc":
             expect("collections differ by at most one", abs(own["collections"] - bare["collections"]) <= 1, True)
@@ -153,10 +155,12 @@ def cupy() -> str:
 
 
 def cuda_program() -> str:
-    execute(["nvcc", "-arch=native", "-o", str(WORK / "particles"), "particles.cu"])
+    execute(["nvcc", "-g", "-arch=native", "-o", str(WORK / "particles"), "particles.cu"])
     run = capture(CORPUS / "cuda-particles.arrow", [str(WORK / "particles")])
     found = peaks_of(run.rows("driver"))
     expect("calls", {key: found[key] for key in run.figures[0]}, run.figures[0])
+    stacks = run.rows("driver")["stack"].astype(str)
+    expect("arrays that grow made", int(stacks.str.contains(r"particles.cu\t\d+\tgrow").sum()), 9)
     expect("pinned bytes", peaks_of(run.rows("driver", "host"))["peak_requested_bytes"], 64 << 20)
     return str(found)
 
@@ -209,7 +213,8 @@ def without_compiler() -> str:
 
 def async_backend() -> str:
     run = case("plain", label="async", PYTORCH_ALLOC_CONF="backend:cudaMallocAsync")
-    found = peaks_of(run.rows("driver"))
+    calls = run.rows("driver")
+    found = peaks_of(calls[calls.label.str.endswith("Async")])  # cuBLAS takes memory of its own
     expect("peak", found["peak_requested_bytes"], run.figures[0]["peak_allocated_bytes"])
     return str(found)
 
@@ -269,4 +274,5 @@ def main() -> None:
     sys.exit(not all(results))
 
 
-main()
+if __name__ == "__main__":
+    main()

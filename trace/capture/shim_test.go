@@ -1,0 +1,61 @@
+//go:build linux && cgo
+
+package capture
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/allocsim/allocsim/trace"
+)
+
+// buildLibtorchProgram installs the stand-in libtorch, and returns a program that uses it.
+func buildLibtorchProgram(t *testing.T) string {
+	t.Helper()
+	if _, err := exec.LookPath("c++"); err != nil {
+		t.Skip("needs a C++ compiler")
+	}
+	driver, root := useDriver(t), filepath.Join(t.TempDir(), "libtorch")
+	want(t, "copying", os.CopyFS(root, os.DirFS("testdata/libtorch")), nil)
+	build := exec.Command("sh", "-ec", `mkdir lib; touch include/cuda_runtime_api.h
+c++ -std=c++17 -shared -fPIC -Iinclude library.cc -o lib/libc10_cuda.so
+ln -s libc10_cuda.so lib/libc10.so; ln -s libc10_cuda.so lib/libtorch_cpu.so
+c++ -std=c++17 -Iinclude -I"$0" program.cc -Llib -L"$0" -lc10_cuda -lcuda -Wl,-rpath,"$PWD/lib" -o program`, driver.Dir)
+	build.Dir = root
+	if said, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, said)
+	}
+	return filepath.Join(root, "program")
+}
+
+func TestShim(t *testing.T) {
+	options := Options{Command: []string{buildLibtorchProgram(t)}}
+
+	t.Setenv("CXX", "no-such-compiler")
+	bare := recordWith(t, options).only(t)
+	wantEvents(t, bare, trace.PoolLevel)
+	wantIn(t, bare.Meta.Notes, "no-such-compiler, cannot be run): only the driver's calls are here")
+
+	t.Setenv("CXX", "")
+	first := recordWith(t, options)
+	wantIn(t, first.warnings, "compiling")
+	opened := first.only(t)
+	wantEvents(t, opened, trace.PoolLevel,
+		"alloc 1 block=512", "free 1 block=512", "pool_retain 0 pool=1", "pool_begin 0 pool=1",
+		"alloc 2 block=512 pool=1", "free_requested 2 block=512 pool=1", "free 2 block=512 pool=1", "oom 513 pool=1",
+		"pool_end 0 pool=1", "pool_release 0 pool=1", "empty_cache 0 device=-1")
+	want(t, "settings", opened.Meta.Settings, "max_split_size_mb:64,expandable_segments:True")
+	want(t, "limit", opened.Meta.GPU(0).LimitBytes, 1<<30)
+	want(t, "steps", opened.Count(trace.Step), 1)
+	var places []any
+	for _, e := range eventsOf(t, opened, func(e trace.Event) bool { return e.Kind == trace.Alloc && e.Level == trace.PoolLevel }) {
+		places = append(places, opened.Scope(e.Scope), opened.Stack(e.Stack))
+	}
+	want(t, "places", fmt.Sprint(places),
+		"[[{range Optimizer.step#Outer.step} {range Optimizer.step#SGD.step}] [] [{range backward}] [{torch/autograd 0 MulBackward0}]]")
+
+	want(t, "warnings once the shim is cached", len(recordWith(t, options).warnings), 0)
+}

@@ -1,0 +1,1 @@
+#define TORCH_VERSION "0.1"

@@ -1,0 +1,31 @@
+#include <ATen/record_function.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+
+extern "C" {
+#include "cuda.h"
+}
+
+int main() {
+  CUcontext context;
+  CUdeviceptr segment;
+  cuInit(0);
+  cuDevicePrimaryCtxRetain(&context, 0);
+  cuCtxSetCurrent(context);
+  cuMemAlloc_v2(&segment, 512);
+
+  auto *allocator = c10::cuda::CUDACachingAllocator::get();
+  allocator->setMemoryFraction(0.25, 0);
+  int64_t node = at::sequence_number::get_and_increment();
+  {
+    at::RecordFunction step(at::RecordScope::USER_SCOPE, "Optimizer.step#Outer.step");
+    at::RecordFunction inner(at::RecordScope::USER_SCOPE, "Optimizer.step#SGD.step");
+    allocator->raw_delete(allocator->allocate(1));
+  }
+  allocator->beginAllocateToPool(0, {0, 1}, [](void *) { return true; });
+  at::RecordFunction backward(at::RecordScope::BACKWARD_FUNCTION, "MulBackward0", node);
+  allocator->raw_delete(allocator->allocate(2));
+  allocator->allocate(513);
+  allocator->endAllocateToPool(0, {0, 1});
+  allocator->releasePool(0, {0, 1});
+  allocator->emptyCache({});
+}
