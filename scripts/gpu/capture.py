@@ -265,7 +265,7 @@ def passes(name: str) -> bool:
 def main() -> None:
     CORPUS.mkdir()
     case("plain")  # compiles the hook and the shim once for all
-    with ThreadPoolExecutor(12) as pool:
+    with ThreadPoolExecutor(8) as pool:  # as many as fit 80 GB
         results = list(pool.map(passes, sys.argv[2:] or CHECKS))
     if "OUT" in os.environ:
         with tarfile.open(Path(os.environ["OUT"], "corpus.tar"), "w") as archive:
