@@ -51,6 +51,8 @@ type converter struct {
 	logged []trace.Event
 	// strays counts the frees that a pool's hook missed, or whose allocations it did.
 	strays int
+	// now never falls, though threads read the clock in another order than they write.
+	now int64
 }
 
 // convert adds the buffer's events and metadata to b.
@@ -75,7 +77,8 @@ func (c *converter) add(r *record) error {
 	if r.kind < kindSample {
 		return nil
 	}
-	e := trace.Event{Device: int16(r.device), Time: int64(r.time)}
+	c.now = max(c.now, int64(r.time))
+	e := trace.Event{Device: int16(r.device), Time: c.now}
 	if err := c.addLogged(e.Time); err != nil {
 		return err
 	}

@@ -97,11 +97,11 @@ func (c *converter) generalNotes() (notes []string) {
 		notes = append(notes, fmt.Sprintf("For %s only one of the request and the free was seen. A missed free is placed where its address was used again.",
 			units.Plural(c.strays, "block")))
 	}
-	switch {
-	case s.facts["python"] == "unhooked":
+	switch s.facts["python"] {
+	case "unhooked":
 		notes = append(notes, "Python ran without capture's start-up code (-I, -E, -S or its own PYTHONPATH), so stacks, layers, "+
 			"collector runs and the pools of CuPy and XLA are missing.")
-	case s.facts["python"] == "unreadable":
+	case "unreadable":
 		notes = append(notes, "This release of Python is newer than capture knows, so stacks and layers are missing.")
 	}
 	if s.samples == 0 {

@@ -119,7 +119,7 @@ static struct record *map_chunk(uint64_t index) {
   return chunk;
 }
 
-struct record *append_bytes(const void *record, size_t size) {
+struct record *allocsim_claim(void) {
   if (!allocsim_recording() || header->write_error) return NULL;
   uint64_t slot = claim_slot(header), index = slot / CHUNK_RECORDS;
   if (index >= MAX_CHUNKS) {
@@ -129,15 +129,28 @@ struct record *append_bytes(const void *record, size_t size) {
   struct record *chunk = __atomic_load_n(&chunks[index], __ATOMIC_ACQUIRE);
   if (!chunk && !(chunk = map_chunk(index))) return NULL;
   struct record *target = &chunk[slot % CHUNK_RECORDS];
+  // Else the caller's next unlock would wait for these stores to miss the cache.
+  __builtin_prefetch((char *)target + 4 * RECORD_BYTES, 1);
+  __builtin_prefetch((char *)target + 4 * RECORD_BYTES + 64, 1);
+  return target;
+}
+
+struct record *append_bytes(const void *record, size_t size) {
+  struct record *target = allocsim_claim();
+  if (!target) return NULL;
   memcpy((char *)target + 1, (const char *)record + 1, size - 1);
   __atomic_store_n(&target->kind, *(const uint8_t *)record, __ATOMIC_RELEASE);
   return target;
 }
 
-struct record *allocsim_append(struct record record) {
+int64_t allocsim_now(void) {
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);
-  record.time = now.tv_sec * 1000000000LL + now.tv_nsec;
+  return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+struct record *allocsim_append(struct record record) {
+  record.time = allocsim_now();
   return append_bytes(&record, sizeof record);
 }
 

@@ -20,6 +20,9 @@ PUBLIC void allocsim_start(void);
 PUBLIC bool allocsim_recording(void);
 // Stamps the time and returns where the record lies, or NULL if nothing is being recorded.
 PUBLIC struct record *allocsim_append(struct record record);
+// Returns a slot of zeros to fill in place, its kind last, or NULL.
+PUBLIC struct record *allocsim_claim(void);
+PUBLIC int64_t allocsim_now(void);
 PUBLIC void allocsim_fact(const char *key, const char *value);
 struct record *append_bytes(const void *record, size_t size);
 bool device_is_new(int device);

@@ -26,6 +26,8 @@ thread_local struct Call {
   place where;
   size_t size;
   record *free_request;
+  uint64_t tick;
+  int64_t time;
 } current_call;
 
 uint32_t pool_name(Pool pool) {
@@ -46,16 +48,35 @@ record make_record(record_kind kind, int device, Pool pool, place where) {
   return made;
 }
 
+// Reading the clock is a good part of an event's cost, so a reading serves for some microseconds of PyTorch's ticks.
+int64_t time_at(uint64_t tick, Call &call) {
+  constexpr uint64_t ticks_served = 1 << 14;
+  if (tick - call.tick >= ticks_served || !call.time) {
+    call.tick = tick;
+    call.time = allocsim_now();
+  }
+  return call.time;
+}
+
 // Runs under the allocator's lock, so the order of the records is the true one.
 template <class Entry> void track(const Entry &entry) {
-  auto append = [&](record_kind kind, place where, size_t size) {
-    record made = make_record(kind, entry.device_, entry.mempool_, where);
-    made.addr = entry.addr_;
-    made.size = size;
-    made.stream = reinterpret_cast<uintptr_t>(entry.stream_);
-    return allocsim_append(made);
-  };
   Call &call = current_call;
+  auto append = [&](record_kind kind, place where, size_t size) {
+    uint32_t pool = pool_name(entry.mempool_);
+    record *made = allocsim_claim();
+    if (!made) return made;
+    made->source = SOURCE_PYTORCH;
+    made->device = entry.device_;
+    made->text = pool;
+    made->stack = where.stack;
+    made->scope = where.scope;
+    made->time = time_at(entry.time_.approx_t_, call);
+    made->addr = entry.addr_;
+    made->size = size;
+    made->stream = reinterpret_cast<uintptr_t>(entry.stream_);
+    __atomic_store_n(&made->kind, kind, __ATOMIC_RELEASE);
+    return made;
+  };
   record *requested = std::exchange(call.free_request, nullptr);
   switch (entry.action_) {
   case Entry::ALLOC:
@@ -137,7 +158,11 @@ void before(Allocator *allocator, Result (Base::*method)(Arguments...), Observer
   *slot = reinterpret_cast<void *>(wrapper);
 }
 
-void begin_request(size_t size) { current_call = {allocsim_place(true), size, nullptr}; }
+void begin_request(size_t size) {
+  place where = allocsim_place(true);
+  current_call.where = where;
+  current_call.size = size;
+}
 
 void note_call(record_kind kind, int device, Pool pool, uint64_t size = 0) {
   record made = make_record(kind, device, pool, allocsim_place(false));

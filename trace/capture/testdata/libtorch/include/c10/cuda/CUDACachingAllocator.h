@@ -20,6 +20,9 @@ struct TraceEntry {
   MempoolId_t mempool_;
   DeviceIndex device_;
   void *stream_;
+  struct {
+    size_t approx_t_;
+  } time_;
 };
 
 struct CUDAAllocator {
