@@ -31,7 +31,7 @@ func (in *invocation) explainReport(file *formats.Input, notTrace error) error {
 	report, err := in.readReport(file)
 	switch isText := errors.Is(notTrace, formats.ErrNotTrace); {
 	case errors.Is(err, reports.ErrNoReport) && isText:
-		return fmt.Errorf("%w; and %w", notTrace, reports.ErrNoReport)
+		return notTrace
 	case err != nil && isText:
 		return err
 	// An allocator's log may be too sparse for a trace, and still describe blocks or hold a dump.

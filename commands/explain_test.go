@@ -126,7 +126,7 @@ func TestExplainRefuses(t *testing.T) {
 		"--limit needs a trace":      {message, "--limit", "1G"},
 		"--by site needs a trace":    {message, "--by", "site"},
 		"is not a size":              {"--size", "many"},
-		"no out-of-memory message":   {testfiles.Write(t, "notes.txt", "all is well")},
+		"a PyTorch OOM message":      {testfiles.Write(t, "notes.txt", "all is well")},
 		"free of id \"x\", which is": {testfiles.Write(t, "bad.csv", "op,id,size\nfree,x,\n")},
 	} {
 		wantError(t, append([]string{"explain"}, args...), want)

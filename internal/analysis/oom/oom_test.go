@@ -57,6 +57,7 @@ var texts = map[string]struct {
 	"dump, full":         {dump(3072, 8192, -2048, 6144), Capacity, "LargestFreeBlock of 0 B is wrong"},
 	"dump, cannot grow":  {dump(3072, 1<<20, -2048, 6144), Capacity, "the device refused"},
 	"dump, since freed":  {dump(1024, 8192, -2048, 6144), Unknown, "another thread"},
+	"dump, cut off":      {"Bin for 3.0KiB was 2.0KiB\nNext region of size 4352\nFree at 0 of size 2048\nInUse at 800 of size 256\nFree at 900 of size 2048", Fragmentation, "4.00 KiB"},
 	"error without dump": {"RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4096 bytes.", Unknown, "TF_CPP_MIN_LOG_LEVEL"},
 }
 

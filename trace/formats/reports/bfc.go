@@ -189,8 +189,9 @@ func (d *dump) settle() {
 		(!d.Reserved.Known || agrees(d.Reserved, d.chunkBytes)) {
 		d.InUse, d.Reserved = exactly(inUse), exactly(d.chunkBytes)
 	}
-	if !d.InUse.Known && d.chunkBytes > 0 && d.Reserved.Known && agrees(d.Reserved, d.chunkBytes) {
-		d.InUse = exactly(inUse)
+	// A dump that was cut off before its statistics still has whole regions.
+	if !d.InUse.Known && d.chunkBytes > 0 && (d.Reserved.Known && agrees(d.Reserved, d.chunkBytes) || !d.Limit.Known && d.regionBytes == d.chunkBytes) {
+		d.InUse, d.Reserved = exactly(inUse), exactly(d.chunkBytes)
 	}
 	if d.Reserved.Known && agrees(d.Limit, d.Reserved.Bytes) {
 		d.Limit.refine(d.Reserved)
