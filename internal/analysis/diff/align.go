@@ -2,6 +2,7 @@ package diff
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/allocsim/allocsim/internal/idmap"
 )
@@ -24,17 +25,21 @@ type aligner struct {
 	reach [maxEdits + 1][maxEdits + 1]int32
 	a, b  []uint32
 	match func(i, j int)
+	// The rest is kept for its memory.
+	inA, inB         keySet
+	placesA, placesB []int32
 }
 
 // align calls match for each pair, by rising position. It overwrites a and b.
 func (al *aligner) align(a, b []uint32, match func(i, j int)) {
 	al.a, al.b, al.match = a, b, match
 	if len(a)+len(b) > maxEdits {
-		inA, inB := newKeySet(a), newKeySet(b)
-		var placesA, placesB []int32
-		al.a, placesA = inB.keep(a)
-		al.b, placesB = inA.keep(b)
-		al.match = func(i, j int) { match(int(placesA[i]), int(placesB[j])) }
+		// A key that the other sequence lacks costs no edit.
+		al.inA.reset(a)
+		al.inB.reset(b)
+		al.a, al.placesA = al.inB.keep(a, al.placesA)
+		al.b, al.placesB = al.inA.keep(b, al.placesB)
+		al.match = func(i, j int) { match(int(al.placesA[i]), int(al.placesB[j])) }
 	}
 	n, m := len(al.a), len(al.b)
 	start := al.follow(0, 0, n, m)
@@ -193,19 +198,21 @@ func eachAnchor(keys []uint32, visit func(at int, hash int64)) {
 // keySet has a bit for each key, and may hold a few keys that it was not given.
 type keySet []uint64
 
-func newKeySet(keys []uint32) keySet {
-	set := make(keySet, 1<<bits.Len(uint(len(keys)/4)))
+func (set *keySet) reset(keys []uint32) {
+	const mostWords = 1 << 16 // to stay in the processor's cache
+	words := min(mostWords, 1<<bits.Len(uint(len(keys)/4)))
+	*set = slices.Grow((*set)[:0], words)[:words]
+	clear(*set)
 	for _, key := range keys {
-		set[int(key>>6)&(len(set)-1)] |= 1 << (key & 63)
+		(*set)[int(key>>6)&(words-1)] |= 1 << (key & 63)
 	}
-	return set
 }
 
 // keep moves the keys that are in the set to the front, and returns them with their old places.
-func (set keySet) keep(keys []uint32) (kept []uint32, places []int32) {
-	kept, places = keys[:0], make([]int32, 0, len(keys))
+func (set *keySet) keep(keys []uint32, room []int32) (kept []uint32, places []int32) {
+	kept, places = keys[:0], slices.Grow(room[:0], len(keys))
 	for i, key := range keys {
-		if set[int(key>>6)&(len(set)-1)]&(1<<(key&63)) != 0 {
+		if (*set)[int(key>>6)&(len(*set)-1)]&(1<<(key&63)) != 0 {
 			kept, places = append(kept, key), append(places, int32(i))
 		}
 	}

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -140,5 +141,24 @@ func TestExperimentKeepsFlushes(t *testing.T) {
 	}
 	if e := compare(t, program(false), program(true)).Experiment; e.Baseline != 24<<20 || e.PeakReserved != 48<<20 || *e.Share != 1 {
 		t.Errorf("got %+v", e)
+	}
+}
+
+func TestUnrelatedRunsHaveOnlyDifferentRequests(t *testing.T) {
+	churn := func(seed uint64) *trace.Trace {
+		random, p := rand.New(rand.NewPCG(seed, 1)), programtest.New(t)
+		var live [100]int64
+		for range 3000 {
+			slot := &live[random.IntN(len(live))]
+			if *slot != 0 {
+				p.Free("", *slot)
+			}
+			*slot = p.Alloc(1+random.Int64N(2000), "")
+		}
+		return p.Trace()
+	}
+	r := compare(t, churn(1), churn(2))
+	if splitOf(r) != (split{0, 0, r.PeakRequestedDelta}) || !strings.Contains(strings.Join(r.Notes, " "), "little in common") {
+		t.Errorf("got %v %v", r.Summary, r.Notes)
 	}
 }

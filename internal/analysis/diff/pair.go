@@ -35,7 +35,7 @@ func pair(ctx context.Context, first, second *run) (x, y *side, err error) {
 	x, y = newSide(first), newSide(second)
 	x.other, y.other = y, x
 	x.places, y.places = placesOf(first, second)
-	p := &pairer{x: x, y: y}
+	p := &pairer{x: x, y: y, keysX: make([]uint32, 0, x.end()), keysY: make([]uint32, 0, y.end())}
 	best, least := make([]int32, x.end()), math.MaxInt
 	for _, s := range strategies {
 		if err := ctx.Err(); err != nil {
@@ -55,20 +55,24 @@ func pair(ctx context.Context, first, second *run) (x, y *side, err error) {
 		}
 	}
 	x.partner = best
+	// Where the runs have little in common, order alone is no evidence; where they
+	// have next to nothing, neither is an equal size.
 	if x.index(); 2*len(x.paired) < int(x.end()) {
-		p.dropGuesses()
+		x.unpairWhere(func(i int32) bool { return !x.sharesCallers(i) && p.ratio(i) != 1 })
+		if 8*len(x.paired) < int(x.end()) {
+			x.unpairWhere(func(i int32) bool { return !x.sharesCallers(i) })
+		}
 	}
 	return x, y, nil
 }
 
-// dropGuesses is for runs with little in common, where order alone is no evidence.
-func (p *pairer) dropGuesses() {
-	for _, i := range p.x.paired {
-		if p.ratio(i) != 1 && !p.x.sharesCallers(i) {
-			p.x.partner[i] = none
+func (s *side) unpairWhere(doubtful func(i int32) bool) {
+	for _, i := range s.paired {
+		if doubtful(i) {
+			s.partner[i] = none
 		}
 	}
-	p.x.index()
+	s.index()
 }
 
 func (s *side) sharesCallers(i int32) bool {

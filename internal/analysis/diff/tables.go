@@ -27,7 +27,7 @@ func (r *Report) peaksTable() section.Section {
 	t := section.Section{Columns: []string{"peak", ">A", ">B", ">B - A", ">bytes"}}
 	t.Say("Allocated and reserved are each the requested peak plus the rows beneath them.")
 	row := func(title string, a, b int64) {
-		t.Row(title, units.Bytes(a), units.Bytes(b), signed(b - a), units.Count(b - a))
+		t.Row(title, units.Bytes(a), units.Bytes(b), signed(b-a), units.Count(b-a))
 	}
 	parts := func(a, b []Part) {
 		for i, part := range a {
@@ -38,7 +38,7 @@ func (r *Report) peaksTable() section.Section {
 	}
 	row("requested", r.A.PeakRequested, r.B.PeakRequested)
 	for _, c := range r.Causes {
-		t.Row("  " + string(c.Cause), "", "", signed(c.Bytes), units.Count(c.Bytes))
+		t.Row("  "+string(c.Cause), "", "", signed(c.Bytes), units.Count(c.Bytes))
 	}
 	row("allocated", r.A.PeakAllocated, r.B.PeakAllocated)
 	parts(r.A.ToAllocated, r.B.ToAllocated)
