@@ -53,6 +53,18 @@ func replayFlags() []cli.Flag {
 	return slices.Concat([]cli.Flag{policyFlag()}, limitFlags(), timingFlags(), windowFlags(), selectFlags())
 }
 
+// soleInput opens the one trace that the command takes, and reads how to replay it.
+func (in *invocation) soleInput() (input *replay.Input, options replay.Options, err error) {
+	if err := in.wantArgs(1, 1); err != nil {
+		return nil, options, err
+	}
+	if input, err = in.openInput(in.args[0]); err != nil {
+		return nil, options, err
+	}
+	options, err = in.replayOptions(input)
+	return input, options, err
+}
+
 // openInput opens a trace and picks its requests.
 func (in *invocation) openInput(path string) (*replay.Input, error) {
 	t, err := in.openTrace(path)

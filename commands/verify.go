@@ -27,14 +27,7 @@ func init() {
 }
 
 func runVerify(in *invocation) error {
-	if err := in.wantArgs(1, 1); err != nil {
-		return err
-	}
-	input, err := in.openInput(in.args[0])
-	if err != nil {
-		return err
-	}
-	options, err := in.replayOptions(input)
+	input, options, err := in.soleInput()
 	if err != nil {
 		return err
 	}
