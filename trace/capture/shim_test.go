@@ -59,3 +59,9 @@ func TestShim(t *testing.T) {
 
 	want(t, "warnings once the shim is cached", len(recordWith(t, options).warnings), 0)
 }
+
+func TestLibtorchUnderAnotherNameStillWorks(t *testing.T) {
+	command := python(t, "import ctypes, sys\nprint(ctypes.CDLL(sys.argv[1]).call())")
+	library := compiled(t, "bundled", "-shared", "-fPIC")
+	want(t, "the original's answer", recordWith(t, Options{Command: append(command, library)}).stdout, "42\n")
+}

@@ -74,9 +74,16 @@ void allocsim_await_block(struct record *record) { awaited = record; }
 void allocsim_tracking_began(void) { tracking = true; }
 void allocsim_watch_autograd(void (*callback)(uint64_t)) { node_made = callback; }
 
+// A wheel may bundle PyTorch's libraries under other names, and then only the caller knows them.
+static void *original_of(const char *symbol, const char *library, void *caller) {
+  Dl_info info;
+  void *original = hidden_symbol(symbol, library);
+  return original || !dladdr(caller, &info) ? original : hidden_symbol(symbol, info.dli_fname);
+}
+
 #define REAL(function, symbol, library) \
   static __typeof__(function) *real;    \
-  if (!real) real = hidden_symbol(symbol, library)
+  if (!real) real = original_of(symbol, library, __builtin_return_address(0))
 
 // c10::reportMemoryUsageToProfiler follows each allocation and free under the
 // allocator's lock, and alone tells the block's size and the totals.
