@@ -15,7 +15,7 @@ import (
 )
 
 // loadedEvents bounds the events kept in memory, at about 100 bytes each.
-const loadedEvents = 5_000_000
+const loadedEvents = 11_000_000
 
 // Load decodes once those traces that fit in memory together, so that their many
 // replays need not. The others are read anew each time. No replay may be under way.
