@@ -8,12 +8,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/allocsim/allocsim/internal/analysis/programtest"
+	"github.com/allocsim/allocsim/internal/standin"
 	"github.com/allocsim/allocsim/internal/testfiles"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/internal/version"
@@ -258,5 +260,35 @@ func TestPlotErrorsLeaveNoFile(t *testing.T) {
 	}
 	if files, _ := filepath.Glob("*"); len(files) != 1 {
 		t.Errorf("left behind: %v", files)
+	}
+}
+
+func TestCommandsOfThePlotsPage(t *testing.T) {
+	page, err := os.ReadFile(testfiles.Path(t, "docs/plots.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Chdir(t.TempDir())
+	commands := regexp.MustCompile(`(?m)^allocsim (.*)`).FindAllStringSubmatch(string(page), -1)
+	if len(commands) < 5 {
+		t.Fatalf("the page has %d commands", len(commands))
+	}
+	for _, command := range commands {
+		args := strings.Fields(command[1])
+		for i, arg := range args {
+			if args[i] = strings.Trim(arg, "'"); strings.HasPrefix(arg, "traces/") {
+				args[i] = testfiles.Path(t, arg)
+			}
+		}
+		wantText(t, runOK(t, args...), "Wrote "+args[slices.Index(args, "-o")+1])
+	}
+}
+
+func TestReplayPlotsARunOnTheGPU(t *testing.T) {
+	standin.Load(t)
+	path := testfiles.Write(t, "pinned.csv", pinnedSegment)
+	for _, policy := range []string{"caching", "async"} {
+		svg := parseSVG(t, runOK(t, "replay", path, "--policy", policy, "--gpu", "0", "--plot", "-"))
+		wantText(t, strings.Join(svg.Texts, " "), "under "+policy+"; on GPU 0", "requested: peak 102.00 MiB")
 	}
 }
