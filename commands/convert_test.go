@@ -63,6 +63,8 @@ func TestConversionErrorsLoseNothing(t *testing.T) {
 	wantError(t, []string{"import", good}, "-o FILE")
 	wantError(t, []string{"import", good, "-o", old + ".csv"}, "allocsim export")
 	wantError(t, []string{"export", good, "-o", old + ".xlsx"}, "arrow, csv, minimalloc, snapshot")
+	host := testfiles.Write(t, "host.csv", "op,id,size,device\nalloc,a,8,cpu\n")
+	wantError(t, []string{"export", host, "--format", "snapshot", "-o", old}, "host memory only")
 	entries, _ := os.ReadDir(filepath.Dir(old))
 	if content, _ := os.ReadFile(old); string(content) != "kept" || len(entries) != 1 {
 		t.Errorf("the old output holds %q, beside %v", content, entries)

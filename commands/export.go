@@ -153,6 +153,9 @@ func exportSnapshot(in *invocation, w io.Writer, t *trace.Trace) error {
 	if err != nil {
 		return err
 	}
+	if len(tracks) > 0 && !slices.ContainsFunc(tracks, func(track trace.Track) bool { return track.Memory == trace.DeviceMemory }) {
+		return fmt.Errorf("%s has host memory only, which a PyTorch snapshot cannot hold: export it to CSV", t.Name)
+	}
 	invented, err := formats.WriteSnapshot(in.ctx, w, t, tracks)
 	if invented && err == nil {
 		in.warnf("%s has no segments, so each allocation has one of its own at an invented address: only the snapshot's timeline is real", t.Name)

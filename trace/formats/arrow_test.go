@@ -45,6 +45,7 @@ func TestArrowRefusals(t *testing.T) {
 
 // Without checksums a changed value cannot be told, but nothing may crash or take much memory.
 func TestDamagedArrowFromOtherLibraries(t *testing.T) {
+	t.Parallel()
 	read := func(data []byte) error {
 		b := trace.NewBuilder()
 		defer b.Discard()
@@ -61,18 +62,50 @@ func TestDamagedArrowFromOtherLibraries(t *testing.T) {
 			_ = read(changed)
 		}
 	}
+	wantSmallHeap(t)
+}
+
+// A file whose seal is damaged must not pass for another program's, which has none.
+func TestOwnArrowWithAnyByteChangedOrCut(t *testing.T) {
+	t.Parallel()
+	file := ownArrow(t, midRunSnapshot())
+	wantStory(t, open(t, file), midRunStory+", mark")
+	check := func(damage string, at int, content string) {
+		_, err := tryOpen(t, content, "")
+		if err == nil || strings.Contains(err.Error(), "\n") || !strings.HasPrefix(err.Error(), "standard input: ") {
+			t.Fatalf("%s byte %d: got %v, want one line that names the file", damage, at, err)
+		}
+	}
+	for at := range len(file) {
+		check("cut at", at, file[:at])
+		changed := []byte(file)
+		changed[at] ^= 1 << (at % 8)
+		check("changed", at, string(changed))
+	}
+	wantSmallHeap(t)
+}
+
+// wantSmallHeap bounds the most that the heap has held, since HeapSys does not fall.
+func wantSmallHeap(t *testing.T) {
+	t.Helper()
 	var memory runtime.MemStats
 	if runtime.ReadMemStats(&memory); memory.HeapSys > 256<<20 {
 		t.Errorf("the heap grew to %d bytes", memory.HeapSys)
 	}
 }
 
-func TestOwnArrowOutlivesItsInput(t *testing.T) {
+func ownArrow(t *testing.T, content string) string {
+	t.Helper()
 	var file strings.Builder
-	if err := trace.Write(t.Context(), &file, open(t, cleanCSV)); err != nil {
+	if err := trace.Write(t.Context(), &file, open(t, content)); err != nil {
 		t.Fatal(err)
 	}
-	for _, content := range []string{file.String(), compressed(t, "gzip", file.String())} {
+	return file.String()
+}
+
+func TestOwnArrowOutlivesItsInput(t *testing.T) {
+	file := ownArrow(t, cleanCSV)
+	for _, content := range []string{file, compressed(t, "gzip", file)} {
 		tr := open(t, content)
 		if wantStory(t, tr, "alloc 1024, alloc 4194304, free 1024, empty_cache"); tr.Hash != hashOf(content) || tr.Meta.Source != "csv" {
 			t.Errorf("hash %s, source %s", tr.Hash, tr.Meta.Source)

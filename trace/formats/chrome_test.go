@@ -21,9 +21,11 @@ const chromeTrace = `{"schemaVersion": 1, "deviceProperties": [{"id": 0, "name":
 {"ph": "i", "name": "[memory]", "tid": 1, "ts": 31, "args": {"Device Type": 1, "Device Id": 0, "Bytes": -512, "Addr": 4096, "Total Allocated": 2048, "Total Reserved": 8000}}
 ], "traceName": "C:\Users\u1\run.json", "baseTimeNanoseconds": 1000000}`
 
+const chromeStory = "start_block 1024@0x2000, start_block 2048, alloc 512@0x1000, free 1024@0x2000, step, oom 7168, free 512@0x1000"
+
 func TestChromeTrace(t *testing.T) {
 	tr := open(t, chromeTrace)
-	wantStory(t, tr, "start_block 1024@0x2000, start_block 2048, alloc 512@0x1000, free 1024@0x2000, step, oom 7168, free 512@0x1000")
+	wantStory(t, tr, chromeStory)
 	wantNotes(t, tr, "already rounded", "2.00 KiB were allocated before")
 	e, track := eventsOf(t, tr)[2], tr.Tracks()[0]
 	got := fmt.Sprint(e.Time, tr.Stack(e.Stack), tr.Scope(e.Scope), track.PeakRequestedBytes, track.PeakReservedBytes, tr.Meta.GPU(0).TotalBytes, tr.Meta.SizesRounded)
@@ -45,4 +47,40 @@ func TestChromeTraceRefusals(t *testing.T) {
 	wantRefusal(t, strings.ReplaceAll(chromeTrace, `Type": 1`, `Type": 0`), "CPU only")
 	wantRefusal(t, strings.Replace(chromeTrace, "512", "5.5", 1), "after byte", `"Bytes"`)
 	wantRefusal(t, `{"traceEvents": [`+strings.Repeat("[", 20000), "depth")
+	wantRefusal(t, chromeTrace+"\n"+chromeTrace, "second profile")
+}
+
+// brokenChromeEvents are no JSON, in the ways in which the profiler has been seen to fail.
+const brokenChromeEvents = `{"ph": "X", "cat": "kernel", "name": "reduce", "args": {"Process Group Description": , "ranks": [{"name": 1}]}},
+{"ph": "X", "cat": "python_function", "name": "{"device": "cpu"}(12): run", "tid": 1, "ts": 1, "dur": 1},
+{
+  "ph": "X", "cat": "python_function", "name": "a 5" disk", "tid": 1, "ts": 1, "dur": 1},
+{"ph": "X", "cat": "gpu_memcpy", "name": "copy", "args": {"bandwidth": inf, "device": N/A}},
+`
+
+func withBrokenChromeEvents(times int) string {
+	return strings.Replace(chromeTrace, `"traceEvents": [`, `"traceEvents": [`+strings.Repeat(brokenChromeEvents, times), 1)
+}
+
+func TestChromeTraceWithEventsThatAreNoJSON(t *testing.T) {
+	profile := withBrokenChromeEvents(100)
+	tr := open(t, profile)
+	wantStory(t, tr, chromeStory)
+	wantNotes(t, tr, "not valid JSON (400)")
+	if e := eventsOf(t, tr)[2]; e.Time != 1010250 || len(tr.Scope(e.Scope)) != 2 {
+		t.Errorf("what follows the broken events is misread: %+v", e)
+	}
+	lastEventEnd := strings.LastIndex(profile, "},\n") + 1
+	for _, place := range []string{`"Bytes": 512`, `"Bytes": 7168`} {
+		wantRefusal(t, strings.Replace(profile, place, `"Bytes": N/A`, 1), "invalid character")
+	}
+	wantRefusal(t, profile[:lastEventEnd], fmt.Sprint("cut short after byte ", lastEventEnd))
+}
+
+func TestChromeTraceThatLacksEvents(t *testing.T) {
+	if notes := open(t, chromeTrace).Meta.Notes; len(notes) != 2 {
+		t.Errorf("a whole profile has the notes %q", notes)
+	}
+	tr := open(t, strings.Replace(chromeTrace, `"Total Allocated": 2048`, `"Total Allocated": 6144`, 1))
+	wantNotes(t, tr, "add up to a peak of 3,584 bytes", "peaks at 6,144")
 }

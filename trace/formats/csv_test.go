@@ -181,3 +181,35 @@ func TestMinimallocOutputHasUniqueIDs(t *testing.T) {
 		t.Errorf("wrote:\n%s", &text)
 	}
 }
+
+func TestUnquotedThousandsDoNotBecomeAStream(t *testing.T) {
+	wantRefusal(t, "op,id,size,stream\nalloc,a,1,024\n", "row 2", `"1,024" in quotes`)
+	wantStory(t, open(t, "op,id,size,stream\nalloc,a,1,0x7\nalloc,b,1,24\n"), "alloc 1, alloc 1")
+}
+
+func TestOlderMinimallocColumns(t *testing.T) {
+	for _, header := range []string{"id,start,end,size", "buffer_id,begin,end,size", "buffer,start,end,size"} {
+		tr := open(t, header+"\na,0,2,8\nb,2,2,16\nc,3,4,32\n")
+		wantStory(t, tr, "alloc 8, alloc 16, free 8, free 16, alloc 32, free 32")
+		wantNotes(t, tr, `still live at its "end"`)
+		if label := eventsOf(t, tr)[0].Label; label != "a" {
+			t.Errorf("%s: the first buffer is named %q", header, label)
+		}
+	}
+}
+
+func TestOlderRMMTimes(t *testing.T) {
+	tr := open(t, "Time,Action,Pointer,Size,Stream\n00:00:02:000003,allocate,0x10,8,0\n")
+	if got := eventsOf(t, tr)[0].Time; got != 2_000_003_000 {
+		t.Errorf("time %d", got)
+	}
+}
+
+func TestCopyFilteredByTime(t *testing.T) {
+	const rows = ",id,size\nfree_requested,1,8\nalloc,3,32\nfree,1,8\nfree,3,32\n"
+	tr := open(t, "kind"+rows)
+	wantStory(t, tr, "alloc 32, free 32")
+	wantNotes(t, tr, "not live (2)")
+	wantRefusal(t, "op"+rows, "row 2", "not live")
+	wantRefusal(t, "kind,id,size\nfree,1,\n", "row 2", "not live")
+}

@@ -48,6 +48,12 @@ func TestCompressedFiles(t *testing.T) {
 	wantStory(t, open(t, compressed(t, "gzip", compressed(t, "gzip", xlaLog))), xlaStory)
 }
 
+func TestBzip2(t *testing.T) {
+	packed := contentOf(t, "testdata/plain.csv.bz2")
+	wantStory(t, open(t, packed), "alloc 1024, free 1024")
+	wantRefusal(t, packed[:len(packed)-3], "bzip2", "cut short or damaged")
+}
+
 func TestChecksumIsReadAfterThePicklesEnd(t *testing.T) {
 	packed := []byte(compressed(t, "gzip", midRunSnapshot()+strings.Repeat(" ", 1<<20)))
 	packed[len(packed)-6] ^= 1

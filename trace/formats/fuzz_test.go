@@ -84,7 +84,7 @@ func FuzzMinimalloc(f *testing.F) {
 	fuzzFormat(f, "minimalloc-csv", minimallocProblem, "id,lower,upper,size,offset,gaps\n0,-1,2,8,16,0-1\n")
 }
 
-func FuzzChrome(f *testing.F) { fuzzFormat(f, "chrome-trace", chromeTrace) }
+func FuzzChrome(f *testing.F) { fuzzFormat(f, "chrome-trace", chromeTrace, withBrokenChromeEvents(1)) }
 
 func FuzzXLALog(f *testing.F) {
 	fuzzFormat(f, "xla-log", xlaLog, prefixLines("\x1b[1m[rank1]:", strings.ReplaceAll(xlaLog, "I0514 16:45:00", "I0000 00:00:1712345678")))
@@ -104,7 +104,8 @@ func FuzzArrowFromOthers(f *testing.F) {
 
 // FuzzOpen covers what comes before any reader: compression, encodings and detection.
 func FuzzOpen(f *testing.F) {
-	for _, seed := range []string{compressed(f, "gzip", cleanCSV), compressed(f, "zstd", xlaLog), compressed(f, "xz", rmmLog), "\xff\xfeo\x00p\x00", "ARROW1"} {
+	for _, seed := range []string{compressed(f, "gzip", cleanCSV), compressed(f, "zstd", xlaLog), compressed(f, "xz", rmmLog),
+		contentOf(f, "testdata/plain.csv.bz2"), "\xff\xfeo\x00p\x00", "ARROW1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, content string) {

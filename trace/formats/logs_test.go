@@ -46,14 +46,18 @@ func prefixLines(prefix, text string) string {
 }
 
 func TestXLALogInTrueOrderHoweverItIsDressed(t *testing.T) {
+	ranks := prefixLines("[rank3]:", xlaLog) + prefixLines("[rank4]:", xlaLog)
 	for name, log := range map[string]string{
-		"clean":          xlaLog,
-		"colour":         strings.NewReplacer("I0514", "\x1b[32mI0514", "] ", "]\x1b[0m ", "\n", "\x1b[0m\r\n").Replace(xlaLog),
-		"progress bars":  strings.ReplaceAll(xlaLog, "I0514", "\r 40%|████  | 4/10\r 50%|█████ | 5/10I0514"),
-		"lost newlines":  strings.ReplaceAll(xlaLog, "\n", ""),
-		"ranks":          prefixLines("[rank3]:", xlaLog) + prefixLines("[rank4]:", xlaLog),
-		"after a lot":    strings.Repeat("step 1: loss 0.5\n", 40000) + xlaLog,
-		"killed halfway": xlaLog + "I0514 16:45:01.000000 1 bfc_allocator.cc:91] [mem-debug] AllocateRaw,GPU_0_bfc,7,0x13",
+		"ranks, lost newlines": strings.ReplaceAll(ranks, "\n", ""),
+		"ranks after a bar":    strings.ReplaceAll(ranks, "[rank", "\r 40%|████  | 4/10[rank"),
+		"ranks after a time":   prefixLines("2025-05-14T16:45:00.1Z ", ranks),
+		"clean":                xlaLog,
+		"colour":               strings.NewReplacer("I0514", "\x1b[32mI0514", "] ", "]\x1b[0m ", "\n", "\x1b[0m\r\n").Replace(xlaLog),
+		"progress bars":        strings.ReplaceAll(xlaLog, "I0514", "\r 40%|████  | 4/10\r 50%|█████ | 5/10I0514"),
+		"lost newlines":        strings.ReplaceAll(xlaLog, "\n", ""),
+		"ranks":                ranks,
+		"after a lot":          strings.Repeat("step 1: loss 0.5\n", 40000) + xlaLog,
+		"killed halfway":       xlaLog + "I0514 16:45:01.000000 1 bfc_allocator.cc:91] [mem-debug] AllocateRaw,GPU_0_bfc,7,0x13",
 	} {
 		t.Run(name, func(t *testing.T) {
 			tr := open(t, log)

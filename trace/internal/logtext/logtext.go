@@ -118,12 +118,30 @@ func Clean(line string) string {
 	return strings.ReplaceAll(line, "\u00a0", " ")
 }
 
-// The prefixes of torchrun, Open MPI, Ray, Docker Compose and srun.
-var rankPrefix = regexp.MustCompile(`^(?:\[(?:rank|default)\d+\]:|\[\d+,\d+\]<std(?:out|err)>:|\([^()]*pid=\d+[^()]*\) |[\w.-]+[-_]\d+ +\| | *\d+: )`)
+// The prefixes of torchrun, Open MPI and Ray can be told anywhere, and those of
+// Docker Compose and srun only at the start of a line.
+const bracketedRanks = `\[(?:rank|default)\d+\]:|\[\d+,\d+\]<std(?:out|err)>:|\([^()]*pid=\d+[^()]*\) `
+
+var (
+	rankPrefix = regexp.MustCompile(`^(?:` + bracketedRanks + `|[\w.-]+[-_]\d+ +\| | *\d+: )`)
+	rankAtEnd  = regexp.MustCompile(`(?:` + bracketedRanks + `) ?$`)
+)
 
 // SplitRank parts the prefix by which a launcher tells its processes apart, if
 // there is one, from the rest of a line.
 func SplitRank(line string) (rank, rest string) {
 	prefix := rankPrefix.FindString(line)
-	return strings.Trim(prefix, " :|"), line[len(prefix):]
+	return rankName(prefix), line[len(prefix):]
 }
+
+// cutLastRank parts from the end of text the prefix of the message that follows it.
+func cutLastRank(text string) (rest, rank string) {
+	const longestPrefix = 256
+	if !strings.HasSuffix(text, ":") && !strings.HasSuffix(text, " ") {
+		return text, ""
+	}
+	prefix := rankAtEnd.FindString(text[max(0, len(text)-longestPrefix):])
+	return text[:len(text)-len(prefix)], rankName(prefix)
+}
+
+func rankName(prefix string) string { return strings.Trim(prefix, " :|") }

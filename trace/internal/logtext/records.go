@@ -1,6 +1,7 @@
 package logtext
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
@@ -69,11 +70,14 @@ func (r *Record) each(line string, ended bool, visit func(*Record) error) error 
 	*r = Record{Rank: r.Rank}
 	from := 0
 	for _, header := range findHeaders(line) {
-		if r.Text, r.Whole = line[from:header[0]], true; r.Text != "" {
+		// A prefix stands within a line after a lost newline, a progress bar or a timestamp.
+		before, rank := cutLastRank(line[from:header[0]])
+		if r.Text, r.Whole = before, true; r.Text != "" {
 			if err := visit(r); err != nil {
 				return err
 			}
 		}
+		r.Rank = cmp.Or(rank, r.Rank)
 		group := func(n int) string { return line[max(0, header[2*n]):max(0, header[2*n+1])] }
 		r.date, r.clock, r.Thread, from = group(2)+group(5), group(3)+group(6), group(4)+group(8), header[1]
 	}

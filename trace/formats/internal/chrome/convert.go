@@ -26,6 +26,10 @@ func (p *profile) convert(b *trace.Builder) error {
 		p.pairBySize()
 		b.Meta.Notes = append(b.Meta.Notes, unpairedNote)
 	}
+	if p.brokenEvents > 0 {
+		b.Meta.Notes = append(b.Meta.Notes, fmt.Sprintf(
+			"Events that are not valid JSON (%d) were left out. None is about memory, but a scope or a frame may be missing.", p.brokenEvents))
+	}
 	if p.baseTime < 0 || p.baseTime > 1<<62 {
 		p.baseTime = 0
 	}
@@ -37,7 +41,31 @@ func (p *profile) convert(b *trace.Builder) error {
 		return err
 	}
 	pairs.Finish(&b.Meta)
+	p.noteUnseenChanges(&b.Meta)
 	return nil
+}
+
+// noteUnseenChanges tells of a device whose events do not lead to the peak of its own totals.
+func (p *profile) noteUnseenChanges(meta *trace.Meta) {
+	type tally struct{ sum, peakSum, peakTotal int64 }
+	tallies := map[int16]tally{}
+	for _, c := range p.changes {
+		if c.failed || c.known&trace.FieldAllocated == 0 {
+			continue
+		}
+		t, begun := tallies[c.device]
+		if !begun {
+			t.sum = c.allocated - c.bytes
+		}
+		t.sum += c.bytes
+		tallies[c.device] = tally{t.sum, max(t.peakSum, t.sum), max(t.peakTotal, c.allocated)}
+	}
+	for _, device := range slices.Sorted(maps.Keys(tallies)) {
+		if t := tallies[device]; t.peakSum != t.peakTotal {
+			meta.Notes = append(meta.Notes, fmt.Sprintf("On device %d the events add up to a peak of %s bytes, but the profile's own total peaks at %s: "+
+				"it lacks events, such as those of threads that were not profiled.", device, units.Count(t.peakSum), units.Count(t.peakTotal)))
+		}
+	}
 }
 
 // pairBySize puts a key in the place of each address.

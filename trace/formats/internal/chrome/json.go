@@ -16,6 +16,8 @@ var errLongValue = fmt.Errorf("one JSON value is longer than the limit of %d MiB
 // strings: a Windows path keeps its backslashes. Every byte keeps its offset.
 type mender struct {
 	source            *bufio.Reader
+	raw               *rewinder
+	offset            int64
 	inString, escaped bool
 	valueBytes        int
 }
@@ -49,7 +51,7 @@ func (m *mender) Read(p []byte) (int, error) {
 			}
 		}
 	}
-	m.valueBytes += n
+	m.valueBytes, m.offset = m.valueBytes+n, m.offset+int64(n)
 	return m.source.Discard(n)
 }
 
@@ -60,4 +62,7 @@ func isEscape(after []byte) bool {
 	return len(after) > 0 && strings.IndexByte(`"\/bfnrt`, after[0]) >= 0
 }
 
-func newMender(r io.Reader) *mender { return &mender{source: bufio.NewReaderSize(r, 64<<10)} }
+func newMender(r io.Reader) *mender {
+	raw := &rewinder{source: r}
+	return &mender{source: bufio.NewReader(raw), raw: raw}
+}

@@ -15,6 +15,8 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
+const allocationName, failureName = "[memory]", "[OutOfMemory]"
+
 var opening = regexp.MustCompile(`^\s*(?:\{\s*"|\[\s*\{\s*")`)
 
 // Detect reports whether text begins like a Chrome trace.
@@ -31,10 +33,11 @@ type profile struct {
 		Name   string `json:"name"`
 		Memory int64  `json:"totalGlobalMem"`
 	}
-	changes    []change
-	hostEvents int
-	threads    map[string]*thread
-	names      map[string]*string
+	changes      []change
+	hostEvents   int
+	brokenEvents int
+	threads      map[string]*thread
+	names        map[string]*string
 }
 
 // change is one memory event.
@@ -52,11 +55,11 @@ type change struct {
 // Read adds the device memory events of a Chrome trace to b.
 func Read(r io.Reader, b *trace.Builder) error {
 	source := newMender(r)
-	p := parser{profile{threads: map[string]*thread{}, names: map[string]*string{}}, source, json.NewDecoder(source)}
+	p := parser{profile: profile{threads: map[string]*thread{}, names: map[string]*string{}}, source: source, decoder: json.NewDecoder(source)}
 	if err := p.file(); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("the JSON is cut short after byte %d: was the profile written in full?", p.decoder.InputOffset())
+		return fmt.Errorf("the JSON is cut short after byte %d: was the profile written in full?", p.offset())
 	} else if err != nil {
-		return fmt.Errorf("after byte %d: %w", p.decoder.InputOffset(), err)
+		return fmt.Errorf("after byte %d: %w", p.offset(), err)
 	}
 	switch {
 	case len(p.changes) > 0:
@@ -72,9 +75,24 @@ type parser struct {
 	profile
 	source  *mender
 	decoder *json.Decoder
+	// decoderStart is the place in the file from which the decoder counts.
+	decoderStart int64
 }
 
+func (p *parser) offset() int64 { return p.decoderStart + p.decoder.InputOffset() }
+
 func (p *parser) file() error {
+	if err := p.topValue(); err != nil {
+		return err
+	}
+	rest, _ := io.ReadAll(io.LimitReader(io.MultiReader(p.decoder.Buffered(), p.source), 1<<10)) // the caller of Read finds damage
+	if opening.Match(rest) {
+		return errors.New("a second profile begins here: give each a file of its own")
+	}
+	return nil
+}
+
+func (p *parser) topValue() error {
 	first, err := p.decoder.Token()
 	if err != nil {
 		return err
@@ -134,10 +152,16 @@ func (p *parser) events() error {
 		p.source.valueBytes = 0
 		e = event{Thread: e.Thread[:0], Time: e.Time[:0], Duration: e.Duration[:0], Args: e.Args[:0]}
 		err := p.decoder.Decode(&e)
+		if _, broken := errors.AsType[*json.SyntaxError](err); broken {
+			if err := p.skipBroken(err); err != nil {
+				return err
+			}
+			continue
+		}
 		if _, odd := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !odd {
 			return err
 		}
-		if e.Name == "[memory]" || e.Name == "[OutOfMemory]" {
+		if e.Name == allocationName || e.Name == failureName {
 			if err := p.addChange(&e); err != nil {
 				return fmt.Errorf("a %s event: %w", e.Name, err)
 			}
@@ -170,7 +194,7 @@ func (p *profile) addChange(e *event) error {
 	if err != nil || !ok || args.Bytes == nil {
 		return errors.New(`it lacks "ts" or "Bytes"`)
 	}
-	c := change{time: time, thread: p.thread(e), failed: e.Name != "[memory]", device: args.Device, bytes: *args.Bytes}
+	c := change{time: time, thread: p.thread(e), failed: e.Name == failureName, device: args.Device, bytes: *args.Bytes}
 	if args.Addr != nil {
 		c.addr, c.known = *args.Addr, trace.FieldAddr
 	}

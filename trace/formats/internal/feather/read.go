@@ -56,6 +56,7 @@ func Read(ctx context.Context, file io.ReaderAt, size int64, b *trace.Builder) e
 	if r.rows == nil {
 		return errLayout
 	}
+	r.rows.Finish()
 	if r.schema.metadata[metaKey] == "" {
 		b.Meta.FlushesRecorded = !r.rows.HasSegments()
 	}

@@ -16,7 +16,20 @@ import (
 	"github.com/allocsim/allocsim/trace/formats/internal/sheet"
 )
 
-func isHeader(h sheet.Header) bool { return h.Has("lower", "upper", "size") && !h.Has("op") }
+// lastTime is the older column for upper, which holds the last time at which a buffer is live.
+const lastTime = "end"
+
+// columnsOf names the columns of id, lower, upper, size, offset and gaps, as MiniMalloc itself takes them.
+func columnsOf(h sheet.Header) []string {
+	either := func(names ...string) string {
+		return names[max(0, slices.IndexFunc(names, func(name string) bool { return h.Has(name) }))]
+	}
+	return []string{either("id", "buffer", "buffer_id"), either("lower", "start", "begin"), either("upper", lastTime), "size", "offset", "gaps"}
+}
+
+func isHeader(h sheet.Header) bool {
+	return h.Has(columnsOf(h)[1:4]...) && !h.Has("op") && !h.Has("kind")
+}
 
 // Detect reports whether text begins like a MiniMalloc problem or solution.
 func Detect(head []byte) bool { return sheet.Detect(head, isHeader) }
@@ -32,6 +45,7 @@ type edge struct {
 
 type problem struct {
 	numbers       sheet.Numbers
+	columns       []string
 	buffers       []buffer
 	edges         []edge
 	empty, gapped int
@@ -44,9 +58,12 @@ func Read(r io.Reader, b *trace.Builder) error {
 	if err != nil {
 		return err
 	}
-	p := problem{numbers: table.Numbers}
-	if err := table.EachOf([]string{"id", "lower", "upper", "size", "offset", "gaps"}, p.row); err != nil {
+	p := problem{numbers: table.Numbers, columns: columnsOf(table.Header)}
+	if err := table.EachOf(p.columns, p.row); err != nil {
 		return err
+	}
+	if p.columns[2] == lastTime {
+		b.Meta.Notes = append(b.Meta.Notes, `As in minimalloc, a buffer is still live at its "end"; name the column "upper" if it is free by then.`)
 	}
 	if p.empty > 0 {
 		b.Meta.Notes = append(b.Meta.Notes, fmt.Sprintf("Buffers that are never live, as lower equals upper (%d), were left out.", p.empty))
@@ -61,11 +78,14 @@ func Read(r io.Reader, b *trace.Builder) error {
 func (p *problem) row(cells []string) error {
 	lower, err := p.time(cells[1])
 	if err != nil {
-		return fmt.Errorf("lower: %w", err)
+		return fmt.Errorf("%s: %w", p.columns[1], err)
 	}
 	upper, err := p.time(cells[2])
 	if err != nil {
-		return fmt.Errorf("upper: %w", err)
+		return fmt.Errorf("%s: %w", p.columns[2], err)
+	}
+	if p.columns[2] == lastTime {
+		upper++
 	}
 	size, err := p.numbers.Size(cells[3])
 	if err != nil {
@@ -76,7 +96,7 @@ func (p *problem) row(cells []string) error {
 	case isSum:
 		return fmt.Errorf("%q is the sum of the rows above and no buffer: remove it", cells[0])
 	case upper < lower:
-		return fmt.Errorf("upper %d is below lower %d", upper, lower)
+		return fmt.Errorf("%s %s is below %s %d", p.columns[2], cells[2], p.columns[1], lower)
 	case upper == lower:
 		p.empty++
 		return nil
@@ -92,7 +112,7 @@ func (p *problem) row(cells []string) error {
 func (p *problem) time(cell string) (int64, error) {
 	digits, negative := strings.CutPrefix(cell, "-")
 	time, err := p.numbers.Uint(digits)
-	if err == nil && time > math.MaxInt64 {
+	if err == nil && time >= math.MaxInt64 {
 		err = fmt.Errorf("%s is too large", cell)
 	}
 	if negative {

@@ -33,6 +33,7 @@ func Read(r io.Reader, b *trace.Builder) error {
 		}
 		return rows.Add(cells)
 	})
+	rows.Finish()
 	b.Meta.FlushesRecorded = !rows.HasSegments()
 	return err
 }

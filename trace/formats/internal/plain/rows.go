@@ -71,6 +71,8 @@ type Rows struct {
 	stacks      map[string]trace.StackID
 	scopes      map[string]trace.ScopeID
 	hasSegments bool
+	// filtered is nil unless the columns are named as in an Arrow trace.
+	filtered *filtered
 }
 
 type placedColumn struct {
@@ -94,7 +96,7 @@ func NewRows(header sheet.Header, numbers sheet.Numbers, b *trace.Builder) (*Row
 	}
 	kindColumn := "op"
 	if !header.Has("op") && header.Has("kind") {
-		kindColumn = "kind"
+		kindColumn, r.filtered = "kind", &filtered{live: map[liveID]struct{}{}}
 	}
 	for _, name := range []string{kindColumn, "id", "size"} {
 		if !header.Has(name) {
@@ -147,6 +149,9 @@ func (r *Rows) Add(cells []string) error {
 	}
 	if err := r.complete(); err != nil {
 		return err
+	}
+	if r.filtered != nil && r.filtered.isOrphan(&r.event) {
+		return nil
 	}
 	return r.builder.Add(r.event)
 }
@@ -215,6 +220,9 @@ func (r *Rows) readID(cell string) error {
 const firstNamedStream = 1 << 52
 
 func (r *Rows) readStream(cell string) error {
+	if size := r.event.Size; size > 0 && size < 1000 && isThousandsGroup(cell) {
+		return fmt.Errorf(`%q looks like the rest of the size: write "%d,%s" in quotes, or the stream without its leading zero`, cell, size, cell)
+	}
 	stream, named := r.streams[cell]
 	if !named && cell[0] >= '0' && cell[0] <= '9' {
 		if number, err := r.numbers.Uint(cell); err == nil {
@@ -228,6 +236,11 @@ func (r *Rows) readStream(cell string) error {
 	}
 	r.event.Stream = stream
 	return sheet.CheckID(cell)
+}
+
+// isThousandsGroup is true of what an unquoted 1,024 leaves in the next cell.
+func isThousandsGroup(cell string) bool {
+	return len(cell) == 3 && cell[0] == '0' && strings.Trim(cell, "0123456789") == ""
 }
 
 func (r *Rows) readPool(cell string) error {

@@ -75,6 +75,9 @@ func (r *reader) pointer(cell string) (uint64, error) {
 // time counts from the midnight before the first row, since the log has no date.
 func (r *reader) time(clock string) int64 {
 	const day = 24 * time.Hour
+	if seconds := len(time.TimeOnly); len(clock) > seconds && clock[seconds] == ':' {
+		clock = clock[:seconds] + "." + clock[seconds+1:] // as older releases write the fraction
+	}
 	parsed, err := time.Parse(time.TimeOnly, clock)
 	if err != nil {
 		return 0
