@@ -110,6 +110,9 @@ func (in *invocation) sharedOptions(input *replay.Input) (options replay.Options
 	if options.DeviceMemory, err = in.size("device-memory"); err != nil {
 		return options, err
 	}
+	if in.flags.IsSet("device-memory") && options.DeviceMemory == 0 {
+		return options, fmt.Errorf("--device-memory: 0 leaves no memory; give the GPU's total, such as 80GiB")
+	}
 	if options.MemoryFraction = in.flags.Float64("memory-fraction"); in.flags.IsSet("memory-fraction") && options.MemoryFraction == 0 {
 		return options, fmt.Errorf("--memory-fraction: 0 leaves no memory; give a share above 0 and up to 1")
 	}

@@ -55,6 +55,7 @@ func TestMistakesNameWhatIsValid(t *testing.T) {
 		`--limit: "lots" is not a size`:     {"replay", path, "--limit", "lots"},
 		"--limit none":                      {"replay", path, "--limit", "0"},
 		"not both":                          {"replay", path, "--limit", "1G", "--memory-fraction", "0.5"},
+		"give the GPU's total":              {"replay", path, "--device-memory", "0"},
 		"not between 0 and 1":               {"replay", path, "--memory-fraction", "80", "--device-memory", "1G"},
 		"add --limit SIZE":                  {"replay", path, "--policy", "bfc:preallocate=true"},
 		"batch=N":                           {"replay", path, "--frees", "later"},

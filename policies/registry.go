@@ -27,6 +27,8 @@ type Definition struct {
 
 	// Check refuses options that do not go together.
 	Check func(Spec) error
+	// Caveats returns sentences on options that do not do here what a user may expect.
+	Caveats func(Env) []string
 	// Limit turns a memory fraction into bytes; by default it is their product.
 	Limit func(fraction float64, deviceMemory int64) int64
 	// Rule says what blocks a request of some size can get.

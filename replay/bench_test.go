@@ -74,3 +74,19 @@ func BenchmarkFreeBlocks(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkFailures has each request fail, with many holes and one free awaited.
+func BenchmarkFailures(b *testing.B) {
+	const holes = 40_000
+	var events []trace.Event
+	for id := range int64(3 * holes) {
+		events = append(events, trace.Event{ID: id, Size: 512})
+	}
+	for id := int64(0); id < 3*holes; id += 3 {
+		events = append(events, trace.Event{Kind: trace.FreeRequested, ID: id}, trace.Event{ID: 3*holes + id, Size: 2 << 30})
+	}
+	long := build(b, trace.Meta{}, events).Trace
+	for _, policy := range benchPolicies {
+		b.Run(policy, func(b *testing.B) { benchmarkRun(b, long, Options{Policy: spec(b, policy), Limit: 1 << 30}) })
+	}
+}

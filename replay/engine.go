@@ -30,9 +30,13 @@ type engine struct {
 	ids        idmap.Map[int32]
 	slots      []Allocation
 	spareSlots []int32
-	awaiting   int
+	// awaiting are the slots whose frees a stream holds up, in no order.
+	awaiting []int32
 	// retimed are the slots that await a batch or a queue, oldest first.
 	retimed []int32
+
+	// lastOptions is the policy as the program last changed it, if it did.
+	lastOptions string
 
 	event *trace.Event
 	now   Moment
@@ -274,6 +278,7 @@ func (e *engine) adjust(event *trace.Event) error {
 			return err
 		}
 		setter.SetOptions(options)
+		e.lastOptions = options.String()
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/allocsim/allocsim/device"
@@ -56,9 +57,20 @@ func (f *follower) fields() trace.Fields {
 		fields |= trace.FieldDeviceFree
 	}
 	if f.verifier != nil {
-		fields |= trace.FieldReserved | trace.FieldBlockSize
+		fields |= trace.FieldBlockSize
+	}
+	if f.verifier != nil || f.goesByTotals() {
+		fields |= trace.FieldReserved
 	}
 	return fields
+}
+
+// goesByTotals reports whether only the recorded totals can tell that the policy
+// is another than the trace's, which may well choose the same addresses for a while.
+func (f *follower) goesByTotals() bool { return !f.explicit && !f.in.policyKnown }
+
+func (f *follower) totalDiffers(event *trace.Event) bool {
+	return f.goesByTotals() && event.Has(trace.FieldReserved) && event.Reserved != f.now.Reserved
 }
 
 func (f *follower) follow(row int64, event *trace.Event) error {
@@ -138,7 +150,7 @@ func (f *follower) followRequest(row int64, event *trace.Event) error {
 	if !f.explicit && event.Has(trace.FieldAddr) {
 		f.grants = append(f.grants, recorded.Grant{Addr: event.Addr})
 	}
-	offer, reservedAfter := recorded.Offer{Grants: f.grants}, f.reserved
+	offer, reservedAfter := recorded.Offer{Grants: f.grants, Ceiling: f.options.DeviceMemory}, f.reserved
 	for _, grant := range f.grants {
 		reservedAfter += grant.Size
 	}
@@ -162,7 +174,7 @@ func (f *follower) followRequest(row int64, event *trace.Event) error {
 	inStep := placed && !f.device.Parted() && (!f.explicit || f.device.Held() == reservedAfter)
 	if f.verifier != nil {
 		err = f.verifier.judge(f, a, placed, inStep)
-	} else if !inStep {
+	} else if !inStep || f.totalDiffers(event) {
 		f.partedAt = row
 	}
 	if err != nil || len(f.held) == 0 {
@@ -181,8 +193,8 @@ func (f *follower) restrict(offer *recorded.Offer, event *trace.Event) {
 		offer.Refuse = true // a policy that then asks for less may find the recorded size
 	}
 	// Whatever stopped a run that failed, it allowed the peak and nothing that was seen above it.
-	if f.reproduces && f.limit == 0 && f.explicit {
-		offer.Ceiling = f.in.Track.PeakReservedBytes
+	if peak := f.in.Track.PeakReservedBytes; f.reproduces && f.limit == 0 && peak > 0 {
+		offer.Ceiling = min(peak, cmp.Or(offer.Ceiling, peak))
 	}
 }
 
@@ -212,7 +224,7 @@ func (f *follower) prepare(event *trace.Event, offer *recorded.Offer, reservedAf
 }
 
 // choose returns the first guess under which a copy of the policy ends with the
-// recorded outcome and reserved bytes. Addresses play no part.
+// recorded outcome, growth and reserved bytes. The block's address plays no part.
 func (f *follower) choose(event *trace.Event, offer recorded.Offer, reservedAfter int64) guess {
 	fallback := guess{flush: event.Kind == trace.Alloc}
 	cloner, ok := f.inner.(policies.Cloner)
@@ -241,7 +253,9 @@ func (f *follower) choose(event *trace.Event, offer recorded.Offer, reservedAfte
 		}
 		d := f.device.Trial(trial)
 		err := f.try(cloner, d, g, event)
-		if d.Held() == reservedAfter && (err == nil && event.Kind == trace.Alloc || errors.Is(err, device.ErrOutOfMemory) && event.Kind == trace.OOM) {
+		sameOutcome := err == nil && event.Kind == trace.Alloc || errors.Is(err, device.ErrOutOfMemory) && event.Kind == trace.OOM
+		// The total alone cannot tell a release and a growth of one size from neither.
+		if sameOutcome && d.Held() == reservedAfter && d.Taken() == int64(len(offer.Grants)) {
 			return g
 		}
 	}

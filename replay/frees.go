@@ -16,6 +16,10 @@ func (e *engine) freeRequested(id int64) error {
 		return nil
 	}
 	a := &e.slots[*index]
+	if !a.Asked {
+		e.awaiting = append(e.awaiting, *index)
+		a.awaitingAt = int32(len(e.awaiting))
+	}
 	e.ask(a)
 	return e.emit(FreeAsked, a)
 }
@@ -34,7 +38,6 @@ func (e *engine) free(id int64) error {
 func (e *engine) ask(a *Allocation) {
 	if !a.Asked {
 		a.Asked, a.AskedRow = true, e.now.Row
-		e.awaiting++
 		e.now.InUse -= a.Request.Size
 		e.now.Allocated -= a.Block.Size
 	}
@@ -48,7 +51,11 @@ func (e *engine) complete(a *Allocation) error {
 		e.readReserved()
 	}
 	a.live, e.spareSlots = false, append(e.spareSlots, int32(a.Index))
-	e.awaiting--
+	if a.awaitingAt > 0 {
+		last := e.awaiting[len(e.awaiting)-1]
+		e.awaiting[a.awaitingAt-1], e.slots[last].awaitingAt = last, a.awaitingAt
+		e.awaiting, a.awaitingAt = e.awaiting[:len(e.awaiting)-1], 0
+	}
 	e.now.Requested -= a.Request.Size
 	return e.emit(Freed, a)
 }
@@ -77,15 +84,11 @@ func (e *engine) retime(id int64) error {
 }
 
 // awaitingFree returns the allocations that a stream holds up, oldest free first.
+// Retimed frees are not among them: waiting for the GPU does not hurry a collector or a queue.
 func (e *engine) awaitingFree() []*Allocation {
-	if e.awaiting == 0 || e.Settings.Frees.mode != freesRecorded {
-		return nil // waiting for the GPU does not hurry a collector or a queue
-	}
-	var found []*Allocation
-	for i := range e.slots {
-		if a := &e.slots[i]; a.live && a.Asked {
-			found = append(found, a)
-		}
+	found := make([]*Allocation, len(e.awaiting))
+	for i, index := range e.awaiting {
+		found[i] = &e.slots[index]
 	}
 	slices.SortFunc(found, func(a, b *Allocation) int { return cmp.Compare(a.AskedRow, b.AskedRow) })
 	return found

@@ -19,6 +19,9 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
+// driverPolicy passes each request on to the driver.
+const driverPolicy = "direct"
+
 // Selection says which of a trace's requests to take. The zero value takes the
 // busiest device's, from its pool where the trace has those and else from the driver.
 type Selection struct {
@@ -116,7 +119,7 @@ func (in *Input) readRecordedPolicy() {
 	meta := &in.Trace.Meta
 	name, settings := meta.Allocator, meta.Settings
 	if in.Track.Level == trace.DriverLevel {
-		name, settings = "direct", ""
+		name, settings = driverPolicy, ""
 	}
 	if in.policyKnown = name != ""; !in.policyKnown {
 		name, settings = "caching", ""

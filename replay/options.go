@@ -148,6 +148,8 @@ func (in *Input) resolveLimit(options Options, s Settings) (limit int64, own boo
 		return in.recordedLimit(), true, nil
 	case !(fraction > 0 && fraction <= 1):
 		return 0, false, fmt.Errorf("the memory fraction %v is not between 0 and 1", fraction)
+	case s.DeviceMemory == 0 && s.Policy.Limit != nil && s.Policy.Limit(fraction, trace.MaxSize) == 0:
+		// No limit on a GPU of any size.
 	case s.DeviceMemory == 0:
 		return 0, false, fmt.Errorf("%s does not say how much memory its GPU had, so a fraction of it is unknown: add --device-memory SIZE", in.Trace.Name)
 	case s.Policy.Limit != nil:
@@ -163,6 +165,9 @@ func (in *Input) asRecorded(s Settings, options Options) bool {
 	gpu := in.Trace.Meta.GPU(in.Track.Device)
 	// A source that names its GPU's memory would have named a limit too.
 	limitUnknown := gpu.LimitBytes == 0 && gpu.TotalBytes == 0
-	return in.hasAddresses() && s.ownPolicy && (s.ownLimit || limitUnknown) && s.Frees == Frees{} &&
+	// With no pool every request takes its recorded address, so without recorded
+	// totals nothing would show that the layout is some pool's.
+	borrowed := !in.policyKnown && s.Policy.Name == driverPolicy && in.Track.AllocFields&trace.FieldReserved == 0
+	return in.hasAddresses() && s.ownPolicy && !borrowed && (s.ownLimit || limitUnknown) && s.Frees == Frees{} &&
 		(!s.MergeStreams || in.Track.Streams <= 1) && (options.DeviceMemory == 0 || options.DeviceMemory >= in.Track.PeakReservedBytes)
 }

@@ -109,7 +109,7 @@ func TestMidRunSnapshot(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 	other := replayed(t, input, Options{Policy: spec(t, "bfc")})
-	if wantNote(t, other.Notes, "allocated first"); other.PeakRequested.Requested != own.PeakRequested.Requested {
+	if wantNote(t, other.Notes, "allocates its 197 live blocks first"); other.PeakRequested.Requested != own.PeakRequested.Requested {
 		t.Errorf("another policy sees a requested peak of %d", other.PeakRequested.Requested)
 	}
 }

@@ -71,7 +71,6 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 		}()
 	}
 	r.Addresses = addresses
-	r.noteSettings()
 	if follow {
 		r.follower = newFollower(r, recording)
 	}
@@ -82,6 +81,7 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	if !r.inWindow {
 		r.openWindow()
 	}
+	r.noteSettings()
 	r.Final, r.DeviceCalls = r.now.Totals, r.meter.calls
 	return nil
 }
@@ -163,7 +163,7 @@ func (r *run) begin(ctx context.Context) (err error) {
 		r.follower, r.Addresses = nil, "model"
 	}
 	if startBlocks > 0 {
-		r.note("The trace starts in mid-run. Its %s were allocated first, on an empty heap, so the fragmentation that the run had by then is not carried over.",
+		r.note("The trace starts in mid-run. The replay allocates its %s first, on an empty heap, so the fragmentation that the run had by then is not carried over.",
 			units.Plural(startBlocks, "live block"))
 	}
 	return r.planFlushes(ctx, 0)
@@ -224,15 +224,21 @@ func (r *run) note(format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
+// noteSettings comes last, since the program may set its limit as it runs.
 func (r *run) noteSettings() {
 	policy := r.Settings.Policy
 	for _, option := range policy.Options {
 		keys := slices.DeleteFunc(policy.Ignored(), func(key string) bool { return !strings.HasPrefix(key, strings.TrimSuffix(option.Name, "*")) })
 		if option.Inert && len(keys) > 0 {
-			r.note("%s does not bear on the device memory modelled here (%s).", strings.Join(keys, ", "), option.Usage)
+			r.note("Accepted, with no bearing on the device memory modelled here: %s (%s).", strings.Join(keys, ", "), option.Usage)
 		}
 	}
-	if !r.Settings.ownPolicy && r.in.Trace.Count(trace.SetOptions) > 0 {
+	if policy.Caveats != nil {
+		r.Notes = append(r.Notes, policy.Caveats(r.env)...)
+	}
+	if r.lastOptions != "" {
+		r.note("The program changed its allocator's settings as it ran, last to %s, and this replay follows it.", r.lastOptions)
+	} else if !r.Settings.ownPolicy && r.in.Trace.Count(trace.SetOptions) > 0 {
 		r.note("The program changed its allocator's settings as it ran; this replay keeps to the ones given.")
 	}
 }

@@ -52,6 +52,8 @@ type Allocation struct {
 	Asked bool
 
 	live bool
+	// awaitingAt is its place in engine.awaiting, counted from 1, or 0.
+	awaitingAt int32
 }
 
 // Step is what an observer sees. It and all it points to are valid only during the call.

@@ -253,6 +253,8 @@ func (v *verifier) caveats(f *follower) (notes []string) {
 	add(failed && !in.policyKnown && f.options.Policy.Definition == nil, "The trace does not say which allocator made it; --policy names one.")
 	add(failed && f.limit == 0 && (v.Failures > 0 || !in.policyKnown || len(policy.Changed()) > 0) && in.Trace.Meta.GPU(in.Track.Device).TotalBytes == 0,
 		"The trace does not give the limit that the run had, if any; --limit states it.")
+	add(failed && f.Settings.DeviceMemory == 0 && in.Track.Count(trace.SegmentMap) > 0,
+		"The trace does not give its GPU's memory, which decides when an expandable segment runs out of addresses; --device-memory states it.")
 	add(failed && f.explicit && !in.Trace.Meta.FlushesRecorded && in.Trace.Count(trace.PoolBegin) == 0 && in.Track.Streams > 1,
 		"The source lacks the pool ids of requests, so those of CUDA graphs and memory pools cannot be told apart. 'allocsim capture' records them.")
 	add(v.resyncErr != nil, "The recorded heap could not always be taken up (%v), so one mismatch may have led to more.", v.resyncErr)

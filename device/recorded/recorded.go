@@ -12,8 +12,8 @@ import (
 	"github.com/allocsim/allocsim/device/model"
 )
 
-// ErrParted is how a trial device answers a call that the recording lacks.
-var ErrParted = errors.New("the recording has no such device call")
+// errParted is how a trial device answers a call that the recording lacks.
+var errParted = errors.New("the recording has no such device call")
 
 // Grant is memory that the real allocator took.
 type Grant struct {
@@ -107,7 +107,7 @@ func (d *Device) take(size int64, wanted func(Grant) bool) (grant Grant, ok bool
 	case d.offer.Refuse:
 		return grant, false, device.ErrOutOfMemory
 	case d.trial:
-		return grant, false, ErrParted
+		return grant, false, errParted
 	}
 	d.Part()
 	return grant, false, nil
@@ -162,7 +162,7 @@ func (d *Device) Reserve(size int64) (uint64, error) {
 	case d.offer.Refuse:
 		return 0, device.ErrOutOfMemory
 	case d.trial:
-		return 0, ErrParted
+		return 0, errParted
 	}
 	d.Part()
 	return d.model.Reserve(size)

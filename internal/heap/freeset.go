@@ -11,6 +11,8 @@ type freeSet struct {
 	summary  uint64
 	occupied [binCount / 64]uint64
 	roots    [binCount]Ref
+	// leastSegment is the smallest that the set ever had, so no smaller block is whole.
+	leastSegment int64
 }
 
 const (

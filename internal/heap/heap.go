@@ -5,6 +5,7 @@ package heap
 
 import (
 	"iter"
+	"math"
 	"slices"
 )
 
@@ -72,7 +73,7 @@ func New() *Heap { return &Heap{blocks: make([]Block, 1, 64)} }
 
 // NewSet adds an empty set. Sets are numbered from 0.
 func (h *Heap) NewSet() SetID {
-	h.sets = append(h.sets, freeSet{})
+	h.sets = append(h.sets, freeSet{leastSegment: math.MaxInt64})
 	return SetID(len(h.sets) - 1)
 }
 
@@ -83,6 +84,7 @@ func (h *Heap) At(ref Ref) *Block { return &h.blocks[ref] }
 func (h *Heap) AddSegment(set SetID, addr uint64, size int64) Ref {
 	ref := h.newRef()
 	h.blocks[ref] = Block{Addr: addr, Size: size, Base: addr, Set: set, State: Used}
+	h.sets[set].leastSegment = min(h.sets[set].leastSegment, size)
 	return ref
 }
 
@@ -119,7 +121,7 @@ func (h *Heap) FreeBlocks(set SetID, size int64) []Ref {
 
 // FreeSegments lists in order the free blocks that are all of their segment.
 func (h *Heap) FreeSegments(set SetID) []Ref {
-	return slices.DeleteFunc(h.FreeBlocks(set, 0), func(ref Ref) bool { return !h.blocks[ref].Whole() })
+	return slices.DeleteFunc(h.FreeBlocks(set, h.sets[set].leastSegment), func(ref Ref) bool { return !h.blocks[ref].Whole() })
 }
 
 // Release makes a block Free, merged with its free neighbours, under the same Ref.

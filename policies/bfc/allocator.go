@@ -31,15 +31,14 @@ func newAllocator(env policies.Env) (policies.Policy, error) {
 		limit: env.Limit, maxTail: defaultMaxTail, preallocate: options.Bool(optPreallocate), collect: options.Bool(optCollect),
 	}
 	a.gapLast = a.preallocate && options.Bool(optPartitioning)
-	fraction := options.Float(optFragmentation)
-	if a.limit == 0 && (a.preallocate || fraction > 0) {
+	if a.limit == 0 && needsLimit(options) {
 		if env.DeviceMemory == 0 {
 			return nil, errors.New("preallocate and fragmentation_fraction are measured against the limit: add --limit SIZE")
 		}
 		a.limit = limitOf(jaxFraction, env.DeviceMemory)
 	}
 	a.SetLimit(a.limit)
-	if fraction > 0 {
+	if fraction := options.Float(optFragmentation); fraction > 0 {
 		a.maxTail = max(1, int64(fraction*float64(a.limit)))
 	}
 	if a.nextRegion = min(a.limit, options.Int(optFirstRegion)); a.preallocate {

@@ -44,6 +44,7 @@ func init() {
 		Check:       check,
 		Limit:       limitOf,
 		Rule:        sizeRule,
+		Caveats:     caveats,
 		Tuning: []policies.Knob{
 			{Option: optPreallocate, Values: []string{"false", "true"}},
 			{Option: optPartitioning, Values: []string{"false", "true"}},
@@ -63,6 +64,21 @@ func check(options policies.Spec) error {
 // limitOf is JAX's: the fraction passes through a float32, and the limit is rounded up to a page.
 func limitOf(fraction float64, deviceMemory int64) int64 {
 	return units.RoundUp(max(1, int64(float64(float32(fraction))*float64(deviceMemory))), device.PageSize)
+}
+
+// needsLimit reports whether some option is measured against the limit.
+func needsLimit(options policies.Spec) bool {
+	return options.Bool(optPreallocate) || options.Float(optFragmentation) > 0
+}
+
+func caveats(env policies.Env) (sentences []string) {
+	if env.Limit == 0 && needsLimit(env.Options) {
+		sentences = append(sentences, fmt.Sprintf("With no limit given, bfc takes JAX's: 75%% of the device, which is %s.", units.Bytes(limitOf(jaxFraction, env.DeviceMemory))))
+	}
+	if env.Options.Bool(optPartitioning) && !env.Options.Bool(optPreallocate) {
+		sentences = append(sentences, "As in JAX, "+optPartitioning+" does nothing without "+optPreallocate+"=true.")
+	}
+	return sentences
 }
 
 func paste(options policies.Spec) string {

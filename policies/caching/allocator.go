@@ -182,6 +182,10 @@ func (a *allocator) SetOptions(options policies.Spec) {
 	if options.Given(optNonSplit) {
 		a.nonSplitRounding = c.nonSplitRounding
 	}
+	// It is also the size of a page, which cannot change under a reservation.
+	if options.Given(optLargeSegment) && !slices.ContainsFunc(a.lanes, func(l lane) bool { return !l.small && len(l.unmapped) > 0 }) {
+		a.largeSegment, a.nonSplitRounding = c.largeSegment, c.nonSplitRounding
+	}
 }
 
 func (a *allocator) Clone(env policies.Env) policies.Policy {

@@ -52,6 +52,8 @@ func readConfig(options policies.Spec) (c config, err error) {
 		return c, fmt.Errorf("%s and %s must be at least the large segment size, %d", optMaxSplit, optNonSplit, c.largeSegment/units.MiB)
 	case c.collectAbove >= 1:
 		return c, fmt.Errorf("%s must be below 1", optCollect)
+	case options.Float(policies.FractionOption) == 0:
+		return c, fmt.Errorf("a %s of 0 leaves no memory", policies.FractionOption)
 	}
 	if c.divisions, err = parseDivisions(options.Text(optDivisions)); err != nil {
 		return c, fmt.Errorf("%s: %w", optDivisions, err)

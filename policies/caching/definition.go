@@ -37,7 +37,7 @@ func init() {
 			{Name: policies.FractionOption, Type: policies.Float, Default: "1", Max: 1, Usage: "the limit, as a share of the device's memory"},
 			{Name: optTieBreak, Type: policies.Text, Default: "address", Choices: []string{"address", "age"}, Usage: "between equal free blocks: lowest address (to 2.11), or oldest segment (later)"},
 			policies.Alignment(512),
-			{Name: optBackend, Type: policies.Text, Default: "native", Choices: []string{"native", "cudaMallocAsync"}, Inert: true, Usage: "only native is modelled; for cudaMallocAsync use --policy async --gpu N"},
+			{Name: optBackend, Type: policies.Text, Default: "native", Choices: []string{"native", "cudaMallocAsync"}, Inert: true, Usage: "only native is modelled"},
 			{Name: "graph_capture_record_stream_reuse", Type: policies.Bool, Default: "false", Inert: true, Usage: "changes when frees complete, which the trace decides"},
 			{Name: "release_lock_on_cudamalloc", Type: policies.Bool, Default: "false", Inert: true, Usage: "concerns threads only"},
 			{Name: "release_lock_on_hipmalloc", Type: policies.Bool, Default: "false", Inert: true, Usage: "concerns threads only"},
@@ -50,6 +50,7 @@ func init() {
 		Check:     func(options policies.Spec) error { _, err := readConfig(options); return err },
 		Limit:     limitOf,
 		Rule:      sizeRule,
+		Caveats:   caveats,
 		Tuning: []policies.Knob{
 			{Option: optExpandable, Values: []string{"false", "true"}},
 			{Option: optMaxSplit, Values: []string{"0", "32", "64", "128", "256", "512", "1024"}},
@@ -68,6 +69,16 @@ func limitOf(fraction float64, deviceMemory int64) int64 {
 		return 0
 	}
 	return max(1, int64(fraction*float64(deviceMemory)))
+}
+
+func caveats(env policies.Env) (sentences []string) {
+	if env.Options.Text(optBackend) != "native" {
+		sentences = append(sentences, "These figures are for PyTorch's native backend. With backend:cudaMallocAsync it uses NVIDIA's pool, which --policy async --gpu N replays.")
+	}
+	if env.Options.Float(optCollect) > 0 && env.Limit == 0 {
+		sentences = append(sentences, "As in PyTorch, "+optCollect+" does nothing without a memory fraction; --memory-fraction or --limit gives one.")
+	}
+	return sentences
 }
 
 func forRelease(version string) string {

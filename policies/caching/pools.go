@@ -21,6 +21,8 @@ type pools struct {
 	lanes      []lane
 	largeLanes map[laneKey]heap.SetID
 	lastLane   heap.SetID
+	// byPool has each pool's large lanes, by stream.
+	byPool map[uint32][]heap.SetID
 
 	private    map[uint32]privatePool
 	openScopes int
@@ -48,12 +50,16 @@ type privatePool struct {
 }
 
 func newPools() pools {
-	return pools{largeLanes: map[laneKey]heap.SetID{}, private: map[uint32]privatePool{}}
+	return pools{largeLanes: map[laneKey]heap.SetID{}, byPool: map[uint32][]heap.SetID{}, private: map[uint32]privatePool{}}
 }
 
 func (p *pools) clonePools() pools {
 	c := *p
 	c.lanes, c.largeLanes, c.private = slices.Clone(p.lanes), maps.Clone(p.largeLanes), maps.Clone(p.private)
+	c.byPool = maps.Clone(p.byPool)
+	for pool, sets := range c.byPool {
+		c.byPool[pool] = slices.Clone(sets)
+	}
 	for i := range c.lanes {
 		c.lanes[i].unmapped = slices.Clone(c.lanes[i].unmapped)
 	}
@@ -77,19 +83,21 @@ func (p *pools) switchLane(h *heap.Heap, key laneKey) {
 		large, _ = h.NewSet(), h.NewSet()
 		p.lanes = append(p.lanes, lane{laneKey: key}, lane{laneKey: key, small: true})
 		p.largeLanes[key] = large
+		others := p.byPool[key.pool]
+		i, _ := slices.BinarySearchFunc(others, key.stream, func(set heap.SetID, stream uint64) int { return cmp.Compare(p.lanes[set].stream, stream) })
+		p.byPool[key.pool] = slices.Insert(others, i, large)
 	}
 	p.lastLane = large
 }
 
 // setsOf returns the free sets of a pool's small or large blocks, in PyTorch's order of streams.
 func (p *pools) setsOf(pool uint32, small bool) []heap.SetID {
-	var sets []heap.SetID
-	for i := range p.lanes {
-		if p.lanes[i].pool == pool && p.lanes[i].small == small {
-			sets = append(sets, heap.SetID(i))
+	sets := slices.Clone(p.byPool[pool])
+	if small {
+		for i := range sets {
+			sets[i]++
 		}
 	}
-	slices.SortFunc(sets, func(a, b heap.SetID) int { return cmp.Compare(p.lanes[a].stream, p.lanes[b].stream) })
 	return sets
 }
 

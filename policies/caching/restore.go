@@ -13,6 +13,7 @@ func (a *allocator) Restore(segments []policies.RecordedSegment) ([]policies.Blo
 	a.heap, a.reserved = heap.New(), 0
 	a.lanes, a.lastLane = nil, 0
 	clear(a.largeLanes)
+	clear(a.byPool)
 	var restored []policies.Block
 	for _, segment := range segments {
 		small := a.isSmall(segment, segments)
@@ -77,7 +78,7 @@ func (a *allocator) restoreSegment(set heap.SetID, segment policies.RecordedSegm
 		a.heap.At(space).State = heap.Used
 	} else {
 		below := int64(segment.Addr-segment.Base) / page * page
-		space = a.addSegment(set, segment.Addr-uint64(below), a.reservationSize(set, below+segment.Size)+page)
+		space = a.addSegment(set, segment.Addr-uint64(below), a.reservationSize(set, below+segment.Size))
 		a.heap.At(space).Mapped = true
 	}
 	if b := a.heap.At(space); segment.Addr < b.Addr || int64(segment.Addr-b.Base)%page != 0 || segment.Size%page != 0 {

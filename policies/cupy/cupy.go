@@ -4,7 +4,6 @@ package cupy
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/heap"
@@ -82,5 +81,5 @@ func (p *pool) Restore(segments []policies.RecordedSegment) ([]policies.Block, e
 }
 
 func (p *pool) Clone(env policies.Env) policies.Policy {
-	return &pool{env, p.alignment, p.heap.Clone(), blocks.Streams{Handles: slices.Clone(p.arenas.Handles)}}
+	return &pool{env, p.alignment, p.heap.Clone(), p.arenas.Clone()}
 }

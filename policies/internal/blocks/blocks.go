@@ -4,6 +4,8 @@ package blocks
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/heap"
@@ -113,7 +115,13 @@ func RestoreExact(h *heap.Heap, segments []policies.RecordedSegment, alignment i
 type Streams struct {
 	// Handles has the stream of each set.
 	Handles []uint64
+	sets    map[uint64]heap.SetID
 	last    heap.SetID
+}
+
+// Clone returns a copy, for a copy of the heap.
+func (s *Streams) Clone() Streams {
+	return Streams{slices.Clone(s.Handles), maps.Clone(s.sets), s.last}
 }
 
 // Set returns a stream's set, in a heap whose sets were all made here.
@@ -121,12 +129,14 @@ func (s *Streams) Set(h *heap.Heap, stream uint64) heap.SetID {
 	if len(s.Handles) > 0 && s.Handles[s.last] == stream {
 		return s.last
 	}
-	for i, handle := range s.Handles {
-		if handle == stream {
-			s.last = heap.SetID(i)
-			return s.last
-		}
+	var known bool
+	if s.last, known = s.sets[stream]; known {
+		return s.last
+	}
+	if s.sets == nil {
+		s.sets = map[uint64]heap.SetID{}
 	}
 	s.Handles, s.last = append(s.Handles, stream), h.NewSet()
+	s.sets[stream] = s.last
 	return s.last
 }
