@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -27,23 +28,55 @@ func TestKnownCauses(t *testing.T) {
 		"batch logs":      func(w *workload) { w.batch, w.logs = 2, 1 },
 		"everything":      func(w *workload) { w.collectEvery, w.wait, w.batch, w.logs = 5, 70, 2, 1 },
 	}
+	// Without stacks an added request can be the twin of its neighbour, so these cannot always be right.
+	// The bounds are the rates in docs/diff.md.
+	const seeds, mixedSeeds = 12, 200
+	mostWrong := map[string]int{"late logs": 6, "batch logs": 6, "everything": 51}
 	for name, change := range changes {
 		for _, noStacks := range []bool{false, true} {
-			if noStacks && name == "everything" {
-				continue // neither size, order, lifetime nor place is left to go by
-			}
 			t.Run(fmt.Sprintf("%s/noStacks=%v", name, noStacks), func(t *testing.T) {
-				for seed := range uint64(12) {
-					a := workload{seed: seed, steps: 20, batch: 1, noStacks: noStacks}
-					b := a
-					b.edited = seed%2 == 0
-					change(&b)
-					if got, want := splitOf(compare(t, a.trace(t), b.trace(t))), trueSplit(t, a, b); got != want {
-						t.Errorf("seed %d: got %v, want %v", seed, got, want)
-					}
+				t.Parallel()
+				count, allowed := uint64(seeds), 0
+				if noStacks && mostWrong[name] > 0 {
+					count, allowed = mixedSeeds, mostWrong[name]
+				}
+				if *allSeeds {
+					count = mixedSeeds
+				}
+				if wrong := wrongSeeds(t, count, noStacks, change); len(wrong) > allowed {
+					t.Errorf("the split is wrong for %d of %d seeds: %v", len(wrong), count, wrong)
 				}
 			})
 		}
+	}
+}
+
+var allSeeds = flag.Bool("all-seeds", false, "give every case of TestKnownCauses as many seeds as the hard ones")
+
+// wrongSeeds also checks that a wrong split is never given as certain, and one with stacks always is.
+func wrongSeeds(t *testing.T, seeds uint64, noStacks bool, change func(*workload)) (wrong []uint64) {
+	for seed := range seeds {
+		a := workload{seed: seed, steps: 20, batch: 1, noStacks: noStacks}
+		b := a
+		b.edited = seed%2 == 0
+		change(&b)
+		r := compare(t, a.trace(t), b.trace(t))
+		isWrong := splitOf(r) != trueSplit(t, a, b)
+		if isWrong {
+			wrong = append(wrong, seed)
+		}
+		if said := strings.Contains(r.Summary[0], "uncertain"); isWrong && !r.Pairing.Uncertain || !noStacks && r.Pairing.Uncertain || said != (r.Pairing.Uncertain && len(r.Causes) > 0) {
+			t.Errorf("seed %d: wrong is %v, with %+v and %q", seed, isWrong, r.Pairing, r.Summary[0])
+		}
+	}
+	return wrong
+}
+
+func TestRequestsThatFailedAreMentioned(t *testing.T) {
+	failing := programtest.New(t)
+	failing.Add(trace.Event{Kind: trace.OOM, Size: 5000}, "")
+	if r := compare(t, programtest.New(t).Trace(), failing.Trace()); !strings.Contains(strings.Join(r.Notes, " "), "0 in A and 1 in B, are not compared") {
+		t.Errorf("got %v", r.Notes)
 	}
 }
 
@@ -158,7 +191,7 @@ func TestUnrelatedRunsHaveOnlyDifferentRequests(t *testing.T) {
 		return p.Trace()
 	}
 	r := compare(t, churn(1), churn(2))
-	if splitOf(r) != (split{0, 0, r.PeakRequestedDelta}) || !strings.Contains(strings.Join(r.Notes, " "), "little in common") {
+	if splitOf(r) != (split{0, 0, r.PeakRequestedDelta}) || !strings.Contains(r.Summary[0], "little in common") {
 		t.Errorf("got %v %v", r.Summary, r.Notes)
 	}
 }

@@ -87,7 +87,18 @@ type Pairing struct {
 	Paired int64 `json:"paired"`
 	OnlyA  int64 `json:"only_in_a"`
 	OnlyB  int64 `json:"only_in_b"`
+	// Uncertain says that requests may have been mistaken for one another, and bytes given to the wrong cause.
+	Uncertain bool `json:"uncertain"`
 }
+
+func pairingOf(a, b *side) Pairing {
+	paired := int64(len(a.paired))
+	p := Pairing{Paired: paired, OnlyA: int64(a.end()) - paired, OnlyB: int64(b.end()) - paired}
+	p.Uncertain = p.littleInCommon() || !a.hasStacks() && paired > 0 && p.OnlyA+p.OnlyB > 0
+	return p
+}
+
+func (p Pairing) littleInCommon() bool { return p.Paired < min(p.OnlyA, p.OnlyB) }
 
 // Compare explains the change from a to b. The options say under which policy and
 // limit each run's allocated and reserved bytes are found; they must not confine
@@ -98,8 +109,7 @@ func Compare(ctx context.Context, a, b *replay.Input, optionsA, optionsB replay.
 		return nil, err
 	}
 	sideA, sideB := inOrder(s, s.x, s.y)
-	paired := int64(len(s.x.paired))
-	r := &Report{Curves: s.curves(), Pairing: Pairing{paired, int64(sideA.end()) - paired, int64(sideB.end()) - paired}}
+	r := &Report{Curves: s.curves(), Pairing: pairingOf(sideA, sideB)}
 	retimed, err := r.findCauses(ctx, s)
 	if err != nil {
 		return nil, err

@@ -12,6 +12,8 @@ type traits uint8
 
 const (
 	sameSize traits = 1 << iota
+	// scaledSize is being as large as the commonest change of size would make it.
+	scaledSize
 	sameLine
 	// sameFate is being freed before the next allocation, later, or never.
 	sameFate
@@ -86,6 +88,9 @@ func (s *side) appendKeys(keys []uint32, from, to int32, want traits) []uint32 {
 		key, life := mix(0, s.places[a.stack].callers), uint64(a.ask-i)
 		if want&sameSize != 0 {
 			key = mix(key, uint64(a.size))
+		}
+		if want&scaledSize != 0 {
+			key = mix(key, uint64(a.size)*s.scale)
 		}
 		if want&sameLine != 0 {
 			key = mix(key, uint64(s.places[a.stack].line))

@@ -15,6 +15,8 @@ type side struct {
 	partner []int32
 	// paired lists the allocations that have one, and epoch counts them up to each time.
 	paired, epoch []int32
+	// scale makes the sizes of both runs equal where they changed by the commonest ratio.
+	scale uint64
 }
 
 // A strategy pairs by its first traits, and fills the gaps that remain by the next.
@@ -28,6 +30,8 @@ var strategies = []strategy{
 	{sameCallers},
 	{sameSize | sameFate, sameSize, sameCallers},
 	{sameLife, sameCallers},
+	{scaledSize, sameSize, sameCallers},
+	{scaledSize | sameFate, sameSize | sameFate, scaledSize, sameSize, sameCallers},
 }
 
 // pair tries the strategies and keeps the pairing that leaves least to explain.
@@ -41,7 +45,7 @@ func pair(ctx context.Context, first, second *run) (x, y *side, err error) {
 		if err := ctx.Err(); err != nil {
 			return nil, nil, err
 		}
-		if s[0]&sameLine != 0 && min(x.lastStack, y.lastStack) == 0 {
+		if s[0]&sameLine != 0 && !x.hasStacks() || s[0]&scaledSize != 0 && (x.hasStacks() || !p.findScale(best)) {
 			continue
 		}
 		cost, resized := p.try(s)
@@ -65,6 +69,9 @@ func pair(ctx context.Context, first, second *run) (x, y *side, err error) {
 	}
 	return x, y, nil
 }
+
+// hasStacks reports whether both runs have any.
+func (s *side) hasStacks() bool { return min(s.lastStack, s.other.lastStack) > 0 }
 
 func (s *side) unpairWhere(doubtful func(i int32) bool) {
 	for _, i := range s.paired {
@@ -150,6 +157,23 @@ func (p *pairer) fill(fromX, toX, fromY, toY int32, want traits) {
 
 // maxRatios bounds the ratios of size that are remembered.
 const maxRatios = 1 << 12
+
+// findScale sets the scales by the commonest change of size in a pairing, and reports whether there is one.
+func (p *pairer) findScale(partners []int32) bool {
+	counts, most := map[float64]int{}, 0
+	for i, j := range partners {
+		if j == none {
+			continue
+		}
+		before, after := p.x.allocations[i].size, p.y.allocations[j].size
+		if ratio := float64(after) / float64(before); before != after && (len(counts) < maxRatios || counts[ratio] > 0) {
+			if counts[ratio]++; counts[ratio] > most {
+				most, p.x.scale, p.y.scale = counts[ratio], uint64(after), uint64(before)
+			}
+		}
+	}
+	return most > 0
+}
 
 // weigh counts the differences that the pairing leaves. A ratio of sizes counts
 // once however often it occurs, since one change of batch size explains them all.

@@ -7,13 +7,14 @@ import (
 
 	"github.com/allocsim/allocsim/internal/analysis/section"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace"
 )
 
 // A cause below this part of the largest is left to the tables.
 const minorCause = 20
 
 func (r *Report) write(framework string) {
-	r.Summary = []string{r.headline()}
+	r.Summary = []string{sentences(r.headline(), r.doubt())}
 	var advice []string
 	for i := range r.Causes {
 		c := &r.Causes[i]
@@ -34,19 +35,30 @@ func (r *Report) note(a, b *side) {
 	note := func(format string, args ...any) { r.Notes = append(r.Notes, fmt.Sprintf(format, args...)) }
 	if p := r.Pairing; p.OnlyA+p.OnlyB > 0 {
 		note("Allocations paired: %s. Only in A: %s. Only in B: %s.", units.Count(p.Paired), units.Count(p.OnlyA), units.Count(p.OnlyB))
-		if p.Paired < min(p.OnlyA, p.OnlyB) {
-			note("The runs have little in common, so the split between the causes is uncertain.")
-		}
 	}
-	if r.Parting != nil && min(a.lastStack, b.lastStack) == 0 {
+	if r.Parting != nil && !a.hasStacks() {
 		note("Without stacks in both traces, allocations are paired by order and size alone.")
 	}
 	if levelA, levelB := a.input.Track.Level, b.input.Track.Level; levelA != levelB {
 		note("A has the %s's requests and B the %s's, which are not alike; --level picks one for both.", levelA, levelB)
 	}
+	if failedA, failedB := a.input.Track.Count(trace.OOM), b.input.Track.Count(trace.OOM); failedA+failedB > 0 {
+		note("Requests that failed in the recording, %s in A and %s in B, are not compared, and add to no requested peak.", units.Count(failedA), units.Count(failedB))
+	}
 	if oomsA, oomsB := r.A.Replay.OOMs, r.B.Replay.OOMs; oomsA+oomsB > 0 {
 		note("The replay of A has %s and that of B %s. A request that fails adds to no allocated or reserved peak.", units.Plural(oomsA, "OOM"), units.Count(oomsB))
 	}
+}
+
+// doubt qualifies the headline's split.
+func (r *Report) doubt() string {
+	switch {
+	case !r.Pairing.Uncertain || len(r.Causes) == 0:
+		return ""
+	case r.Pairing.littleInCommon():
+		return "The runs have little in common, so the split between the causes is uncertain."
+	}
+	return "The split between the causes is uncertain: without stacks, a request that only one run makes can be mistaken for its neighbour."
 }
 
 func sentences(all ...string) string {
