@@ -1,7 +1,10 @@
 package reports
 
 import (
+	"cmp"
+	"maps"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 	"unicode"
@@ -9,14 +12,25 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
-// messageReader gathers the lines around a PyTorch message without their white
-// space, so that it reads the same wherever a terminal or a web page broke it.
+// messageReader follows PyTorch's messages, one at a time for each process.
 type messageReader struct {
+	open map[string]*passage
+	// rank is that of the last line that had one: a terminal wraps a line without repeating its prefix.
+	rank string
+	// firstMention is the first line that says "CUDA out of memory", with figures or without.
+	firstMention int
+}
+
+// passage gathers the lines around a message without their white space, so that
+// it reads the same wherever a terminal or a web page broke it.
+type passage struct {
 	text []byte
 	// offsets has the start in text of each of the lines.
 	offsets, lines []int
 	// linesLeft counts down to where the message must have ended.
 	linesLeft int
+	// lead is the words before the message, which a logger repeats on each of its lines.
+	lead []string
 }
 
 const (
@@ -25,23 +39,69 @@ const (
 	mostGatheredBytes   = 1 << 20
 )
 
+var (
+	messageSigns = []string{"OutOfMemoryError", "out of memory", "Tried"}
+	// lineBreaks are those of a message that was put into JSON or HTML.
+	lineBreaks = strings.NewReplacer(`\n`, "", `\r`, "", "<br>", "", "<br/>", "", "<br />", "", "&nbsp;", "")
+)
+
 func (p *parser) readMessage(line string) {
-	m := &p.messages
-	begins := strings.Contains(line, "Tried") || strings.Contains(line, "out of memory") || strings.Contains(line, "OutOfMemoryError")
-	if begins && len(m.text) > mostGatheredBytes {
-		p.finishMessages()
-	}
-	if begins {
-		m.linesLeft = longestMessageLines
-	}
-	if m.linesLeft == 0 {
+	r := &p.messages
+	r.rank = cmp.Or(p.rank, r.rank)
+	m := r.open[r.rank]
+	if lead, begins := beforeMessage(line); begins {
+		if m == nil || len(m.text) > mostGatheredBytes {
+			p.finishPassage(r.rank)
+			m = &passage{}
+			r.open[r.rank] = m
+		}
+		m.linesLeft, m.lead = longestMessageLines, strings.Fields(lead)
+		if r.firstMention == 0 && (strings.Contains(line, "CUDA out of memory") || strings.Contains(line, "HIP out of memory")) {
+			r.firstMention = p.line
+		}
+	} else if m == nil {
 		return
+	} else {
+		line = withoutLead(line, m.lead)
 	}
 	m.offsets, m.lines = append(m.offsets, len(m.text)), append(m.lines, p.line)
-	m.text = append(m.text, strings.Map(dropLayout, line)...)
+	m.text = append(m.text, strings.Map(dropLayout, lineBreaks.Replace(line))...)
 	if m.linesLeft--; m.linesLeft == 0 {
-		p.finishMessages()
+		p.finishPassage(r.rank)
 	}
+}
+
+// beforeMessage returns what precedes the first sign of a message.
+func beforeMessage(line string) (lead string, found bool) {
+	for _, sign := range messageSigns {
+		if before, _, ok := strings.Cut(line, sign); ok {
+			line, found = before, true
+		}
+	}
+	return line, found
+}
+
+// withoutLead drops the first words of a line that are those of the lead but for their
+// digits, as timestamps are. A number after the last such word belongs to the message.
+func withoutLead(line string, lead []string) string {
+	words, shared := strings.Fields(line), 0
+	for i := range min(len(words), len(lead)) {
+		shape := strings.Map(dropDigit, words[i])
+		if shape != strings.Map(dropDigit, lead[i]) {
+			break
+		}
+		if strings.Trim(shape, ".,") != "" {
+			shared = i + 1
+		}
+	}
+	return strings.Join(words[shared:], " ")
+}
+
+func dropDigit(r rune) rune {
+	if unicode.IsDigit(r) {
+		return -1
+	}
+	return r
 }
 
 // dropLayout drops white space, and the marks of quotations, comments and boxes.
@@ -55,6 +115,8 @@ func dropLayout(r rune) rune {
 var (
 	messageStart = regexp.MustCompile(`Triedtoallocate(?:\d|morethan1EB)|Allocationondevice|(?:CUDA|HIP)error:outofmemory|cudaruntimeerror\(2\):outofmemory`)
 	messageGPU   = regexp.MustCompile(`^(?:Triedtoallocate[^(]{1,16}[(.]GPU|Allocationondevice)(\d+)`)
+	// thousands matches the separator that some locales put into "1,010.00 MiB".
+	thousands = regexp.MustCompile(`(\d)[.,](\d{3})([.,]\d+[KMGTPE]|bytes)`)
 
 	fieldRequest   = field(`^Triedtoallocate%|Requested:%`)
 	fieldTotal     = field(`%totalcapacity;|totalcapaci?tyof%|Devicelimit:%`)
@@ -70,7 +132,7 @@ var (
 
 // field makes a pattern in which each % stands for a size.
 func field(pattern string) *regexp.Regexp {
-	return regexp.MustCompile(strings.ReplaceAll(pattern, "%", `(\d+(?:[.,]\d+)?(?:[KMGTPE]iB|bytes))`))
+	return regexp.MustCompile(strings.ReplaceAll(pattern, "%", `(\d+(?:[.,]\d+)?(?:[KMGTPE]i?B|bytes))`))
 }
 
 func figureIn(text string, pattern *regexp.Regexp) Figure {
@@ -81,7 +143,17 @@ func figureIn(text string, pattern *regexp.Regexp) Figure {
 }
 
 func (p *parser) finishMessages() {
-	m := &p.messages
+	for _, rank := range slices.Sorted(maps.Keys(p.messages.open)) {
+		p.finishPassage(rank)
+	}
+}
+
+func (p *parser) finishPassage(rank string) {
+	m := p.messages.open[rank]
+	if m == nil {
+		return
+	}
+	delete(p.messages.open, rank)
 	text := string(m.text)
 	starts := messageStart.FindAllStringIndex(text, -1)
 	for i, start := range starts {
@@ -93,10 +165,10 @@ func (p *parser) finishMessages() {
 		failure.Line = m.lines[sort.SearchInts(m.offsets, start[0]+1)-1]
 		p.Failures = append(p.Failures, failure)
 	}
-	*m = messageReader{text: m.text[:0]}
 }
 
 func parseMessage(text string) Failure {
+	text = thousands.ReplaceAllString(text, "$1$2$3")
 	f := Failure{
 		Request: figureIn(text, fieldRequest), DeviceTotal: figureIn(text, fieldTotal), DeviceFree: figureIn(text, fieldFree),
 		Limit: figureIn(text, fieldLimit), InUse: figureIn(text, fieldAllocated), Reserved: figureIn(text, fieldReserved),

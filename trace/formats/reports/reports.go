@@ -75,7 +75,7 @@ var ErrNoReport = errors.New("it holds no out-of-memory message, allocation_desc
 
 // Parse reads a text in UTF-8. An error names the line.
 func Parse(r io.Reader) (*Report, error) {
-	p := &parser{dumps: dumpReader{open: map[string]*dump{}}}
+	p := &parser{messages: messageReader{open: map[string]*passage{}}, dumps: dumpReader{open: map[string]*dump{}}}
 	lines := logtext.NewScanner(r)
 	for lines.Scan() {
 		p.line = lines.Line()
@@ -148,7 +148,10 @@ func (p *parser) finish() (*Report, error) {
 	switch {
 	case p.err != nil:
 		return nil, p.err
-	case len(p.Failures)+len(p.Descriptions)+len(p.Notes) == 0 && p.TensorRT == nil:
+	case len(p.Failures)+len(p.Descriptions)+len(p.Notes) > 0 || p.TensorRT != nil:
+	case p.messages.firstMention > 0:
+		p.Failures = []Failure{{Line: p.messages.firstMention}}
+	default:
 		return nil, ErrNoReport
 	}
 	return &p.Report, nil

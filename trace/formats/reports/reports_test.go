@@ -97,9 +97,41 @@ func TestPastingChangesNothing(t *testing.T) {
 	for _, text := range []string{
 		wrap(80, ""), wrap(47, "> "), wrap(61, "[rank3]: "), "\x1b[31m" + lateMessage + "\x1b[0m",
 		strings.ReplaceAll(lateMessage, " ", "\u00a0"), `{"error": "` + lateMessage + `"}`, " 12%|█▏ | 3/25\r" + lateMessage,
+		"[rank3]: " + wrap(80, ""), strings.ReplaceAll(wrap(80, ""), "\r\n", `\n`), strings.ReplaceAll(wrap(80, ""), "\r", "<br>"), strings.ReplaceAll(lateMessage, "iB", "B"),
 	} {
 		if got := onlyFailure(t, text); !reflect.DeepEqual(got, want) {
 			t.Errorf("%q:\n%+v, want\n%+v", text, got, want)
+		}
+	}
+}
+
+func TestALoggersPrefixChangesNothingAtAnyWidth(t *testing.T) {
+	want := onlyFailure(t, lateMessage)
+	for _, prefix := range []string{"E   %.0s", "// %.0s", "node-01: %.0s", "2024-05-01 12:00:01,%s ERROR ", "10.0.0.1: [rank0]: %.0s", "(Worker rank=0 pid=12) ERROR 05-01 12:00:%s [core.py:1] "} {
+		for width := 60; width < 200; width++ {
+			var text strings.Builder
+			for at := 0; at < len(lateMessage); at += width {
+				fmt.Fprintf(&text, prefix+"%s\n", fmt.Sprint(at), lateMessage[at:min(at+width, len(lateMessage))])
+			}
+			if got := onlyFailure(t, text.String()); !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s%+v, want\n%+v", &text, got, want)
+			}
+		}
+	}
+}
+
+func TestInterleavedRanksKeepTheirOwnFigures(t *testing.T) {
+	other := strings.Replace(earlyMessage, "1.50 GiB free", "0.25 GiB free", 1)
+	failures := parse(t, "[rank0]: "+earlyMessage[:80]+"\n[rank1]: "+other[:80]+"\n[rank0]: "+earlyMessage[80:]+"\n[rank1]: "+other[80:]).Failures
+	if len(failures) != 2 || failures[0].DeviceFree.Bytes != 1536*units.MiB || failures[1].DeviceFree.Bytes != 256*units.MiB {
+		t.Errorf("%+v", failures)
+	}
+}
+
+func TestThousandsSeparators(t *testing.T) {
+	for text, want := range map[string]int64{"1,010.00 MiB": 1010 * units.MiB, "1.010,00 MiB": 1010 * units.MiB, "1,024 bytes": 1024} {
+		if f := onlyFailure(t, strings.Replace(earlyMessage, "512.00 MiB", text, 1)); f.Cached.Bytes != want {
+			t.Errorf("%s: got %d", text, f.Cached.Bytes)
 		}
 	}
 }
