@@ -75,6 +75,7 @@ func adviceJSON(a *tune.Advice) any {
 	return struct {
 		Helps          bool        `json:"helps"`
 		Paste          string      `json:"paste"`
+		Needs          []string    `json:"needs"`
 		ReservedSaving int64       `json:"peak_reserved_saving_bytes"`
 		LimitSaving    int64       `json:"min_limit_saving_bytes"`
 		LowerBound     int64       `json:"lower_bound_bytes"`
@@ -82,5 +83,5 @@ func adviceJSON(a *tune.Advice) any {
 		Current        trialJSON   `json:"current"`
 		Baseline       trialJSON   `json:"baseline"`
 		Others         []briefJSON `json:"others"`
-	}{a.Helps(), a.Paste(), reservedSaving, limitSaving, a.Bound, figuresOfTrial(a.Best), figuresOfTrial(a.Current), figuresOfTrial(a.Baseline), others}
+	}{a.Helps(), a.Paste(), a.Needs(), reservedSaving, limitSaving, a.Bound, figuresOfTrial(a.Best), figuresOfTrial(a.Current), figuresOfTrial(a.Baseline), others}
 }

@@ -48,6 +48,26 @@ func TestTuneUnderALimitAvoidsOOMsFirst(t *testing.T) {
 	wantText(t, runOK(t, "tune", path, "--policy", "bfc"), "2 settings could not be replayed", "add --limit")
 }
 
+func TestTuneSaysWhatItsLineNeeds(t *testing.T) {
+	// One segment of 12 MiB holds this request, where the default is 20.
+	wantText(t, runOK(t, "tune", testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,2097152\n")), "large_segment_size_mb:12", "large_segment_size_mb needs PyTorch 2.11 or later.")
+	path := testfiles.Write(t, "jax.csv", "op,id,size\nalloc,a,31457280\nfree,a,\nalloc,b,62914560\n")
+	wantText(t, runOK(t, "tune", path, "--policy", "bfc", "--limit", "70MiB", "--device-memory", "280MiB"), "XLA_PYTHON_CLIENT_MEM_FRACTION=0.25 ")
+	wantText(t, runOK(t, "tune", testfiles.Shared(t, "recordings/pytorch/churn1-limit.pickle.gz")), "Failing that, PYTORCH_ALLOC_CONF=expandable_segments:True reserves")
+}
+
+// Under a limit PyTorch waits for the first block, and so runs in less than the requested peak.
+func TestNoBoundIsClaimedThatWaitingBreaks(t *testing.T) {
+	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,41943040\nfree_requested,a,\nalloc,b,40943040\nfree,a,\n")
+	if got := runJSON[replayFigures](t, "replay", path, "--limit", "40MiB"); got.OOMs > 0 {
+		t.Fatalf("%+v", got)
+	}
+	wantText(t, runOK(t, "explain", path), "No policy could hold less than 40.00 MiB, the peak in use (event 0), nor, unless it waits for frees to complete, less than 79.05 MiB")
+	wantText(t, runOK(t, "explain", path, "--limit", "30MiB"), "The bytes in use alone peak at 40.00 MiB, so no allocator could")
+	wantText(t, runOK(t, "explain", path, "--policy", "bfc", "--limit", "40MiB", "--frees", "immediate"), "No policy could hold less than 40.00 MiB, the peak of requested bytes")
+	wantText(t, runOK(t, "tune", path), "of the peak reserved without waiting for frees to complete.")
+}
+
 func TestTunedSettingRunsInItsSmallestLimit(t *testing.T) {
 	for _, name := range []string{"resnet18-snapshot", "gpt2-snapshot"} {
 		path := testfiles.Path(t, "traces/"+name+".arrow")

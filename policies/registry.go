@@ -37,6 +37,8 @@ type Definition struct {
 	Tuning []Knob
 	// Paste returns the line that gives the real allocator these options.
 	Paste func(Spec) string
+	// FractionVariable names the variable that sets the real allocator's limit, if it always has one.
+	FractionVariable string
 	// ForRelease returns the options that a release of the real allocator implies.
 	ForRelease func(version string) string
 	// Variants are options that a recording may have had without saying so.
@@ -57,6 +59,8 @@ type SizeRule struct {
 type Knob struct {
 	Option string
 	Values []string
+	// Needs says what the real allocator needs for the option to work, if anything, such as "PyTorch 2.11 or later".
+	Needs string
 }
 
 var registry = struct {

@@ -49,8 +49,9 @@ func init() {
 			{Option: optPreallocate, Values: []string{"false", "true"}},
 			{Option: optPartitioning, Values: []string{"false", "true"}},
 		},
-		Paste:    paste,
-		Variants: []string{"preallocate=true", "preallocate=true,spatial_partitioning=true", "first_region=1MiB", "garbage_collection=true"},
+		Paste:            paste,
+		FractionVariable: "XLA_PYTHON_CLIENT_MEM_FRACTION",
+		Variants:         []string{"preallocate=true", "preallocate=true,spatial_partitioning=true", "first_region=1MiB", "garbage_collection=true"},
 	})
 }
 

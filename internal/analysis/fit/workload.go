@@ -43,7 +43,8 @@ type Workload struct {
 	// RunBound is the same from the first event on. A limit has to hold there too.
 	RunBound int64
 
-	peakInUse int64
+	// boundInUse and peakInUse are the two bounds without the bytes that await free.
+	boundInUse, peakInUse int64
 	// impossible says that a request is larger than any device.
 	impossible bool
 	replays    *atomic.Int64
@@ -59,9 +60,12 @@ func NewWorkload(ctx context.Context, input *replay.Input, options replay.Option
 		return nil, err
 	}
 	w.Bound, w.RunBound = window.PeakRequested.Requested, whole.PeakRequested.Requested
-	w.peakInUse, w.impossible = whole.PeakInUse.InUse, whole.OOMs > 0
+	w.boundInUse, w.peakInUse, w.impossible = window.PeakInUse.InUse, whole.PeakInUse.InUse, whole.OOMs > 0
 	return w, nil
 }
+
+// WaitingHelps reports whether a policy could get below the bounds by waiting for frees to complete.
+func (w *Workload) WaitingHelps() bool { return w.peakInUse < w.RunBound || w.boundInUse < w.Bound }
 
 // Under returns the options for one policy and limit. A limit of 0 keeps the workload's.
 func (w *Workload) Under(policy policies.Spec, limit int64) replay.Options {

@@ -16,7 +16,7 @@ func (h *Habits) Sections(top int) []section.Section {
 	if h.Awaiting.Bytes > 0 {
 		sections = append(sections, h.Awaiting.section(top))
 	} else {
-		absent.Say("No request was made while bytes were awaiting free.")
+		absent.Say("No request was served while bytes were awaiting free.")
 	}
 	if len(h.Collector.Sites) > 0 {
 		sections = append(sections, collectorSection(h.Collector, top))

@@ -72,6 +72,9 @@ func (f *Failure) advise() {
 	if e.refusedNearFull() {
 		f.remark("The device's last %s do not count, since the driver would not hand them out.", size(e.DeviceFree))
 	}
+	if below(e.DeviceTotal, e.Reserved) {
+		f.remark("The pool held more than fits in the device's %s, so part of it lay in host memory, as drivers for Windows and WSL allow.", size(e.DeviceTotal))
+	}
 	outside := e.DeviceTotal.Minus(e.DeviceFree).Minus(e.Reserved)
 	if f.Cause != Limit && outside.Bytes > max(e.Request.Bytes, e.DeviceTotal.Bytes/4, units.GiB) {
 		f.remark("%s of the device was held outside this pool, by other processes or libraries.", size(outside))

@@ -46,6 +46,8 @@ var texts = map[string]struct {
 	"holes and device":   {message("2.00 GiB", "12.50 GiB", "1.50 GiB", "", "14.00 GiB"), Fragmentation, "1.50 GiB on the device"},
 	"full":               {message("2.00 GiB", "14.50 GiB", "500.00 MiB", "", "14.60 GiB"), Capacity, "too little"},
 	"another process":    {message("2.00 GiB", "1.00 GiB", "500.00 MiB", "", "1.00 GiB"), Capacity, "held outside this pool"},
+	"in host memory":     {message("2.00 GiB", "20.00 GiB", "0 bytes", "", "20.00 GiB"), Capacity, "more than fits in the device's 16.00 GiB"},
+	"no figures":         {"RuntimeError: CUDA out of memory.", Unknown, "Tried to allocate"},
 	"last bytes":         {message("2.00 MiB", "900.00 MiB", "3.00 MiB", "", "900.00 MiB"), Capacity, "do not count"},
 	"room and no cap":    {message("2.00 GiB", "1.00 GiB", "12.00 GiB", "", "1.00 GiB"), Unknown, "whether a memory fraction was set"},
 	"room under the cap": {message("2.00 GiB", "1.00 GiB", "12.00 GiB", "8.00 GiB", "1.00 GiB"), Unknown, "why the driver refused"},
@@ -169,6 +171,30 @@ func TestPinningBlockIsNamedAndASettingAvoidsIt(t *testing.T) {
 	}
 	if hopeless := findingsOf(t, in, replay.Options{Limit: 610 * units.MiB}); len(hopeless.Remedies.Changes) != 0 || !strings.Contains(told(hopeless), "no allocator could") {
 		t.Error(told(hopeless))
+	}
+}
+
+func TestTheDevicesRowsAddUpToItsSize(t *testing.T) {
+	report, err := reports.Parse(strings.NewReader("Tried to allocate 1.50 GiB. GPU 0 has a total capacity of 23.65 GiB of which 1.02 GiB is free. Including non-PyTorch memory, " +
+		"this process has 22.61 GiB memory in use. Of the allocated memory 18.11 GiB is allocated by PyTorch, and 4.04 GiB is reserved by PyTorch but unallocated."))
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := FromText(report.Failures).Sections(1)[0].Rows
+	if got := fmt.Sprint(rows[len(rows)-1]); got != "[the device 23.65 GiB]" {
+		t.Errorf("got %v", rows)
+	}
+}
+
+func TestARemedySaysWhatItNeeds(t *testing.T) {
+	p := programtest.New(t)
+	p.Alloc(9*units.MiB, "")
+	in, err := replay.Select(t.Context(), p.Trace(), replay.Selection{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text := told(findingsOf(t, in, replay.Options{Limit: 14 * units.MiB})); !strings.Contains(text, "large_segment_size_mb needs PyTorch 2.11") {
+		t.Error(text)
 	}
 }
 

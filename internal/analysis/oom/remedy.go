@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/internal/analysis/setting"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -20,9 +20,10 @@ type Remedies struct {
 	Tried      int `json:"changes_tried"`
 	// Changes are those that avoid some failure, the best first.
 	Changes []Change `json:"changes"`
-	// UnlimitedReserved and UnlimitedRequested are the peaks of a replay with no bound on memory.
+	// UnlimitedReserved, UnlimitedRequested and UnlimitedInUse are the peaks of a replay with no bound on memory.
 	UnlimitedReserved  int64 `json:"unlimited_peak_reserved_bytes"`
 	UnlimitedRequested int64 `json:"unlimited_peak_requested_bytes"`
+	UnlimitedInUse     int64 `json:"unlimited_peak_in_use_bytes"`
 }
 
 // Change is one thing done differently, and what a replay made of it.
@@ -30,6 +31,8 @@ type Change struct {
 	// Change is what to do to the real program, and Flags repeats the replay.
 	Change string `json:"change"`
 	Flags  string `json:"flags"`
+	// Needs are sentences on what the change needs in order to work.
+	Needs []string `json:"needs,omitempty"`
 	// Avoided counts the failures that the replay served, up to its first failure elsewhere, at FailsAt.
 	Avoided      int    `json:"failures_avoided"`
 	FailsAt      *int64 `json:"new_failure_event"`
@@ -122,7 +125,8 @@ func (t *trials) runUnlimited(ctx context.Context) error {
 	options.Limit, options.MemoryFraction, options.DeviceMemory = replay.NoLimit, 0, trace.MaxSize/64
 	result, err := t.in.Run(ctx, options)
 	if err == nil && result.OOMs == 0 {
-		if t.remedies.UnlimitedRequested = result.PeakRequested.Requested; result.PeakReserved.Reserved < options.DeviceMemory/2 {
+		t.remedies.UnlimitedRequested, t.remedies.UnlimitedInUse = result.PeakRequested.Requested, result.PeakInUse.InUse
+		if result.PeakReserved.Reserved < options.DeviceMemory/2 {
 			t.remedies.UnlimitedReserved = result.PeakReserved.Reserved
 		}
 	}
@@ -140,10 +144,13 @@ func (t *trials) trySettings(ctx context.Context) error {
 				continue
 			}
 			options.Policy = spec
-			change, err := t.try(ctx, options, setting(spec), "--policy "+spec.String())
+			settings := t.result.Settings
+			settings.Policy = spec
+			change, err := t.try(ctx, options, setting.Line(settings), "--policy "+spec.String())
 			if err != nil {
 				return err
 			}
+			change.Needs = setting.Needs(settings)
 			if best.Avoided == 0 || compareChanges(change, best) < 0 {
 				best = change
 			}
@@ -151,13 +158,6 @@ func (t *trials) trySettings(ctx context.Context) error {
 		t.keep(best)
 	}
 	return nil
-}
-
-func setting(spec policies.Spec) string {
-	if spec.Paste == nil {
-		return spec.String()
-	}
-	return spec.Paste(spec)
 }
 
 func (t *trials) cures(c Change) bool { return c.Avoided == len(t.recurring) && c.FailsAt == nil }

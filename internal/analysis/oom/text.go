@@ -143,13 +143,15 @@ func (f *Failure) addBalance(s *section.Section) {
 	row("free in the pool", e.Cached, true)
 	whole := "the pool"
 	switch outside := e.DeviceTotal.Minus(e.DeviceFree).Minus(e.Reserved); {
+	case e.exceedsDevice():
 	case outside.Known && e.Process.Known && !below(outside, e.Process.Minus(e.Reserved)):
-		row("the context and other libraries", e.Process.Minus(e.Reserved), false)
-		row("other processes and the driver", outside.Minus(e.Process.Minus(e.Reserved)), false)
+		own := smaller(outside, e.Process.Minus(e.Reserved))
+		row("the context and other libraries", own, own.Bytes > 0)
+		row("other processes and the driver", outside.Minus(own), outside.Bytes > own.Bytes)
 		row("free on the device", e.DeviceFree, true)
 		whole = "the device"
 	case outside.Known:
-		row("the context, other libraries and processes", outside, false)
+		row("the context, other libraries and processes", outside, outside.Bytes > 0)
 		row("free on the device", e.DeviceFree, true)
 		whole = "the device"
 	case e.DeviceFree.Known && !e.Limit.Known && f.Cause != Limit:
@@ -240,12 +242,13 @@ func (r *Remedies) section(failures int64) section.Section {
 	if r.Reproduced > 0 && int64(r.Reproduced) < failures {
 		s.Say("That counts only the %s of the %s failures that recur on the model of the driver with nothing changed.", units.Count(r.Reproduced), units.Count(failures))
 	}
-	if r.UnlimitedRequested > r.Memory {
-		s.Say("The requests alone peak at %s, so no allocator could serve them all in %s.", units.Bytes(r.UnlimitedRequested), units.Bytes(r.Memory))
-	} else if r.UnlimitedReserved > 0 {
-		s.Say("With no bound on memory and nothing else changed, the pool would grow to %s.", units.Bytes(r.UnlimitedReserved))
-	}
+	r.sayDemand(&s)
 	for _, c := range r.Changes {
+		for _, need := range c.Needs {
+			if !slices.Contains(s.Sentences, need) {
+				s.Say("%s", need)
+			}
+		}
 		then := "no new failure"
 		if c.FailsAt != nil {
 			then = fmt.Sprintf("fails at event %d", *c.FailsAt)
@@ -253,6 +256,18 @@ func (r *Remedies) section(failures int64) section.Section {
 		s.Row(c.Change, fmt.Sprintf("%s of %s", units.Count(c.Avoided), units.Count(r.Reproduced)), units.Bytes(c.PeakReserved), then)
 	}
 	return s
+}
+
+func (r *Remedies) sayDemand(s *section.Section) {
+	switch {
+	case r.UnlimitedInUse > r.Memory:
+		s.Say("The bytes in use alone peak at %s, so no allocator could serve them all in %s.", units.Bytes(r.UnlimitedInUse), units.Bytes(r.Memory))
+	case r.UnlimitedRequested > r.Memory:
+		s.Say("With those that await free the requests peak at %s, so an allocator could serve them all in %s only by waiting for frees to complete.",
+			units.Bytes(r.UnlimitedRequested), units.Bytes(r.Memory))
+	case r.UnlimitedReserved > 0:
+		s.Say("With no bound on memory and nothing else changed, the pool would grow to %s.", units.Bytes(r.UnlimitedReserved))
+	}
 }
 
 func share(avoided, failures int) string {

@@ -97,6 +97,9 @@ type evidence struct {
 
 func (e *evidence) underLimit() figure { return e.Limit.Minus(e.Reserved) }
 
+// exceedsDevice holds if the pool cannot all have lain on the device.
+func (e *evidence) exceedsDevice() bool { return below(e.DeviceTotal, e.Reserved.Plus(e.DeviceFree)) }
+
 // deviceHadRoom holds if the device could clearly have served the request.
 func (e *evidence) deviceHadRoom() bool { return atLeast(e.DeviceFree, e.Request.Plus(driverSlack)) }
 

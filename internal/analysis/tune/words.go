@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/analysis/setting"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 )
@@ -16,14 +17,30 @@ const shownOthers = 4
 
 // Paste returns the line that applies the best setting, or "" if nothing helps.
 func (a *Advice) Paste() string {
-	switch policy := a.Best.Policy; {
-	case !a.Helps():
+	if !a.Helps() {
 		return ""
-	case policy.Paste == nil:
-		return "--policy " + policy.String()
-	default:
-		return policy.Paste(policy)
 	}
+	return setting.Line(a.Best.Result.Settings)
+}
+
+// Needs returns sentences on what the line needs in order to work.
+func (a *Advice) Needs() []string {
+	if !a.Helps() {
+		return []string{}
+	}
+	return setting.Needs(a.Best.Result.Settings)
+}
+
+// conditions says what the line needs, and names a setting that helps without that.
+func (a *Advice) conditions() string {
+	text := strings.Join(a.Needs(), " ")
+	for _, t := range a.Others {
+		if text != "" && t.Smallest.Found() && len(setting.Needs(t.Result.Settings)) == 0 && (judge{a.Workload}).beats(t, a.Baseline) {
+			return fmt.Sprintf("%s Failing that, %s reserves %s and runs under --limit %s.",
+				text, setting.Line(t.Result.Settings), units.Bytes(t.Result.PeakReserved.Reserved), units.Exact(t.Smallest.Limit))
+		}
+	}
+	return text
 }
 
 // Summary returns the verdict, in paragraphs.
@@ -32,7 +49,7 @@ func (a *Advice) Summary() []string {
 	if a.Helps() {
 		verdict = func() string { return a.saving() + " " + a.cost() }
 	}
-	return slices.DeleteFunc([]string{verdict(), a.unknownLimit(), a.smallestLimit(), a.tradeOff()}, func(text string) bool { return text == "" })
+	return slices.DeleteFunc([]string{verdict(), a.conditions(), a.unknownLimit(), a.smallestLimit(), a.tradeOff()}, func(text string) bool { return text == "" })
 }
 
 func (a *Advice) unknownLimit() string {
@@ -67,14 +84,18 @@ func (a *Advice) whyNothingHelps() string {
 	if !hasRequests(a.Input) {
 		return "No setting helps, as far as this trace shows: it has no requests to judge one by. Record the allocator's history as well as its heap."
 	}
-	text := fmt.Sprintf("No setting helps: none of the %d others tried is clearly better than the current one.", len(a.Others))
+	text := fmt.Sprintf("No setting helps: of %s tried, none is clearly better than the current one.", units.Plural(len(a.Others)+1, "setting"))
 	reserved := a.Baseline.Result.PeakReserved.Reserved
 	switch {
 	case a.Baseline.Fails:
 		return text + fmt.Sprintf(" It runs out of memory, and the program itself asks for %s at its peak; 'allocsim explain' says where that goes.", units.Bytes(a.RunBound))
 	case reserved > a.Bound:
-		return text + fmt.Sprintf(" The program itself asks for %s, so no allocator could save more than %s of the peak reserved.",
-			units.Bytes(a.Bound), units.Percent(reserved-a.Bound, reserved))
+		unless := ""
+		if a.WaitingHelps() {
+			unless = " without waiting for frees to complete"
+		}
+		return text + fmt.Sprintf(" The program itself asks for %s, so no allocator could save more than %s of the peak reserved%s.",
+			units.Bytes(a.Bound), units.Percent(reserved-a.Bound, reserved), unless)
 	}
 	return text
 }

@@ -51,13 +51,23 @@ func (u *Usage) LedgerSection(result *replay.Result) section.Section {
 		s.Say("The largest part of the rest, %s, was %s.", units.Bytes(largest.Bytes), largest.what)
 	}
 	if u.At.Point == PeakReserved && result.OOMs == 0 {
-		s.Say("No policy could hold less than %s, the peak of requested bytes (event %d).", units.Bytes(result.PeakRequested.Requested), result.PeakRequested.Row)
+		s.Say("No policy could hold less than %s.", lowerBound(result))
 	}
 	s.Columns = []string{"", ">Size", ">Bytes", ">Share"}
 	for _, part := range append(parts, Part{Name: "reserved", Bytes: reserved}) {
 		s.Row(part.Name, units.Bytes(part.Bytes), units.Count(part.Bytes), units.Percent(part.Bytes, reserved))
 	}
 	return s
+}
+
+// lowerBound allows for a policy that waits, as PyTorch does when memory is short, and so holds less than was requested.
+func lowerBound(result *replay.Result) string {
+	inUse, requested := result.PeakInUse, result.PeakRequested
+	bound := fmt.Sprintf("%s, the peak of requested bytes (event %d)", units.Bytes(requested.Requested), requested.Row)
+	if inUse.InUse == requested.Requested {
+		return bound
+	}
+	return fmt.Sprintf("%s, the peak in use (event %d), nor, unless it waits for frees to complete, less than %s", units.Bytes(inUse.InUse), inUse.Row, bound)
 }
 
 // HasSites reports whether any allocation has a call site.

@@ -1,0 +1,54 @@
+// Package setting words a policy's options for someone who is to give them to the real allocator.
+package setting
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/replay"
+)
+
+// Line returns the line that gives the real allocator the settings of a replay.
+func Line(s replay.Settings) string {
+	if s.Policy.Paste == nil {
+		return "--policy " + s.Policy.String()
+	}
+	line := s.Policy.Paste(s.Policy)
+	if hasLimitToPaste(s) && s.Limit <= s.DeviceMemory {
+		line += " " + s.Policy.FractionVariable + "=" + fraction(s)
+	}
+	return line
+}
+
+func hasLimitToPaste(s replay.Settings) bool { return s.Policy.FractionVariable != "" && s.Limit > 0 }
+
+// fraction returns the shortest share of the device from which the allocator derives the limit.
+func fraction(s replay.Settings) string {
+	const mostDigits = 7
+	exact := float64(s.Limit) / float64(s.DeviceMemory)
+	for digits := 1; digits < mostDigits && s.Policy.Limit != nil; digits++ {
+		if short := math.Floor(exact*math.Pow10(digits)) / math.Pow10(digits); short > 0 && s.Policy.Limit(short, s.DeviceMemory) >= s.Limit {
+			return strconv.FormatFloat(short, 'f', -1, 64)
+		}
+	}
+	return strconv.FormatFloat(math.Ceil(exact*math.Pow10(mostDigits))/math.Pow10(mostDigits), 'f', -1, 64)
+}
+
+// Needs returns a sentence for each thing that the line needs in order to work as it did in the replay.
+func Needs(s replay.Settings) []string {
+	needs := []string{}
+	for _, option := range s.Policy.Changed() {
+		for _, knob := range s.Policy.Tuning {
+			if knob.Option == option.Name && knob.Needs != "" {
+				needs = append(needs, fmt.Sprintf("%s needs %s.", knob.Option, knob.Needs))
+			}
+		}
+	}
+	if hasLimitToPaste(s) && s.DeviceMemory == 0 {
+		needs = append(needs, fmt.Sprintf("%s needs setting too, to the share of the GPU that %s is; with --device-memory the line has it.",
+			s.Policy.FractionVariable, units.Bytes(s.Limit)))
+	}
+	return needs
+}
