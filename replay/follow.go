@@ -45,8 +45,8 @@ func newFollower(r *run, d *recorded.Device) *follower {
 	failures := r.in.Track.Count(trace.OOM)
 	f.mayGuess = r.in.hasReleases() || f.explicit && failures > 0
 	f.reproduces = failures > 0 && (r.verifier != nil || r.in.policyKnown && r.Settings.ownLimit)
-	if f.reproduces && r.limit == 0 && r.in.Trace.Count(trace.SetLimit) == 0 {
-		r.note("The run ran out of memory, and the trace gives no limit: the device refuses what the real one refused. If there was a memory fraction, --limit states it.")
+	if f.reproduces && r.in.failsUnderUnknownLimit(r.limit) {
+		r.note("The run ran out of memory, and the trace gives no limit: the device refuses what the real one refused, and all above the recorded peak. If there was a memory fraction, --limit states it.")
 	}
 	return f
 }

@@ -53,7 +53,7 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	var addresses string
 	switch {
 	case follow:
-		recording = recorded.New(nil, settings.capacity)
+		recording = recorded.New(nil, r.capacityAfterParting(settings))
 		d, addresses = recording, "recorded"
 	case r.options.Device != nil:
 		d, addresses = r.options.Device, "device"
@@ -86,15 +86,33 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	return nil
 }
 
+// capacityAfterParting keeps a run that failed under an unknown limit to its recorded
+// peak. Else parting from the recording would turn it into a run with memory to spare.
+func (r *run) capacityAfterParting(s Settings) int64 {
+	peak := r.in.Track.PeakReservedBytes
+	if r.verifier == nil && r.in.policyKnown && s.ownLimit && r.in.failsUnderUnknownLimit(s.Limit) && peak > 0 {
+		return peak
+	}
+	return s.capacity
+}
+
+func (in *Input) failsUnderUnknownLimit(limit int64) bool {
+	return limit == 0 && in.Track.Count(trace.OOM) > 0 && in.Trace.Count(trace.SetLimit) == 0
+}
+
 func (r *run) loop(ctx context.Context) error {
 	if err := r.begin(ctx); err != nil {
 		return err
 	}
-	err := r.in.Trace.Scan(ctx, r.fields(), func(row int64, events []trace.Event) (err error) {
-		for done := 0; len(events) > 0 && err == nil; events, row = events[done:], row+int64(done) {
-			done, err = r.advance(ctx, row, events)
+	err := r.in.Trace.Scan(ctx, r.fields(), func(row int64, events []trace.Event) error {
+		for len(events) > 0 {
+			done, err := r.advance(ctx, row, events)
+			if err != nil {
+				return r.locate(err)
+			}
+			events, row = events[done:], row+int64(done)
 		}
-		return r.locate(err)
+		return nil
 	})
 	if err == nil && r.follower != nil {
 		err = r.locate(r.follower.settle())

@@ -167,6 +167,14 @@ func TestMidRunReservationsEndWhereTheRealOnesDo(t *testing.T) {
 	}
 }
 
+func TestPartingDoesNotLiftAnUnknownLimit(t *testing.T) {
+	input, want := snapshotCase{"garbage_collection_threshold:0.6", 1400 * mib, 80 << 30, 0}.record(t, churn(1))
+	r := replayed(t, input, Options{})
+	if r.Addresses != "recorded, then model" || r.OOMs == 0 || r.PeakReserved.Reserved > want.PeakReserved.Reserved {
+		t.Errorf("%d OOMs and a peak of %d on addresses %s; the run had %d", r.OOMs, r.PeakReserved.Reserved, r.Addresses, want.PeakReserved.Reserved)
+	}
+}
+
 func TestVerifySaysThatReservationsDependOnTheDevice(t *testing.T) {
 	input, _ := snapshotCase{settings: "expandable_segments:True", capacity: 1400 * mib}.record(t, churn(10))
 	wantNote(t, verified(t, input, Options{}).Notes, "--device-memory states it")
