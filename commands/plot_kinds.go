@@ -99,7 +99,7 @@ func forRuns[T any](ctx context.Context, runs []replayed, job func(context.Conte
 
 func drawTimeline(in *invocation, runs []replayed) (*plots.Plot, error) {
 	histories, err := forRuns(in.ctx, runs, func(ctx context.Context, run replayed) (*plots.History, error) {
-		return recordHistory(run.input, run.options, len(runs), func(options replay.Options) (*replay.Result, error) { return run.input.Run(ctx, options) })
+		return recordHistory(ctx, run.input, run.options, len(runs), func(options replay.Options) (*replay.Result, error) { return run.input.Run(ctx, options) })
 	})
 	if err != nil {
 		return nil, err
@@ -107,8 +107,11 @@ func drawTimeline(in *invocation, runs []replayed) (*plots.Plot, error) {
 	return plots.Timeline(histories...), nil
 }
 
-func recordHistory(input *replay.Input, options replay.Options, runs int, run replayer) (*plots.History, error) {
-	history := plots.NewHistory(input, options, runs)
+func recordHistory(ctx context.Context, input *replay.Input, options replay.Options, runs int, run replayer) (*plots.History, error) {
+	history, err := plots.NewHistory(ctx, input, options, runs)
+	if err != nil {
+		return nil, err
+	}
 	result, err := run(alsoObserve(options, plots.MarkFields(input.Trace), history.Observe))
 	if err == nil {
 		history.Finish(input, result)

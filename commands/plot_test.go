@@ -177,6 +177,27 @@ func TestHeapPlacesBlocksInTheirSegments(t *testing.T) {
 	}
 }
 
+func TestPlotsSpanTheEventsOfTheirDevice(t *testing.T) {
+	const first, start = "op,id,size,device\nalloc,a,1,0\nfree,a,,0\n", "start_block,a,4194304,1\nstart_block,b,33554432,1\n"
+	path := testfiles.Write(t, "three.csv", first+start+"free,a,,1\nfree,b,,1\nalloc,a,1,2\n")
+	data := plotData(t, "timeline", path, "--device", "1")
+	if got := fmt.Sprint(data["first_event"], data["requested_bytes"]); got != "[4 5] [37748736 0]" {
+		t.Errorf("the timeline has %s", got)
+	}
+	if got := plotData(t, "timeline", path, "--device", "1", "--limit", "30MiB")["ooms"]; got[0] != "1" {
+		t.Errorf("the starting block that fails is marked thus: %v", got)
+	}
+	data = plotData(t, "heap", testfiles.Write(t, "state.csv", first+start), "--device", "1")
+	if got := fmt.Sprint(data["from_event"], data["until_event"]); got != "[3 3 3 3] [4 4 4 4]" {
+		t.Errorf("a heap without history has the rectangles %s", got)
+	}
+}
+
+func TestPlotSaysThatSizesWereRounded(t *testing.T) {
+	path := testfiles.Write(t, "profile.json", `[{"ph":"i","name":"[memory]","ts":1,"args":{"Device Type":1,"Bytes":512}}]`)
+	wantText(t, plotTexts(t, "alignment", path), "already rounded")
+}
+
 func TestPlotsShowLimitsAndOOMs(t *testing.T) {
 	path := testfiles.Write(t, "pinned.csv", pinnedSegment)
 	wantText(t, plotTexts(t, "timeline", path, "--limit", "150MiB"), "reserved: peak 100.00 MiB, 1 OOM", "limit: 150.00 MiB |", "| OOM |", "flush", "Memory (MiB)")

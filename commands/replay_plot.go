@@ -30,7 +30,7 @@ func (in *invocation) withPlot(input *replay.Input, run replayer) replayer {
 			return nil, fmt.Errorf("--plot and --events both name %s: give each a file of its own", path)
 		}
 		err = in.writeFile(path, func(w io.Writer) error {
-			history, err := recordHistory(input, options, 1, func(options replay.Options) (_ *replay.Result, err error) {
+			history, err := recordHistory(in.ctx, input, options, 1, func(options replay.Options) (_ *replay.Result, err error) {
 				result, err = run(options)
 				return result, err
 			})

@@ -148,3 +148,15 @@ func TestParseLength(t *testing.T) {
 		}
 	}
 }
+
+func TestShortenedSitesKeepTheirLines(t *testing.T) {
+	p, err := newPen(false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const room = 120
+	got := p.shorten(plainText, "optimizer_base.py:1234 (update_every_parameter_in_its_group)", room)
+	if !strings.HasPrefix(got, "optimizer_base.py:1234 …") || p.width(plainText, got) > room {
+		t.Errorf("got %q", got)
+	}
+}

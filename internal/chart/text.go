@@ -3,9 +3,11 @@ package chart
 import (
 	"fmt"
 	"image/color"
+	"regexp"
 	"sort"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"codeberg.org/go-fonts/liberation/liberationsansbold"
 	"codeberg.org/go-fonts/liberation/liberationsansregular"
@@ -94,13 +96,23 @@ func (p *pen) write(c draw.Canvas, style textStyle, at vg.Point, align vg.Length
 	}
 }
 
+var sourcePlace = regexp.MustCompile(`^\S+:\d+ `)
+
 // shorten cuts out the middle, since paths and module names differ at their ends.
+// It spares a leading file and line, by which the sites in one function differ.
 func (p *pen) shorten(style textStyle, text string, room vg.Length) string {
 	if p.width(style, text) <= room {
 		return text
 	}
 	runes := []rune(text)
-	keeping := func(n int) string { return string(runes[:n*2/5]) + "…" + string(runes[len(runes)-(n-n*2/5):]) }
+	place := utf8.RuneCountInString(sourcePlace.FindString(text))
+	keeping := func(n int) string {
+		head := n * 2 / 5
+		if place <= n {
+			head = max(head, place)
+		}
+		return string(runes[:head]) + "…" + string(runes[len(runes)-(n-head):])
+	}
 	tooMany := sort.Search(len(runes), func(n int) bool { return p.width(style, keeping(n)) > room })
 	return keeping(max(tooMany-1, 0))
 }

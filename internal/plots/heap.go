@@ -39,15 +39,17 @@ type HeapMap struct {
 // them. The map will share its figure with runs-1 others.
 func MapHeap(ctx context.Context, input *replay.Input, options replay.Options, runs int) (*HeapMap, error) {
 	const mostTiles, columns, rows = 14_000, 720, 360
-	m := &HeapMap{window: windowOf(input, options)}
-	m.marks = newMarks(newGrid(m.window, columnsFor(runs)))
+	w, err := windowOf(ctx, input, options)
+	if err != nil {
+		return nil, err
+	}
+	m := &HeapMap{window: w, marks: newMarks(newGrid(w, columnsFor(runs)), options.From)}
 	watch := &heapWatch{window: m.window, report: func(_ tenureKind, t tenure) { m.space.add(t.Extent) }}
 	options.Fields |= MarkFields(input.Trace)
 	options.Observe = func(step *replay.Step) error {
 		m.marks.observe(step)
 		return watch.observe(step)
 	}
-	var err error
 	if m.result, err = input.Run(ctx, options); err != nil {
 		return nil, err
 	}

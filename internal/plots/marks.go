@@ -29,12 +29,14 @@ var markStyles = [markKinds]struct {
 // marks counts the moments of each kind in every column, and keeps the first.
 type marks struct {
 	grid
+	// since is the first event that counts. Any before the grid, as a starting block that fails, is marked at its start.
+	since  int64
 	counts [markKinds][]int64
 	first  [markKinds][]chart.Tick
 }
 
-func newMarks(g grid) marks {
-	m := marks{grid: g}
+func newMarks(g grid, since int64) marks {
+	m := marks{grid: g, since: since}
 	for kind := range m.counts {
 		m.counts[kind] = make([]int64, g.columns())
 	}
@@ -58,9 +60,10 @@ func (m *marks) observe(step *replay.Step) {
 }
 
 func (m *marks) add(kind int, row int64, label string) {
-	if row < m.from || row >= m.to {
+	if row < m.since || row >= m.to {
 		return
 	}
+	row = max(row, m.from)
 	count := &m.counts[kind][m.columnOf(row)]
 	if *count++; *count == 1 {
 		m.first[kind] = append(m.first[kind], chart.Tick{At: float64(row), Label: label})

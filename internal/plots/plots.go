@@ -4,7 +4,9 @@ package plots
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -13,6 +15,7 @@ import (
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
 )
 
 // Plot is a figure and its numbers.
@@ -44,16 +47,16 @@ func nameRuns(runs []Run) naming {
 	traces, policies := distinct(runs, func(r Run) string { return r.Trace }), distinct(runs, func(r Run) string { return r.Policy })
 	n := naming{looks: looksOf(runs)}
 	for i, run := range runs {
-		trace := ShortName(run.Trace, traces)
+		name := ShortName(run.Trace, traces)
 		switch {
 		case len(traces) == 1 && len(policies) == 1:
-			n.common, n.labels = trace+" under "+run.Policy, append(n.labels, run.Policy)
+			n.common, n.labels = name+" under "+run.Policy, append(n.labels, run.Policy)
 		case len(traces) == 1:
-			n.common, n.labels = trace, append(n.labels, run.Policy)
+			n.common, n.labels = name, append(n.labels, run.Policy)
 		case len(policies) == 1:
-			n.common, n.labels = "under "+run.Policy, append(n.labels, trace)
+			n.common, n.labels = "under "+run.Policy, append(n.labels, name)
 		default:
-			n.labels = append(n.labels, trace+", "+run.Policy)
+			n.labels = append(n.labels, name+", "+run.Policy)
 		}
 		if slices.ContainsFunc(runs, func(r Run) bool { return r.Trace == run.Trace && r.Limit != run.Limit && r.Policy == run.Policy }) {
 			n.labels[i] += ", " + limitName(run.Limit)
@@ -117,8 +120,10 @@ func (p *Plot) NoteConditions(input *replay.Input, s replay.Settings) {
 		p.Note("frees %s", s.Frees)
 	}
 	if s.From != 0 || s.To != 0 {
-		w := windowOf(input, replay.Options{From: s.From, To: s.To})
-		p.Note("events %s to %s", units.Count(w.from), units.Count(w.to-1))
+		p.Note("events %s to %s", units.Count(s.From), units.Count(cmp.Or(s.To, input.Trace.Len())-1))
+	}
+	if input.Trace.Meta.SizesRounded {
+		p.Note("sizes were recorded already rounded")
 	}
 }
 
@@ -130,8 +135,22 @@ func cells(names []string, numbers ...int64) []string {
 // window is the events from and to-1.
 type window struct{ from, to int64 }
 
-func windowOf(input *replay.Input, options replay.Options) window {
-	return window{options.From, max(cmp.Or(options.To, input.Trace.Len()), options.From+1)}
+// windowOf takes the track's own events for the ends that the options leave open. The rows
+// before them are another device's or the starting heap, which did not grow as they list it.
+func windowOf(ctx context.Context, input *replay.Input, options replay.Options) (window, error) {
+	first, end := int64(math.MaxInt64), int64(1)
+	err := input.Trace.Scan(ctx, 0, func(row int64, events []trace.Event) error {
+		for i := range events {
+			if e := &events[i]; input.Track.Includes(e) {
+				if end = row + int64(i) + 1; !e.Kind.IsStart() {
+					first = min(first, end-1)
+				}
+			}
+		}
+		return nil
+	})
+	to := max(cmp.Or(options.To, end), options.From+1)
+	return window{cmp.Or(options.From, min(first, to-1)), to}, err
 }
 
 func (w window) axis() chart.Axis { return chart.SpanAxis("Event", w.from, w.to) }

@@ -1,6 +1,7 @@
 package plots
 
 import (
+	"context"
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/chart"
@@ -19,9 +20,13 @@ type History struct {
 }
 
 // NewHistory prepares for a replay that will share its figure with runs-1 others.
-func NewHistory(input *replay.Input, options replay.Options, runs int) *History {
-	g := newGrid(windowOf(input, options), columnsFor(runs))
-	return &History{requested: newCurve(g), allocated: newCurve(g), reserved: newCurve(g), limit: newCurve(g), marks: newMarks(g)}
+func NewHistory(ctx context.Context, input *replay.Input, options replay.Options, runs int) (*History, error) {
+	w, err := windowOf(ctx, input, options)
+	if err != nil {
+		return nil, err
+	}
+	g := newGrid(w, columnsFor(runs))
+	return &History{requested: newCurve(g), allocated: newCurve(g), reserved: newCurve(g), limit: newCurve(g), marks: newMarks(g, options.From)}, nil
 }
 
 // Observe is the replay's Options.Observe.
@@ -168,7 +173,7 @@ func (t *timeline) draw(a *chart.Area) {
 		drawLimit(a, limit)
 	}
 	for i, h := range t.histories {
-		a.Marks(t.looks[i].mark(), point(h.result.PeakReserved.Row, h.result.PeakReserved.Reserved))
+		a.Marks(t.looks[i].mark(), point(max(h.result.PeakReserved.Row, h.reserved.from), h.result.PeakReserved.Reserved))
 	}
 }
 
