@@ -47,6 +47,7 @@ func TestChromeTraceRefusals(t *testing.T) {
 	wantRefusal(t, strings.ReplaceAll(chromeTrace, `Type": 1`, `Type": 0`), "CPU only")
 	wantRefusal(t, strings.Replace(chromeTrace, "512", "5.5", 1), "after byte", `"Bytes"`)
 	wantRefusal(t, `{"traceEvents": [`+strings.Repeat("[", 20000), "depth")
+	wantRefusal(t, strings.Replace(chromeTrace, `{"ph"`, strings.Repeat(`{"ph":"`+strings.Repeat("x", 1000)+`","a":`, 5000)+`N/A,{"ph"`, 1), "invalid character")
 	wantRefusal(t, chromeTrace+"\n"+chromeTrace, "second profile")
 }
 

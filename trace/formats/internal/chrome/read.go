@@ -77,6 +77,8 @@ type parser struct {
 	decoder *json.Decoder
 	// decoderStart is the place in the file from which the decoder counts.
 	decoderStart int64
+	// reread counts the bytes taken back from decoders that failed.
+	reread int64
 }
 
 func (p *parser) offset() int64 { return p.decoderStart + p.decoder.InputOffset() }

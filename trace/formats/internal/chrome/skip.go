@@ -12,6 +12,9 @@ import (
 	"strings"
 )
 
+// maxRereads bounds the work on events nested in one another, each of which breaks only at the end of all.
+const maxRereads = 16
+
 // The profiler begins every event of a thread or a GPU with its phase.
 var eventOpening = regexp.MustCompile(`^\s*"ph"\s*:`)
 
@@ -20,6 +23,9 @@ var eventOpening = regexp.MustCompile(`^\s*"ph"\s*:`)
 // returns the cause if no event follows or a memory event would be lost.
 func (p *parser) skipBroken(cause error) error {
 	unread, _ := io.ReadAll(p.decoder.Buffered()) // it is in memory
+	if p.reread += int64(len(unread)); p.reread > maxValueBytes+maxRereads*p.offset() {
+		return cause
+	}
 	skipped, err := p.source.skipEvent(unread)
 	if err != nil || bytes.Contains(skipped, []byte(allocationName)) || bytes.Contains(skipped, []byte(failureName)) {
 		return cause
