@@ -1,10 +1,13 @@
 package commands
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -55,6 +58,9 @@ func runCapture(in *invocation) error {
 		in.warnf("the program made no device allocation, so no trace was written. " +
 			"Its tensors may be on the CPU, which no memory fraction caps.")
 	}
+	if _, absent := os.Stat(output); err == nil && absent == nil && !slices.Contains(result.Traces, output) {
+		in.warnf("%s is not of this run: it was left as it was", output)
+	}
 	if err := errors.Join(err, in.summarizeCaptures(result.Traces)); err != nil {
 		if result.ExitStatus == 0 {
 			return err
@@ -74,7 +80,7 @@ func (in *invocation) captureOutput() (string, error) {
 		if output == "-" || output == "" {
 			return "", errors.New("-o needs a file's name: stdout belongs to the program")
 		}
-		return output, in.refuseInput(output)
+		return output, cmp.Or(in.wantArrowName(output), in.refuseInput(output))
 	}
 	for stem, n := "run", 2; ; stem, n = fmt.Sprintf("run-%d", n), n+1 {
 		if earlier, err := filepath.Glob(stem + ".*arrow*"); len(earlier) == 0 {

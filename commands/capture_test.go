@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/allocsim/allocsim/internal/standin"
@@ -38,6 +39,17 @@ func TestCapture(t *testing.T) {
 		t.Errorf("files: %v, want the three traces", files)
 	}
 
+	wantText(t, run(t, "capture", "-o", "run.arrow", program, "none").stderr, "run.arrow is not of this run")
+	if got := run(t, "capture", "-o", "run.arrow", program, "churn", "1").stderr; strings.Contains(got, "not of this run") {
+		t.Errorf("a trace that was written anew: %s", got)
+	}
+
+	if err := os.WriteFile("train.py", []byte("print(1)\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	wantError(t, []string{"capture", "./train.py"}, "cannot run ./train.py", "its interpreter")
+	wantError(t, []string{"capture", "./absent"}, "cannot run ./absent: no such file")
+	wantError(t, []string{"capture", "-o", "run.csv", program}, "capture writes Arrow")
 	wantError(t, []string{"capture"}, "PROGRAM")
 	wantError(t, []string{"capture", "-o", "-", "--", program}, "stdout belongs to the program")
 	wantError(t, []string{"capture", "-o", program, "--", program}, "will not be overwritten")

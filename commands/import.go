@@ -37,14 +37,22 @@ func runImport(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	if format := formatOfName(path); format != nil && format.name != "arrow" {
-		return fmt.Errorf("import writes Arrow, but %s is named as %s: use 'allocsim export', or a name that ends in .arrow", path, format.name)
+	if err := in.wantArrowName(path); err != nil {
+		return err
 	}
 	t, err := in.openTrace(in.args[0])
 	if err != nil {
 		return err
 	}
 	return in.convert(t, path, "arrow", func(w io.Writer) error { return trace.Write(in.ctx, w, t) })
+}
+
+func (in *invocation) wantArrowName(path string) error {
+	if format := formatOfName(path); format != nil && format.name != "arrow" {
+		return fmt.Errorf("%s writes Arrow, but %s is named as %s: give a name that ends in .arrow; 'allocsim export' writes the other formats",
+			in.command.name, path, format.name)
+	}
+	return nil
 }
 
 // convertedPath checks the command line of a conversion before the input is read.

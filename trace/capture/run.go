@@ -3,6 +3,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -29,7 +31,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 		program.Err = nil // a shell would run it too
 	}
 	if program.Err != nil {
-		return Result{}, fmt.Errorf("cannot run the program: %w", program.Err)
+		return Result{}, cannotRun(options.Command[0], program.Err)
 	}
 	buffers, err := makeBufferFolder(options.Output)
 	if err != nil {
@@ -48,7 +50,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	signals := catchSignals()
 	defer signal.Stop(signals)
 	if err := program.Start(); err != nil {
-		return Result{}, fmt.Errorf("cannot run the program: %w", err)
+		return Result{}, cannotRun(options.Command[0], err)
 	}
 	status, err := supervise(program, signals, buffers)
 	if err != nil {
@@ -60,6 +62,13 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	}
 	result.Traces, err = collect(context.WithoutCancel(ctx), buffers, program.Process.Pid, status, options)
 	return result, err
+}
+
+func cannotRun(program string, err error) error {
+	if errors.Is(err, unix.ENOEXEC) {
+		return fmt.Errorf("cannot run %s, which is no program for this machine: a script needs a #! line, or its interpreter before it", program)
+	}
+	return fmt.Errorf("cannot run %s: %w", program, cmp.Or(errors.Unwrap(err), err))
 }
 
 func oneAtATime(warn func(string)) func(string) {
@@ -79,7 +88,7 @@ func makeBufferFolder(output string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if info, err := os.Stat(absolute); err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Stat(absolute); err == nil && !info.Mode().IsRegular() || strings.HasSuffix(output, "/") {
 		return "", fmt.Errorf("cannot write a trace to %s, which is not an ordinary file", output)
 	}
 	folder, err := os.MkdirTemp(filepath.Dir(absolute), filepath.Base(absolute)+".recording-")

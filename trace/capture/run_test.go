@@ -111,6 +111,7 @@ func TestRefusalsComeBeforeTheRun(t *testing.T) {
 		"executable file not found": {Command: []string{"no-such-program"}, Output: output},
 		"no such file or directory": {Command: []string{"touch", marker}, Output: filepath.Join(folder, "missing/run.arrow")},
 		"not an ordinary file":      {Command: []string{"touch", marker}, Output: folder},
+		"new/, which is not an":     {Command: []string{"touch", marker}, Output: folder + "/new/"},
 		"no-such-cc, cannot be run": {Command: []string{"touch", marker}, Output: output},
 	} {
 		_, err := Run(t.Context(), options)
