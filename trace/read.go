@@ -7,8 +7,8 @@ import (
 	"sync"
 )
 
-// fileRows scans the batches of an Arrow trace. One goroutine decompresses the
-// next batch while the caller's works through this one.
+// fileRows scans the batches of an Arrow trace. One goroutine decompresses them and
+// turns columns into events, while the caller's works through those that are ready.
 type fileRows struct {
 	name    string
 	file    io.ReaderAt
@@ -17,64 +17,95 @@ type fileRows struct {
 
 // plainBatch is the wanted columns of a batch, decompressed.
 type plainBatch struct {
-	first   int64
 	rows    int
 	columns []plainColumn
 	labels  []string
-	err     error
 }
 
 // plainColumn has no values if it is unwanted or all null, and no validity if none is null.
 type plainColumn struct{ values, validity []byte }
 
-func (r *fileRows) scan(from int64, fields Fields, visit visitor) error {
-	const inFlight = 2
-	ready, spent, stop := make(chan *plainBatch, inFlight), make(chan *plainBatch, inFlight), make(chan struct{})
-	for range inFlight {
-		spent <- &plainBatch{columns: make([]plainColumn, len(columns))}
-	}
-	var unpacking sync.WaitGroup
-	defer unpacking.Wait()
-	defer close(stop)
-	unpacking.Go(func() { r.unpackAll(from, fields, spent, ready, stop) })
-
-	events := make([]Event, scanChunk)
-	for batch := range ready {
-		if batch.err != nil {
-			return fmt.Errorf("%s: the batch at event %d: %w", r.name, batch.first, batch.err)
-		}
-		clear(events)
-		for row := 0; row < batch.rows; row += scanChunk {
-			some := events[:min(scanChunk, batch.rows-row)]
-			batch.fill(some, row)
-			if err := visit(batch.first+int64(row), some); err != nil {
-				return err
-			}
-		}
-		spent <- batch
-	}
-	return nil
+// handOver is some events on their way to the caller.
+type handOver struct {
+	first  int64
+	events []Event
+	// written are the fields that may not be zero from an earlier use.
+	written Fields
 }
 
-func (r *fileRows) unpackAll(from int64, fields Fields, spent <-chan *plainBatch, ready chan<- *plainBatch, stop <-chan struct{}) {
-	defer close(ready)
+// The events in flight last the caller for as long as a batch takes to decompress.
+const (
+	handOverRows = 8 * scanChunk
+	inFlight     = 8
+)
+
+func (r *fileRows) scan(from int64, fields Fields, visit visitor) (err error) {
+	ready, spent, stop := make(chan *handOver, inFlight), make(chan *handOver, inFlight), make(chan struct{})
+	for range inFlight {
+		spent <- &handOver{}
+	}
+	var decodeErr error
+	var decoding sync.WaitGroup
+	defer decoding.Wait()
+	defer close(stop)
+	decoding.Go(func() {
+		defer close(ready)
+		decodeErr = r.decode(from, fields, spent, ready, stop)
+	})
+	for some := range ready {
+		if err := visit(some.first, some.events); err != nil {
+			return err
+		}
+		spent <- some
+	}
+	return decodeErr
+}
+
+func (r *fileRows) decode(from int64, fields Fields, spent <-chan *handOver, ready chan<- *handOver, stop <-chan struct{}) error {
 	var packed ipcBatch
 	var first int64
+	batch := plainBatch{columns: make([]plainColumn, len(columns))}
 	for _, block := range r.batches {
 		err := packed.read(r.file, block, false, len(columns)+1, 2*len(columns)+3)
-		if err != nil || first+int64(packed.rows) > from {
+		if batch.rows = 0; err == nil && first+int64(packed.rows) > from {
+			err = batch.unpack(&packed, fields)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: the batch at event %d: %w", r.name, first, err)
+		}
+		for row := 0; row < batch.rows; row += handOverRows {
 			select {
 			case <-stop:
-				return
-			case batch := <-spent:
-				if batch.first, batch.err = first, err; err == nil {
-					batch.err = batch.unpack(&packed, fields)
-				}
-				ready <- batch
+				return nil
+			case some := <-spent:
+				some.take(&batch, row)
+				some.first = first + int64(row)
+				ready <- some
 			}
 		}
 		first += int64(packed.rows)
 	}
+	return nil
+}
+
+// take fills the events from a row of the batch on.
+func (h *handOver) take(batch *plainBatch, row int) {
+	rows, present := min(handOverRows, batch.rows-row), batch.present()
+	if cap(h.events) < rows || h.written&^present != 0 {
+		h.events = make([]Event, rows)
+	}
+	h.events, h.written = h.events[:rows], present
+	for done := 0; done < rows; done += scanChunk {
+		batch.fill(h.events[done:min(done+scanChunk, rows)], row+done)
+	}
+}
+
+func (b *plainBatch) present() Fields {
+	fields := FieldLabel.when(len(b.labels) > 0)
+	for i, plain := range b.columns {
+		fields |= columns[i].field.when(len(plain.values) > 0)
+	}
+	return fields
 }
 
 func (b *plainBatch) unpack(packed *ipcBatch, fields Fields) (err error) {
