@@ -18,7 +18,7 @@ from harness import ROOT, Failure, MemoryBudget, allocsim, binary, mebibytes, pr
 
 SETTINGS = [
     "expandable_segments:True",
-    "max_split_size_mb:1024",
+    "max_split_size_mb:1536",
     "roundup_power2_divisions:4",
     "large_segment_size_mb:64",
 ]
