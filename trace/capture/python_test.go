@@ -56,6 +56,27 @@ func TestPythonStacksAndCollections(t *testing.T) {
 	want(t, "stacks", fmt.Sprint(stacksOf(t, bare, trace.Alloc, trace.DriverLevel)), "[[]]")
 }
 
+// More stacks than the hook's first table holds, made by threads that read it while it grows.
+func TestEachOfManyStacksKeepsItsOwnLine(t *testing.T) {
+	opened := recordWith(t, Options{Command: python(t, `import ctypes, driver, threading
+def work(first):
+    source = "\n" * (first - 1) + "".join(f"take(out, {line})\n" for line in range(first, first + 1000))
+    code = compile(source, "lines.py", "exec")
+    driver.cuda.cuCtxSetCurrent(driver.context)
+    for _ in range(2):
+        exec(code, {"take": driver.cuda.cuMemAlloc_v2, "out": ctypes.byref(ctypes.c_uint64())})
+for first in 1, 1001, 2001, 3001:
+    threading.Thread(target=work, args=[first]).start()
+`)}).only(t)
+	requests := eventsOf(t, opened, func(e trace.Event) bool { return e.Kind == trace.Alloc })
+	want(t, "requests", len(requests), 8000)
+	for _, e := range requests {
+		if got, line := fmt.Sprint(opened.Stack(e.Stack)), fmt.Sprintf("[{lines.py %d <module>} {träin.py 7 work}", e.Size); !strings.HasPrefix(got, line) {
+			t.Fatalf("the stack is %s, want %s", got, line)
+		}
+	}
+}
+
 func TestLayersAreNamedByTheirPath(t *testing.T) {
 	opened := recordWith(t, Options{Command: python(t, `import driver, gc
 from torch import nn

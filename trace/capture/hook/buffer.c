@@ -16,6 +16,7 @@
 #include "hook.h"
 
 enum { CHUNK_RECORDS = 1 << 14, CHUNK_BYTES = CHUNK_RECORDS * RECORD_BYTES, MAX_CHUNKS = 1 << 18 };
+enum { POPULATE_WRITE = 23 }; // MADV_POPULATE_WRITE, which older headers lack
 
 _Static_assert(sizeof(struct record) == RECORD_BYTES && sizeof(struct text_record) == RECORD_BYTES, "one size");
 
@@ -110,6 +111,7 @@ static struct record *map_chunk(uint64_t index) {
   if (!chunk && !header->write_error) {
     chunk = map_part(HEADER_BYTES + index * CHUNK_BYTES, CHUNK_BYTES);
     if (!chunk) header->write_error = errno;
+    else madvise(chunk, CHUNK_BYTES, POPULATE_WRITE); // one call in place of a fault a page; old kernels refuse it
     __atomic_store_n(&chunks[index], chunk, __ATOMIC_RELEASE);
     // Old pages stay in the file but leave the workload's resident set.
     if (index >= 2 && chunks[index - 2]) madvise(chunks[index - 2], CHUNK_BYTES, MADV_DONTNEED);

@@ -58,13 +58,10 @@ extern struct python {
 
 enum { MAX_FRAMES = 256, MAX_LAYERS = 64 };
 
-// One thread's Python stack, innermost first.
+// The calling thread's Python stack: a hash of it, or 0 for none, and its layers, innermost first.
 struct frames {
-  int count, layer_count;
-  struct frame {
-    object *code;
-    int offset;
-  } frames[MAX_FRAMES];
+  uint64_t key;
+  int layer_count;
   object *layers[MAX_LAYERS];
 };
 

@@ -45,21 +45,32 @@ bool learn_frame_layout(int minor_version, object *running_code) {
 void stop_reading_frames(void) { readable = false; }
 void set_layer_code(object *code) { layer_code = code; }
 
-static int instruction_offset(const char *frame, const object *code) {
-  if (layout->minor_version == 10) return *(const int *)(frame + layout->instruction) * 2;
-  return (char *)field(frame, layout->instruction) - ((const char *)code + code->type->basic_size);
+static bool is_shim(const struct layout *at, const char *frame) {
+  return at->owner != NONE && frame[at->owner] >= OWNED_BY_INTERPRETER;
 }
 
+// A dead code object's address is used again, so its parts go into the key too.
+static uint64_t frame_key(const struct layout *at, const char *frame, const object *code) {
+  uintptr_t parts = (uintptr_t)field(code, at->file) + ((uintptr_t)field(code, at->name) << 9) + ((uintptr_t)field(code, at->lines) << 18);
+  return parts + ((uintptr_t)code << 27) + (uintptr_t)field(frame, at->instruction) * 0xff51afd7ed558ccd;
+}
+
+// Every event comes this way, so it keeps only a key of the stack.
 void read_frames(struct frames *stack) {
-  stack->count = stack->layer_count = 0;
+  stack->key = stack->layer_count = 0;
   if (!readable) return;
-  for (char *frame = top_frame(); frame && stack->count < MAX_FRAMES; frame = field(frame, layout->previous)) {
-    if (layout->owner != NONE && frame[layout->owner] >= OWNED_BY_INTERPRETER) continue;
-    object *code = reference(frame, layout->code);
-    stack->frames[stack->count++] = (struct frame){code, instruction_offset(frame, code)};
-    object *self = code == layer_code ? reference(frame, layout->locals) : NULL;
+  const struct layout at = *layout; // a copy stays in registers
+  uint64_t key = 0;
+  int count = 0;
+  for (char *frame = top_frame(); frame && count < MAX_FRAMES; frame = field(frame, at.previous)) {
+    if (is_shim(&at, frame)) continue;
+    object *code = reference(frame, at.code);
+    count++;
+    key = mix(key, frame_key(&at, frame, code));
+    object *self = code == layer_code ? reference(frame, at.locals) : NULL;
     if (self && stack->layer_count < MAX_LAYERS) stack->layers[stack->layer_count++] = self;
   }
+  stack->key = key;
 }
 
 // Python's own encoder allocates, and so needs the GIL.
@@ -81,27 +92,37 @@ static uint32_t string_id(object *string) {
   return allocsim_text(text);
 }
 
-// A dead code object's address is used again, so its parts go into the key too.
-static uint64_t frame_key(uint64_t caller, struct frame frame) {
-  uintptr_t parts = (uintptr_t)field(frame.code, layout->file) * 31 + (uintptr_t)field(frame.code, layout->name) * 8191 +
-                    (uintptr_t)field(frame.code, layout->lines) * 524287;
-  return mix(caller, mix((uintptr_t)frame.code ^ (uint64_t)frame.offset << 47, parts));
+static int line_of(const char *frame, object *code) {
+  if (layout->minor_version == 10) return python.PyCode_Addr2Line(code, *(const int *)(frame + layout->instruction) * 2);
+  return python.PyCode_Addr2Line(code, (char *)field(frame, layout->instruction) - ((const char *)code + code->type->basic_size));
+}
+
+// Writes the frames that no earlier stack began with.
+static uint32_t define_stack(void) {
+  char *frames[MAX_FRAMES];
+  int count = 0;
+  for (char *frame = top_frame(); frame && count < MAX_FRAMES; frame = field(frame, layout->previous)) {
+    if (!is_shim(layout, frame)) frames[count++] = frame;
+  }
+  uint32_t id = 0;
+  for (uint64_t key = RECORD_FRAME; count--;) {
+    object *code = reference(frames[count], layout->code);
+    uint32_t parent = id;
+    key = mix(key, frame_key(layout, frames[count], code));
+    if ((id = recall(key))) continue;
+    id = define_node((struct node_record){.kind = RECORD_FRAME,
+                                          .parent = parent,
+                                          .name = string_id(field(code, layout->name)),
+                                          .file = string_id(field(code, layout->file)),
+                                          .line = line_of(frames[count], code)});
+    remember(key, id);
+  }
+  return id;
 }
 
 uint32_t stack_id(const struct frames *stack) {
-  uint64_t keys[MAX_FRAMES], key = RECORD_FRAME;
-  for (int i = stack->count - 1; i >= 0; i--) keys[i] = key = frame_key(key, stack->frames[i]);
-  uint32_t id = 0;
-  int unknown = 0;
-  while (unknown < stack->count && !(id = recall(keys[unknown]))) unknown++;
-  while (unknown--) {
-    struct frame frame = stack->frames[unknown];
-    id = define_node((struct node_record){.kind = RECORD_FRAME,
-                                          .parent = id,
-                                          .name = string_id(field(frame.code, layout->name)),
-                                          .file = string_id(field(frame.code, layout->file)),
-                                          .line = python.PyCode_Addr2Line(frame.code, frame.offset)});
-    remember(keys[unknown], id);
-  }
+  if (!stack->key) return 0;
+  uint32_t id = recall(stack->key);
+  if (!id) remember(stack->key, id = define_stack());
   return id;
 }

@@ -65,18 +65,14 @@ static uint32_t scope_id(uint32_t scope, const struct frames *stack, bool may_na
 
 // Between two nodes the engine adds up gradients, and that is charged to the
 // node that made them. Another Python stack shows that the thread has left the engine.
-__attribute__((noinline)) static struct place find_place(bool may_name_layers) {
+struct place allocsim_place(bool may_name_layers) {
+  if (!wanted || !allocsim_recording()) return (struct place){0};
   struct frames stack;
   read_frames(&stack);
   uint32_t id = stack_id(&stack);
   if (backward_depth) engine_stack = id;
   else if (id && id != engine_stack) backward = (struct place){0};
   return (struct place){id ? id : backward.stack, scope_id(backward.scope, &stack, may_name_layers)};
-}
-
-// find_place is apart so that its large frame costs nothing when places are not wanted.
-struct place allocsim_place(bool may_name_layers) {
-  return wanted && allocsim_recording() ? find_place(may_name_layers) : (struct place){0};
 }
 
 // A node with no forward pass, such as AccumulateGrad, carries on where the last one was.

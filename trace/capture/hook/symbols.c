@@ -10,52 +10,60 @@ struct entry {
   uint32_t id;
 };
 
+// Readers take no lock: an entry is written once, its id last, and an outgrown table is never freed.
+struct table {
+  size_t capacity, used;
+  struct entry entries[];
+};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct entry *table;
-static size_t capacity, used;
+static struct table *current;
 static uint32_t last_id;
 
-static struct entry *find(struct entry *entries, size_t size, uint64_t key) {
-  size_t i = key & (size - 1);
-  while (entries[i].id && entries[i].key != key) i = (i + 1) & (size - 1);
-  return &entries[i];
+// Returns the key's id, or 0 with the place where it would go.
+static uint32_t find(const struct table *table, uint64_t key, size_t *place) {
+  for (*place = key;; ++*place) {
+    const struct entry *entry = &table->entries[*place &= table->capacity - 1];
+    uint32_t id = __atomic_load_n(&entry->id, __ATOMIC_ACQUIRE);
+    if (!id || entry->key == key) return id;
+  }
+}
+
+static void add(struct table *table, struct entry entry) {
+  size_t place;
+  if (!entry.id || find(table, entry.key, &place)) return;
+  table->entries[place].key = entry.key;
+  __atomic_store_n(&table->entries[place].id, entry.id, __ATOMIC_RELEASE);
+  table->used++;
 }
 
 static bool grow(void) {
-  size_t size = capacity ? 2 * capacity : 4096;
-  struct entry *entries = calloc(size, sizeof *entries);
-  if (!entries) return false;
-  for (size_t i = 0; i < capacity; i++) {
-    if (table[i].id) *find(entries, size, table[i].key) = table[i];
-  }
-  free(table);
-  table = entries;
-  capacity = size;
+  size_t capacity = current ? 2 * current->capacity : 4096;
+  struct table *larger = calloc(1, sizeof *larger + capacity * sizeof(struct entry));
+  if (!larger) return false;
+  larger->capacity = capacity;
+  for (size_t i = 0; current && i < current->capacity; i++) add(larger, current->entries[i]);
+  __atomic_store_n(&current, larger, __ATOMIC_RELEASE);
   return true;
 }
 
 uint32_t recall(uint64_t key) {
-  pthread_mutex_lock(&lock);
-  uint32_t id = capacity ? find(table, capacity, key)->id : 0;
-  pthread_mutex_unlock(&lock);
-  return id;
+  const struct table *table = __atomic_load_n(&current, __ATOMIC_ACQUIRE);
+  size_t place;
+  return table ? find(table, key, &place) : 0;
 }
 
 // Two threads may define one thing twice, which costs a record and harms nothing.
 void remember(uint64_t key, uint32_t id) {
   pthread_mutex_lock(&lock);
-  if (id && (2 * used < capacity || grow())) {
-    *find(table, capacity, key) = (struct entry){key, id};
-    used++;
-  }
+  if ((current && 2 * current->used < current->capacity) || grow()) add(current, (struct entry){key, id});
   pthread_mutex_unlock(&lock);
 }
 
-// For the child of a fork, where the table may be half updated.
+// For the child of a fork, whose file has none of the definitions.
 void forget_symbols(void) {
   pthread_mutex_init(&lock, NULL);
-  table = NULL;
-  capacity = used = 0;
+  current = NULL;
 }
 
 static uint32_t new_id(void) { return __atomic_add_fetch(&last_id, 1, __ATOMIC_RELAXED); }
