@@ -16,7 +16,7 @@ from typing import TextIO
 
 from harness import ROOT, binary, print_header, print_row
 
-PROCESSES, ROUNDS = 2, 8
+PROCESSES, ROUNDS = 2, 16
 # Whether a mode is captured, with which flags, and the timer's argument.
 Mode = tuple["list[str] | None", str]
 PYTORCH: dict[str, Mode] = {

@@ -1,5 +1,6 @@
 """Prints its timings each time a line arrives. The argument is cupy, jax or a mode of PyTorch's history."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -44,5 +45,7 @@ def time_jax() -> Timer:
 
 timer = {"cupy": time_cupy, "jax": time_jax}.get(sys.argv[1], time_pytorch)()
 print(*timer(), flush=True)
+# The timers take turns on one core, since cores of a virtual machine differ in speed.
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 for _ in sys.stdin:
     print(*timer(), flush=True)
