@@ -150,6 +150,11 @@ func TestOldSnapshotIsASegmentList(t *testing.T) {
 	wantNotes(t, tr, "no history")
 }
 
+func TestAppendedSnapshotIsNotPassedOverInSilence(t *testing.T) {
+	one := pickled(snapshotOf(list{unused(0x1000, 1024)}, entry("alloc", 0x1000, 8), entry("free_completed", 0x1000, 8)))
+	wantNotes(t, open(t, one+one), fmt.Sprintf("goes on after byte %d", len(one)))
+}
+
 func TestSnapshotThatContradictsItselfSaysHow(t *testing.T) {
 	empty := list{unused(0x1000, 1024)}
 	alloc, free := entry("alloc", 0x1000, 8), entry("free_completed", 0x1000, 8)

@@ -58,6 +58,7 @@ func Decode(r io.Reader) (*Document, error) {
 			err = errStack
 		default:
 			d.doc.Root, d.doc.Size = d.stack[len(d.stack)-1], d.offset()
+			d.doc.Followed = d.fill(1)
 			return d.doc, nil
 		}
 		if err != nil {

@@ -58,6 +58,8 @@ type Document struct {
 	Root Value
 	// Size is the length of the pickle in bytes.
 	Size int64
+	// Followed says that the input goes on after the pickle.
+	Followed bool
 
 	numbers    table[uint64]
 	containers table[extent]

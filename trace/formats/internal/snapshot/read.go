@@ -31,6 +31,9 @@ func Read(r io.Reader, b *trace.Builder) error {
 		return err
 	}
 	s := newSource(doc, b)
+	if doc.Followed {
+		s.note("The file goes on after byte %d, where its first pickle ends, and only that one was read. Save each snapshot to a file of its own.", doc.Size)
+	}
 	err = s.convertAll()
 	return cmp.Or(s.sink.close(), err)
 }
