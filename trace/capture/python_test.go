@@ -77,6 +77,18 @@ for first in 1, 1001, 2001, 3001:
 	}
 }
 
+func TestCodeAtTheAddressOfDeadCodeHasItsOwnFrames(t *testing.T) {
+	opened := recordWith(t, Options{Command: python(t, `import driver
+for i in range(1, 201):
+    exec(compile("\n" * (i - 1) + f"driver.take({i})", f"cell{i}.py", "exec"), {"driver": driver})
+`)}).only(t)
+	stacks := stacksOf(t, opened, trace.Alloc, trace.DriverLevel)
+	want(t, "requests", len(stacks), 200)
+	for i, stack := range stacks {
+		wantIn(t, stack, fmt.Sprintf("{cell%d.py %d <module>}", i+1, i+1))
+	}
+}
+
 func TestLayersAreNamedByTheirPath(t *testing.T) {
 	opened := recordWith(t, Options{Command: python(t, `import driver, gc
 from torch import nn

@@ -14,7 +14,8 @@ typedef struct object {
     void *type;
     ssize_t size;
     const char *name;
-    ssize_t basic_size;
+    ssize_t basic_size, item_size;
+    void (*destroy)(struct object *);
   } *type;
 } object;
 

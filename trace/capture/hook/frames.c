@@ -10,13 +10,13 @@ static const struct layout {
   int minor_version;
   int top, top_within;                            // PyThreadState, _PyCFrame
   int previous, code, instruction, locals, owner; // the frame
-  int file, name, lines;                          // PyCodeObject
+  int file, name;                                 // PyCodeObject
 } layouts[] = {
-    {10, 24, NONE, 24, 32, 96, 352, NONE, 104, 112, 120},
-    {11, 56, 8, 48, 32, 56, 72, 69, 112, 120, 136},
-    {12, 56, 0, 8, 0, 56, 72, 70, 112, 120, 136},
-    {13, 72, NONE, 8, 0, 56, 72, 70, 112, 120, 136},
-    {14, 72, NONE, 8, 0, 56, 80, 74, 112, 120, 136},
+    {10, 24, NONE, 24, 32, 96, 352, NONE, 104, 112},
+    {11, 56, 8, 48, 32, 56, 72, 69, 112, 120},
+    {12, 56, 0, 8, 0, 56, 72, 70, 112, 120},
+    {13, 72, NONE, 8, 0, 56, 72, 70, 112, 120},
+    {14, 72, NONE, 8, 0, 56, 80, 74, 112, 120},
 };
 
 static const struct layout *layout;
@@ -34,11 +34,28 @@ static char *top_frame(void) {
   return top && layout->top_within != NONE ? field(top, layout->top_within) : top;
 }
 
+// A dead code object's address is used again, as for each cell of a notebook. Holding on
+// to it would move the collector's count, so its death changes the keys of its address.
+static uint32_t deaths[1 << 14];
+static void (*destroy_code)(object *);
+
+static uint32_t *deaths_at(const object *code) { return &deaths[(uintptr_t)code / 16 % COUNT(deaths)]; }
+static uint64_t seen_key(const object *code) { return mix(mix(RECORD_FRAME, 0), (uintptr_t)code); }
+
+static void on_code_death(object *code) {
+  if (recall(seen_key(code))) __atomic_add_fetch(deaths_at(code), 1, __ATOMIC_RELAXED);
+  destroy_code(code);
+}
+
 bool learn_frame_layout(int minor_version, object *running_code) {
   for (size_t i = 0; i < COUNT(layouts); i++) {
     if (layouts[i].minor_version == minor_version) layout = &layouts[i];
   }
   readable = layout && top_frame() && reference(top_frame(), layout->code) == running_code;
+  if (readable && !destroy_code) {
+    destroy_code = running_code->type->destroy;
+    running_code->type->destroy = on_code_death;
+  }
   return readable;
 }
 
@@ -49,10 +66,9 @@ static bool is_shim(const struct layout *at, const char *frame) {
   return at->owner != NONE && frame[at->owner] >= OWNED_BY_INTERPRETER;
 }
 
-// A dead code object's address is used again, so its parts go into the key too.
 static uint64_t frame_key(const struct layout *at, const char *frame, const object *code) {
-  uintptr_t parts = (uintptr_t)field(code, at->file) + ((uintptr_t)field(code, at->name) << 9) + ((uintptr_t)field(code, at->lines) << 18);
-  return parts + ((uintptr_t)code << 27) + (uintptr_t)field(frame, at->instruction) * 0xff51afd7ed558ccd;
+  uint64_t life = __atomic_load_n(deaths_at(code), __ATOMIC_RELAXED);
+  return ((uintptr_t)code << 16) + life + (uintptr_t)field(frame, at->instruction) * 0xff51afd7ed558ccd;
 }
 
 // Every event comes this way, so it keeps only a key of the stack.
@@ -108,6 +124,7 @@ static uint32_t define_stack(void) {
   for (uint64_t key = RECORD_FRAME; count--;) {
     object *code = reference(frames[count], layout->code);
     uint32_t parent = id;
+    remember(seen_key(code), 1);
     key = mix(key, frame_key(layout, frames[count], code));
     if ((id = recall(key))) continue;
     id = define_node((struct node_record){.kind = RECORD_FRAME,
