@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/allocsim/allocsim/internal/units"
 )
 
 // Builder makes a trace out of events, checking each as it comes. Once there are
@@ -52,6 +54,9 @@ func (b *Builder) Add(e Event) error {
 	}
 	if e.Device != AllDevices && !e.Kind.IsMarker() {
 		if err := b.track(&e).add(&e); err != nil {
+			if len(b.tracks) > 1 {
+				err = fmt.Errorf("%w (this event is of device %d at the %s level, and each has its own ids)", err, e.Device, e.Level)
+			}
 			return err
 		}
 	}
@@ -107,8 +112,13 @@ func (b *Builder) Finish() (*Trace, error) {
 		return nil, err
 	}
 	t := &Trace{Name: "the trace", Meta: b.Meta, Symbols: b.symbols, summary: summary{Rows: b.rows}, rows: b.spool}
+	var resized int64
 	for _, track := range b.tracks {
+		resized += track.resizedFrees
 		t.summary.Tracks = append(t.summary.Tracks, storedTrack{track.Track, track.rows})
+	}
+	if resized > 0 {
+		t.Meta.Notes = append(t.Meta.Notes, fmt.Sprintf("The size given with a free is not that of its allocation in %s. A free releases the whole allocation.", units.Plural(resized, "event")))
 	}
 	slices.SortFunc(t.summary.Tracks, func(a, b storedTrack) int {
 		return cmp.Or(cmp.Compare(a.Device, b.Device), cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.Level, b.Level))

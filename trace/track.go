@@ -104,6 +104,7 @@ type trackChecker struct {
 	streams             map[uint64]bool
 	lastStream          uint64
 	requested, reserved int64
+	resizedFrees        int64
 	begun               bool
 }
 
@@ -168,7 +169,9 @@ func (c *trackChecker) free(e *Event) error {
 	case e.Kind == FreeRequested && block.asked:
 		return fmt.Errorf("double free: the free of id %s was requested before", idOf(e))
 	}
-	block.asked = true
+	if block.asked = true; e.Size != 0 && e.Size != block.size {
+		c.resizedFrees++
+	}
 	e.Size, e.Known = block.size, e.Known|FieldSize
 	if e.Kind == Free {
 		c.requested -= e.Size

@@ -54,12 +54,17 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestFreeOfAnotherSizeGetsANote(t *testing.T) {
+	wantNotes(t, open(t, "op,id,size\nalloc,a,10\nfree,a,20\nalloc,b,5\nfree,b,5\n"), "not that of its allocation in 1 event.")
+}
+
 func TestCSVErrorsNameRowAndCause(t *testing.T) {
 	const header = "op,id,size\n"
 	for text, want := range map[string][]string{
 		header + "alloc,a,1\nfree,b,\n":                    {"row 3", `"b"`},
 		"title\n\n" + header + "alloc,1,1\nfree,1\nfree,1": {"row 6", "double free"},
 		header + "alloc,a,1\nalloc,a,1\n":                  {"row 3", "allocated again"},
+		"op,id,size,device\nalloc,a,1,1\nfree,a,,\n":       {"row 3", "of device 0"},
 		header + "alloc,a,-5\n":                            {"row 2", "negative"},
 		header + "alloc,a,\n":                              {"row 2", "no size"},
 		header + "#REF!,a,5\n":                             {"row 2", "unknown op"},
