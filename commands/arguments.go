@@ -61,7 +61,11 @@ func findFlag(defined []cli.Flag, name string) (cli.Flag, error) {
 		}
 		names = append(names, "--"+flag.Names()[0])
 	}
-	return nil, fmt.Errorf("unknown flag --%s; the flags are %s", name, strings.Join(names, ", "))
+	dashes := "--"
+	if len(name) == 1 {
+		dashes = "-"
+	}
+	return nil, fmt.Errorf("unknown flag %s%s; the flags are %s", dashes, name, strings.Join(names, ", "))
 }
 
 func takesValue(flag cli.Flag) bool {

@@ -17,7 +17,7 @@ import (
 // selectFlags choose the requests of a trace; openInput reads them.
 func selectFlags() []cli.Flag {
 	return append(readFlags(),
-		&cli.IntFlag{Name: "device", Usage: "take the requests of device `N` of the trace", DefaultText: "the busiest"},
+		&cli.StringFlag{Name: "device", Usage: "take the requests of device `N` of the trace", DefaultText: "the busiest"},
 		&cli.StringFlag{Name: "level", Usage: "take the requests of `LEVEL`: pool or driver", DefaultText: "pool, if recorded"},
 	)
 }
@@ -77,7 +77,11 @@ func (in *invocation) openInput(path string) (*replay.Input, error) {
 func (in *invocation) selectInput(t *trace.Trace) (*replay.Input, error) {
 	var selection replay.Selection
 	if in.flags.IsSet("device") {
-		selection.Device = new(in.flags.Int("device"))
+		device, err := strconv.Atoi(strings.TrimPrefix(in.flags.String("device"), "cuda:"))
+		if err != nil {
+			return nil, fmt.Errorf("--device: %q is no device: write its number, as in 0 or cuda:0", in.flags.String("device"))
+		}
+		selection.Device = &device
 	}
 	if in.flags.IsSet("level") {
 		level, ok := trace.ParseLevel(in.flags.String("level"))

@@ -46,24 +46,28 @@ func TestFlagsStandAnywhereAndKeepTheirCommas(t *testing.T) {
 func TestMistakesNameWhatIsValid(t *testing.T) {
 	path := testfiles.Write(t, "a.csv", "op,id,size\nalloc,a,1\n")
 	for want, args := range map[string][]string{
-		"the commands are capture, import":  {"reply", path},
-		"the flags are --policy":            {"replay", path, "--polcy", "bfc"},
-		"--limit needs a value":             {"replay", path, "--limit"},
-		"--policy is given twice":           {"replay", path, "--policy", "bfc", "--policy", "slab"},
-		"the policies are bfc, caching":     {"replay", path, "--policy", "buddy"},
-		"its options are quantum":           {"replay", path, "--policy", "slab:size=1"},
-		`--limit: "lots" is not a size`:     {"replay", path, "--limit", "lots"},
-		"--limit none":                      {"replay", path, "--limit", "0"},
-		"not both":                          {"replay", path, "--limit", "1G", "--memory-fraction", "0.5"},
-		"give the GPU's total":              {"replay", path, "--device-memory", "0"},
-		"not between 0 and 1":               {"replay", path, "--memory-fraction", "80", "--device-memory", "1G"},
-		"add --limit SIZE":                  {"replay", path, "--policy", "bfc:preallocate=true"},
-		"batch=N":                           {"replay", path, "--frees", "later"},
-		"has no event 5":                    {"replay", path, "--from", "5"},
-		"has no step 1":                     {"replay", path, "--to", "step:1"},
-		"replay takes TRACE, but got 2":     {"replay", path, path},
-		"is an input":                       {"replay", path, "--events", path},
-		"no allocation with a recorded add": {"verify", path},
+		"the commands are capture, import":   {"reply", path},
+		"the flags are --policy":             {"replay", path, "--polcy", "bfc"},
+		"unknown flag -o;":                   {"replay", path, "-o", "x.csv"},
+		"as in caching:max_split_size_mb:64": {"replay", path, "--policy", "max_split_size_mb:64"},
+		"as in 0 or cuda:0":                  {"replay", path, "--device", "first"},
+		"has no device 3":                    {"replay", path, "--device", "cuda:3"},
+		"--limit needs a value":              {"replay", path, "--limit"},
+		"--policy is given twice":            {"replay", path, "--policy", "bfc", "--policy", "slab"},
+		"the policies are bfc, caching":      {"replay", path, "--policy", "buddy"},
+		"its options are quantum":            {"replay", path, "--policy", "slab:size=1"},
+		`--limit: "lots" is not a size`:      {"replay", path, "--limit", "lots"},
+		"--limit none":                       {"replay", path, "--limit", "0"},
+		"not both":                           {"replay", path, "--limit", "1G", "--memory-fraction", "0.5"},
+		"give the GPU's total":               {"replay", path, "--device-memory", "0"},
+		"not between 0 and 1":                {"replay", path, "--memory-fraction", "80", "--device-memory", "1G"},
+		"add --limit SIZE":                   {"replay", path, "--policy", "bfc:preallocate=true"},
+		"batch=N":                            {"replay", path, "--frees", "later"},
+		"has no event 5":                     {"replay", path, "--from", "5"},
+		"has no step 1":                      {"replay", path, "--to", "step:1"},
+		"replay takes TRACE, but got 2":      {"replay", path, path},
+		"is an input":                        {"replay", path, "--events", path},
+		"no allocation with a recorded add":  {"verify", path},
 	} {
 		wantError(t, args, want)
 	}
@@ -100,6 +104,13 @@ func TestVerifyExitsWithOneOnAMismatch(t *testing.T) {
 	wrong := run(t, "verify", testfiles.Write(t, "right.csv", rows))
 	if wantText(t, wrong.stdout, "Every address matches under --policy bfc"); changed.status != 1 || wrong.status != 1 {
 		t.Errorf("the exit statuses are %d and %d", changed.status, wrong.status)
+	}
+}
+
+func TestAFailureAtTheDriverIsNotBlamedOnAFraction(t *testing.T) {
+	advice := runOK(t, "tune", testfiles.Path(t, "traces/cuda-particles.arrow"))
+	if wantText(t, advice, "does not fit this GPU"); strings.Contains(advice, "fraction") {
+		t.Error(advice)
 	}
 }
 

@@ -19,10 +19,15 @@ type Spec struct {
 func Parse(text string) (Spec, error) {
 	name, options, _ := strings.Cut(text, ":")
 	d, err := Lookup(strings.TrimSpace(name))
-	if err != nil {
-		return Spec{}, err
+	if err == nil {
+		return d.Parse(options)
 	}
-	return d.Parse(options)
+	for _, owner := range All() {
+		if _, notIts := owner.Parse(text); notIts == nil && owner.Argument == "" && strings.ContainsAny(text, ":=") {
+			return Spec{}, fmt.Errorf("%w. Options follow the policy's name, as in %s:%s", err, owner.Name, text)
+		}
+	}
+	return Spec{}, err
 }
 
 // Parse reads options: key=value or key:value, with commas between.

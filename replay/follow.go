@@ -46,7 +46,11 @@ func newFollower(r *run, d *recorded.Device) *follower {
 	f.mayGuess = r.in.hasReleases() || f.explicit && failures > 0
 	f.reproduces = failures > 0 && (r.verifier != nil || r.in.policyKnown && r.Settings.ownLimit)
 	if f.reproduces && r.in.failsUnderUnknownLimit(r.limit) {
-		r.note("The run ran out of memory, and the trace gives no limit: the device refuses what the real one refused, and all above the recorded peak. If there was a memory fraction, --limit states it.")
+		if r.in.Track.Level == trace.DriverLevel {
+			r.note("The run ran out of memory: the device refuses what the real one refused.")
+		} else {
+			r.note("The run ran out of memory, and the trace gives no limit: the device refuses what the real one refused, and all above the recorded peak. If there was a memory fraction, --limit states it.")
+		}
 	}
 	return f
 }

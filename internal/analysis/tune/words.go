@@ -145,7 +145,10 @@ func (a *Advice) smallestLimit() string {
 		return "No limit lets the trace run: a request is too large, or the device's memory too small."
 	}
 	share := ""
-	if total := smallest.Result.Settings.DeviceMemory; total >= smallest.Limit {
+	if total := smallest.Result.Settings.DeviceMemory; total > 0 {
+		if total < smallest.Limit {
+			return fmt.Sprintf("The trace does not fit this GPU: it needs --limit %s.", units.Exact(smallest.Limit))
+		}
 		share = fmt.Sprintf(", %.3f of the GPU's memory", math.Ceil(1000*float64(smallest.Limit)/float64(total))/1000)
 	}
 	return fmt.Sprintf("The trace still runs under --limit %s%s, with %s and %s. Leave room above that: fitting is partly luck, and a slightly higher limit can fail.",
