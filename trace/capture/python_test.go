@@ -89,6 +89,24 @@ for i in range(1, 201):
 	}
 }
 
+// At Python's prompt each statement is a whole stack of one frame, which dies at once.
+func TestOutermostCodeAtTheAddressOfDeadCodeHasItsOwnFrame(t *testing.T) {
+	opened := recordWith(t, Options{Command: python(t, `import driver, _thread, time
+driver.take(1)
+enter, take, out = driver.cuda.cuCtxSetCurrent, driver.cuda.cuMemAlloc_v2, driver.address_pointer
+for i in range(2, 202):
+    source = "\n" * (i - 1) + f"enter(driver.context); take(out, {i}); done = {i}"
+    _thread.start_new_thread(exec, (compile(source, "line.py", "exec"), globals()))
+    while globals().get("done") != i or _thread._count():
+        time.sleep(0.001)
+`)}).only(t)
+	stacks := stacksOf(t, opened, trace.Alloc, trace.DriverLevel)
+	want(t, "requests", len(stacks), 201)
+	for i, stack := range stacks[1:] {
+		want(t, "stack", stack, fmt.Sprintf("[{line.py %d <module>}]", i+2))
+	}
+}
+
 func TestLayersAreNamedByTheirPath(t *testing.T) {
 	opened := recordWith(t, Options{Command: python(t, `import driver, gc
 from torch import nn

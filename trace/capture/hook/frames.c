@@ -76,7 +76,7 @@ void read_frames(struct frames *stack) {
   stack->key = stack->layer_count = 0;
   if (!readable) return;
   const struct layout at = *layout; // a copy stays in registers
-  uint64_t key = 0;
+  uint64_t key = mix(RECORD_FRAME, 1); // far from define_stack's seed, or a count of deaths could make up the difference
   int count = 0;
   for (char *frame = top_frame(); frame && count < MAX_FRAMES; frame = field(frame, at.previous)) {
     if (is_shim(&at, frame)) continue;
@@ -86,7 +86,7 @@ void read_frames(struct frames *stack) {
     object *self = code == layer_code ? reference(frame, at.locals) : NULL;
     if (self && stack->layer_count < MAX_LAYERS) stack->layers[stack->layer_count++] = self;
   }
-  stack->key = key;
+  if (count) stack->key = key;
 }
 
 // Python's own encoder allocates, and so needs the GIL.
