@@ -19,15 +19,23 @@ type Spec struct {
 func Parse(text string) (Spec, error) {
 	name, options, _ := strings.Cut(text, ":")
 	d, err := Lookup(strings.TrimSpace(name))
-	if err == nil {
-		return d.Parse(options)
+	if err != nil {
+		return Spec{}, fmt.Errorf("%w%s", err, missingNameHint(text))
 	}
-	for _, owner := range All() {
-		if _, notIts := owner.Parse(text); notIts == nil && owner.Argument == "" && strings.ContainsAny(text, ":=") {
-			return Spec{}, fmt.Errorf("%w. Options follow the policy's name, as in %s:%s", err, owner.Name, text)
+	return d.Parse(options)
+}
+
+// missingNameHint is empty unless the text is some policy's options without its name.
+func missingNameHint(text string) string {
+	if !strings.ContainsAny(text, ":=") {
+		return ""
+	}
+	for _, d := range All() {
+		if _, err := d.Parse(text); err == nil && d.Argument == "" {
+			return fmt.Sprintf(". Options follow the policy's name, as in %s:%s", d.Name, text)
 		}
 	}
-	return Spec{}, err
+	return ""
 }
 
 // Parse reads options: key=value or key:value, with commas between.

@@ -39,7 +39,7 @@ const (
 	inFlight     = 8
 )
 
-func (r *fileRows) scan(from int64, fields Fields, visit visitor) (err error) {
+func (r *fileRows) scan(from int64, fields Fields, visit visitor) error {
 	ready, spent, stop := make(chan *handOver, inFlight), make(chan *handOver, inFlight), make(chan struct{})
 	for range inFlight {
 		spent <- &handOver{}

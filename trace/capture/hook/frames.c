@@ -62,7 +62,7 @@ bool learn_frame_layout(int minor_version, object *running_code) {
 void stop_reading_frames(void) { readable = false; }
 void set_layer_code(object *code) { layer_code = code; }
 
-static bool is_shim(const struct layout *at, const char *frame) {
+static bool is_interpreters_own(const struct layout *at, const char *frame) {
   return at->owner != NONE && frame[at->owner] >= OWNED_BY_INTERPRETER;
 }
 
@@ -79,7 +79,7 @@ void read_frames(struct frames *stack) {
   uint64_t key = mix(RECORD_FRAME, 1); // far from define_stack's seed, or a count of deaths could make up the difference
   int count = 0;
   for (char *frame = top_frame(); frame && count < MAX_FRAMES; frame = field(frame, at.previous)) {
-    if (is_shim(&at, frame)) continue;
+    if (is_interpreters_own(&at, frame)) continue;
     object *code = reference(frame, at.code);
     count++;
     key = mix(key, frame_key(&at, frame, code));
@@ -118,15 +118,15 @@ static uint32_t define_stack(void) {
   char *frames[MAX_FRAMES];
   int count = 0;
   for (char *frame = top_frame(); frame && count < MAX_FRAMES; frame = field(frame, layout->previous)) {
-    if (!is_shim(layout, frame)) frames[count++] = frame;
+    if (!is_interpreters_own(layout, frame)) frames[count++] = frame;
   }
   uint32_t id = 0;
   for (uint64_t key = RECORD_FRAME; count--;) {
     object *code = reference(frames[count], layout->code);
     uint32_t parent = id;
-    remember(seen_key(code), 1);
     key = mix(key, frame_key(layout, frames[count], code));
     if ((id = recall(key))) continue;
+    remember(seen_key(code), 1);
     id = define_node((struct node_record){.kind = RECORD_FRAME,
                                           .parent = parent,
                                           .name = string_id(field(code, layout->name)),
