@@ -201,6 +201,14 @@ def profilers() -> str:
     return f"{bare}, {verified(run.trace)} addresses"
 
 
+def graph_trees() -> str:
+    run = case("graph_trees", TORCHINDUCTOR_COMPILE_THREADS="1")
+    expect(f"a note in {run.stderr}", "restored a pool's checkpoint" in run.stderr, True)
+    found = peaks_of(run.rows())
+    expect("the trace's figures", found, {key: run.figures[0][key] for key in found})
+    return str(found)
+
+
 def without_compiler() -> str:
     cache = str(WORK / "empty-cache")
     run = case("plain", label="fallback", CXX="no-such-compiler", XDG_CACHE_HOME=cache)
@@ -231,6 +239,7 @@ CHECKS: dict[str, Callable[[], str]] = {
     "logger-sync": partial(logger, "sync", "peak_reserved_bytes"),
     "logger-retain": partial(logger, "retain", "peak_allocated_bytes"),
     "libtorch": libtorch,
+    "graph-trees": graph_trees,
     "transformer-training": partial(workload, "transformer-training", "module:h.11\nmodule:mlp", "backward:h.11"),
     "llm-generation": partial(workload, "llm-generation", "module:layers.15\nmodule:self_attn"),
     "cnn-training": partial(workload, "cnn-training", "backward:relu", "range:evaluation\nmodule:ResNet"),

@@ -73,6 +73,18 @@ def compiled() -> None:
     train(torch.compile(mlp(), fullgraph=True, backend="aot_eager"), [torch.randn(64, 256)] * 3)
 
 
+def graph_trees() -> None:
+    """Takes a new branch after replaying a graph, which makes PyTorch restore a checkpoint of the graphs' pool."""
+    first = torch.compile(mlp(), mode="reduce-overhead")
+    branches = [torch.compile(nn.Linear(8, width).cuda(), mode="reduce-overhead") for width in (4096, 16384)]
+    batch = torch.randn(512, 256, device="cuda")
+    for second in [branches[0]] * 4 + [branches[1]] * 4 + branches:
+        torch.compiler.cudagraph_mark_step_begin()
+        second(first(batch)).sum().backward()
+        for model in (first, second):
+            model.zero_grad()
+
+
 def plain() -> None:
     train(mlp(), [torch.randn(64, 256)] * 10)
 

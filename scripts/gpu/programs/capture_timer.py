@@ -10,6 +10,8 @@ Timer = Callable[[], list[float]]
 
 
 def microseconds(action: Callable[[], object], count: int) -> float:
+    for _ in range(count // 10):  # another process had the caches
+        action()
     start = time.perf_counter()
     for _ in range(count):
         action()
@@ -21,13 +23,13 @@ def time_pytorch() -> Timer:
     import torch
 
     def generate() -> None:
-        llm_generation.generate(model, 8, 128, 32)
+        llm_generation.generate(model, 8, 128, 8)
         torch.cuda.synchronize()
 
     device, model = torch.device("cuda", 0), llm_generation.load()
     if sys.argv[1] in HISTORY:
         torch.cuda.memory._record_memory_history(**HISTORY[sys.argv[1]])
-    return lambda: [microseconds(lambda: torch.empty(256, device=device), 20_000), microseconds(generate, 1) // 1000]
+    return lambda: [microseconds(lambda: torch.empty(256, device=device), 5000), microseconds(generate, 1) / 1000]
 
 
 def time_cupy() -> Timer:
