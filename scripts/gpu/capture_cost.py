@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times capture beside PyTorch's own history, and holds it to its budget: capture_cost.py BINARY.
 
-Each mode runs in several processes that stay alive. In a round, one process of each mode takes a short turn, and
-modes are compared within the round, since a virtual machine's speed drifts by more than the costs in question.
+A virtual machine's speed can halve within a tenth of a second, which is more than the costs in question. So each mode
+runs in processes that stay alive, a repeat is made of many short turns among the modes, and costs are taken within it.
 """
 
 from __future__ import annotations
@@ -19,8 +19,10 @@ from typing import NamedTuple, TextIO
 
 from harness import ROOT, binary, print_header, print_row
 
-ROUNDS = 120
+ALLOCATION_REPEATS, GENERATION_REPEATS, TURNS = 60, 30, 32
 GENERATION_BUDGET = 0.1
+# The sum of each repeat's turns, in seconds, by mode.
+Times = dict[str, list[float]]
 
 
 class Mode(NamedTuple):
@@ -30,7 +32,7 @@ class Mode(NamedTuple):
     processes: int = 3
 
 
-MODES = {
+PYTORCH = {
     "no recording": Mode(None, "off"),
     "no recording, other processes": Mode(None, "off"),
     "capture --no-stacks": Mode(["--no-stacks"], "off"),
@@ -38,6 +40,8 @@ MODES = {
     "capture": Mode([], "off"),
     "history, Python stacks": Mode(None, "python"),
     "history, default": Mode(None, "default"),
+}
+OTHERS = {
     "CuPy": Mode(None, "cupy", "CuPy", 1),
     "CuPy under capture": Mode([], "cupy", "CuPy", 1),
     "JAX": Mode(None, "jax", "JAX", 1),
@@ -62,16 +66,16 @@ class Timer:
             preexec_fn=os.setpgrp,
         )
 
-    def await_times(self) -> list[float]:
+    def await_seconds(self) -> float:
         assert self.process.stdout
-        times = [float(word) for word in self.process.stdout.readline().split()] or sys.exit("FAIL a timer died")
+        line = self.process.stdout.readline() or sys.exit("FAIL a timer died")
         os.killpg(self.process.pid, signal.SIGSTOP)
-        return times
+        return float(line)
 
-    def take_turn(self) -> list[float]:
+    def take_turn(self, task: str) -> float:
         os.killpg(self.process.pid, signal.SIGCONT)
-        print(file=self.process.stdin, flush=True)
-        return self.await_times()
+        print(task, file=self.process.stdin, flush=True)
+        return self.await_seconds()
 
     def dismiss(self) -> None:
         assert self.process.stdin
@@ -79,24 +83,37 @@ class Timer:
         self.process.stdin.close()
 
 
-def measure(folder: str, log: TextIO) -> dict[str, list[list[float]]]:
-    timers = {
-        name: [Timer(mode, f"{folder}/{name} {i}.arrow") for i in range(mode.processes)] for name, mode in MODES.items()
-    }
-    everyone = [timer for group in timers.values() for timer in group]
+def interleave(timers: dict[str, list[Timer]], task: str, repeats: int, log: TextIO) -> Times:
+    order = random.Random(0)
+    times = {name: [0.0] * repeats for name in timers}
+    for repeat in range(repeats):
+        for _ in range(TURNS):
+            for name in order.sample(list(timers), len(timers)):
+                seconds = timers[name][repeat % len(timers[name])].take_turn(task)
+                times[name][repeat] += seconds
+                print(task, repeat, name, seconds, sep="\t", file=log)
+    return times
+
+
+def measure(folder: str, log: TextIO) -> tuple[Times, Times]:
+    def start(modes: dict[str, Mode]) -> dict[str, list[Timer]]:
+        return {
+            name: [Timer(mode, f"{folder}/{name} {i}.arrow") for i in range(mode.processes)]
+            for name, mode in modes.items()
+        }
+
+    pytorch, others = start(PYTORCH), start(OTHERS)
+    everyone = [timer for group in (pytorch | others).values() for timer in group]
     for timer in everyone:
-        timer.await_times()
-    times: dict[str, list[list[float]]] = {name: [] for name in MODES}
-    for round_number in range(ROUNDS):
-        for name in random.Random(round_number).sample(list(MODES), len(MODES)):
-            which = round_number % len(timers[name])
-            times[name].append(timers[name][which].take_turn())
-            print(round_number, name, which, *times[name][-1], sep="\t", file=log, flush=True)
+        timer.await_seconds()
+    generations = interleave(pytorch, f"generate {TURNS}", GENERATION_REPEATS, log)
+    allocations = interleave(pytorch, "allocate", ALLOCATION_REPEATS, log)
+    allocations |= interleave(others, "allocate", ALLOCATION_REPEATS // 3, log)
     for timer in everyone:
         timer.dismiss()
     if any([timer.process.wait() for timer in everyone]):
         sys.exit("FAIL a timer did not end well")
-    return times
+    return allocations, generations
 
 
 def quartiles(values: list[float], form: str) -> str:
@@ -106,9 +123,9 @@ def quartiles(values: list[float], form: str) -> str:
 
 def median_bounds(values: list[float]) -> tuple[float, float]:
     """Return the median's 95% interval by the sign test, which assumes no distribution."""
-    outside = int(len(values) / 2 - 0.98 * math.sqrt(len(values)))
+    rank = int(len(values) / 2 - 0.98 * math.sqrt(len(values)))
     ordered = sorted(values)
-    return ordered[outside - 1], ordered[-outside]
+    return ordered[rank - 1], ordered[-rank]
 
 
 def interval(values: list[float], form: str) -> str:
@@ -116,30 +133,40 @@ def interval(values: list[float], form: str) -> str:
     return f"{statistics.median(values):{form}} ({low:{form}} to {high:{form}})"
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        with open(os.path.join(os.environ.get("OUT", folder), "capture_cost.tsv"), "w") as log:
-            times = measure(folder, log)
+def report(allocations: Times, generations: Times) -> None:
+    microseconds = {name: [total / TURNS * 1e6 for total in totals] for name, totals in allocations.items()}
 
     def added(name: str, baseline: str) -> list[float]:
-        return [own[0] - other[0] for own, other in zip(times[name], times[baseline])]
+        return [own - other for own, other in zip(microseconds[name], microseconds[baseline])]
 
     def slowdown(name: str) -> list[float]:
-        return [own[1] / other[1] - 1 for own, other in zip(times[name], times["no recording"])]
+        return [own / other - 1 for own, other in zip(generations[name], generations["no recording"])]
 
-    print("\nTimes are medians with quartiles. Costs are medians over the rounds, with their 95% intervals.")
+    print("\nTimes are medians with their quartiles, and costs are medians with their 95% intervals.")
     print_header(["", "An allocation and its free, µs", "Its cost, µs", "Llama generation, ms", "Its cost"])
-    for name, mode in MODES.items():
-        compared, (pairs, *runs) = name != mode.baseline, map(list, zip(*times[name]))
-        cells = [name, quartiles(pairs, ".2f"), interval(added(name, mode.baseline), "+.2f") if compared else ""]
-        cells += [quartiles(runs[0], ".0f"), interval(slowdown(name), "+.1%") if compared else ""] if runs else ["", ""]
-        print_row(cells)
+    for name, mode in (PYTORCH | OTHERS).items():
+        compared, generated = name != mode.baseline, name in generations
+        print_row(
+            [
+                name,
+                quartiles(microseconds[name], ".2f"),
+                interval(added(name, mode.baseline), "+.2f") if compared else "",
+                quartiles([seconds * 1e3 for seconds in generations[name]], ".0f") if generated else "",
+                interval(slowdown(name), "+.1%") if compared and generated else "",
+            ]
+        )
     over_history = added("capture --no-stacks", "history, no stacks")
     print(f"\ncapture --no-stacks less the history without stacks: {interval(over_history, '+.2f')} µs")
     if median_bounds(over_history)[1] > 0:
         sys.exit("FAIL without stacks, an allocation may cost more than with PyTorch's history")
     if median_bounds(slowdown("capture"))[1] > GENERATION_BUDGET:
         sys.exit(f"FAIL capture may slow generation by more than {GENERATION_BUDGET:.0%}")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        with open(os.path.join(os.environ.get("OUT", folder), "capture_cost.tsv"), "w") as log:
+            report(*measure(folder, log))
 
 
 if __name__ == "__main__":

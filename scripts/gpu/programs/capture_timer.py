@@ -1,4 +1,8 @@
-"""Prints its timings each time a line arrives. The argument is cupy, jax or a mode of PyTorch's history."""
+"""Takes a short turn for each line that arrives, and prints its seconds: capture_timer.py MODE.
+
+The mode is cupy, jax, off or a mode of PyTorch's history. The line `allocate` gives the time of one allocation with
+its free. The line `generate N` begins a generation of N tokens, which stops after each token until the next line.
+"""
 
 import os
 import sys
@@ -6,48 +10,66 @@ import time
 from collections.abc import Callable
 
 HISTORY: dict[str, dict[str, object]] = {"no-stacks": {"context": None}, "python": {"stacks": "python"}, "default": {}}
-Timer = Callable[[], list[float]]
+BATCH, PROMPT_LENGTH = 8, 128
+Tasks = dict[str, Callable[..., float]]
 
 
-def microseconds(action: Callable[[], object], count: int) -> float:
-    for _ in range(count // 10):  # another process had the caches
+def seconds_each(action: Callable[[], object], count: int) -> float:
+    for _ in range(count // 5):  # another process had the CPU's caches
         action()
     start = time.perf_counter()
     for _ in range(count):
         action()
-    return round((time.perf_counter() - start) / count * 1e6, 3)
+    return (time.perf_counter() - start) / count
 
 
-def time_pytorch() -> Timer:
+def pytorch_tasks() -> Tasks:
     import llm_generation
     import torch
 
-    def generate() -> None:
-        llm_generation.generate(model, 8, 128, 8)
+    pauses, start = 0, 0.0
+
+    def pause(*_: object) -> None:
+        nonlocal pauses, start
+        if pauses:
+            pauses -= 1
+            torch.cuda.synchronize()
+            print(time.perf_counter() - start, flush=True)
+            sys.stdin.readline()
+            start = time.perf_counter()
+
+    def generate(tokens: int) -> float:
+        nonlocal pauses, start
+        pauses, start = tokens - 1, time.perf_counter()
+        llm_generation.generate(model, BATCH, PROMPT_LENGTH, tokens)
         torch.cuda.synchronize()
+        return time.perf_counter() - start
 
     device, model = torch.device("cuda", 0), llm_generation.load()
+    model.lm_head.register_forward_hook(pause)
     if sys.argv[1] in HISTORY:
         torch.cuda.memory._record_memory_history(**HISTORY[sys.argv[1]])
-    return lambda: [microseconds(lambda: torch.empty(256, device=device), 5000), microseconds(generate, 1) / 1000]
+    llm_generation.generate(model, BATCH, PROMPT_LENGTH, 32)  # loads the kernels
+    return {"allocate": lambda: seconds_each(lambda: torch.empty(256, device=device), 500), "generate": generate}
 
 
-def time_cupy() -> Timer:
+def cupy_tasks() -> Tasks:
     import cupy
 
-    return lambda: [microseconds(lambda: cupy.empty(256), 5000)]
+    return {"allocate": lambda: seconds_each(lambda: cupy.empty(256), 250)}
 
 
-def time_jax() -> Timer:
+def jax_tasks() -> Tasks:
     import jax
 
     array, negate = jax.numpy.ones(256), jax.jit(jax.numpy.negative)
-    return lambda: [microseconds(lambda: negate(array).block_until_ready(), 50)]
+    return {"allocate": lambda: seconds_each(lambda: negate(array).block_until_ready(), 5)}
 
 
-timer = {"cupy": time_cupy, "jax": time_jax}.get(sys.argv[1], time_pytorch)()
-print(*timer(), flush=True)
+tasks = {"cupy": cupy_tasks, "jax": jax_tasks}.get(sys.argv[1], pytorch_tasks)()
+print(tasks["allocate"](), flush=True)
 # The timers take turns on one core, since cores of a virtual machine differ in speed.
 os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-for _ in sys.stdin:
-    print(*timer(), flush=True)
+for line in sys.stdin:
+    task, *arguments = line.split()
+    print(tasks[task](*map(int, arguments)), flush=True)
