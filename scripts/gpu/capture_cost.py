@@ -19,8 +19,12 @@ from typing import NamedTuple, TextIO
 
 from harness import ROOT, binary, print_header, print_row
 
-ALLOCATION_REPEATS, GENERATION_REPEATS, TURNS = 60, 30, 32
+# Each batch has new processes, since one process can be a few percent faster than its twin.
+BATCHES, TURNS = 2, 32
+ALLOCATION_REPEATS, GENERATION_REPEATS = 30, 15  # in a batch
 GENERATION_BUDGET = 0.1
+TIMER = ROOT / "scripts/gpu/programs/capture_timer.py"
+*OTHER_CORES, TIMED_CORE = sorted(os.sched_getaffinity(0))
 # The sum of each repeat's turns, in seconds, by mode.
 Times = dict[str, list[float]]
 
@@ -53,7 +57,7 @@ class Timer:
     """A process that is stopped between its turns, so that the sampling of one capture slows no other mode."""
 
     def __init__(self, mode: Mode, output: str) -> None:
-        command = [sys.executable, str(ROOT / "scripts/gpu/programs/capture_timer.py"), mode.timer_argument]
+        command = [sys.executable, str(TIMER), mode.timer_argument, str(TIMED_CORE)]
         if mode.capture_flags is not None:
             command = [binary(), "capture", "-o", output, *mode.capture_flags, "--", *command]
         variables = {"PYTHONPATH": str(ROOT / "traces/scripts"), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -116,6 +120,10 @@ def measure(folder: str, log: TextIO) -> tuple[Times, Times]:
     return allocations, generations
 
 
+def joined(batches: tuple[Times, ...]) -> Times:
+    return {name: [total for batch in batches for total in batch[name]] for name in batches[0]}
+
+
 def quartiles(values: list[float], form: str) -> str:
     low, median, high = statistics.quantiles(values, n=4)
     return f"{median:{form}} ({low:{form}} to {high:{form}})"
@@ -164,9 +172,12 @@ def report(allocations: Times, generations: Times) -> None:
 
 
 def main() -> None:
+    # Else threads that wake with a timer, ours and allocsim's, would take its core while it is still idle.
+    os.sched_setaffinity(0, OTHER_CORES or [TIMED_CORE])
     with tempfile.TemporaryDirectory() as folder:
         with open(os.path.join(os.environ.get("OUT", folder), "capture_cost.tsv"), "w") as log:
-            report(*measure(folder, log))
+            allocations, generations = zip(*(measure(folder, log) for _ in range(BATCHES)))
+    report(joined(allocations), joined(generations))
 
 
 if __name__ == "__main__":

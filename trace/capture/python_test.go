@@ -128,6 +128,44 @@ for name in "a", "b", "c":  # each model takes the addresses of the last
 		"[{module Net} {module blocks.a}][{module Net} {module blocks.b}][{module Net} {module blocks.c}]")
 }
 
+func TestScopesOfTheSamePartsStayApart(t *testing.T) {
+	opened := recordWith(t, Options{Command: python(t, `import contextlib, ctypes, driver, gc
+from torch import nn
+hook = ctypes.CDLL(None)
+hook.allocsim_open_range.restype = ctypes.c_void_p
+@contextlib.contextmanager
+def within(name):
+    opened = hook.allocsim_open_range(name)
+    yield
+    hook.allocsim_close_range(ctypes.c_void_p(opened))
+class Leaf(nn.Module):
+    def forward(self):
+        with within(inside):
+            driver.take(1)  # the driver's events may not take the GIL to name a layer
+            gc.collect(0)
+class Net(nn.Module):
+    def forward(self):
+        self._modules["leaf"]()
+gc.disable()
+net = Net(leaf=Leaf())
+for outside, inside in [(None, None), (b"a", None), (None, b"a"), (b"b", None)] * 2:
+    with within(outside):
+        net()
+`)}).only(t)
+	scopesOf := func(kind trace.Kind) (scopes []string) {
+		for _, e := range eventsOf(t, opened, func(e trace.Event) bool { return e.Kind == kind && e.Scope != 0 }) {
+			scopes = append(scopes, fmt.Sprint(opened.Scope(e.Scope)))
+		}
+		return scopes
+	}
+	const layers = "{module Net} {module leaf}"
+	round := "[" + layers + "][{range a} " + layers + "][" + layers + " {range a}][{range b} " + layers + "]"
+	want(t, "collections", strings.Join(scopesOf(trace.GCStart), ""), round+round)
+	allocations := scopesOf(trace.Alloc)
+	want(t, "an allocation before its layer has a name", allocations[0], "[{module Net} {module Leaf}]")
+	want(t, "allocations afterwards", strings.Join(allocations[4:], ""), round)
+}
+
 func TestCollectorCountsTheSameWithAndWithoutCapture(t *testing.T) {
 	command := python(t, `import driver, gc
 from torch import nn

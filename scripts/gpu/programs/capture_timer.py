@@ -1,4 +1,4 @@
-"""Takes a short turn for each line that arrives, and prints its seconds: capture_timer.py MODE.
+"""Takes a short turn for each line that arrives, and prints its seconds: capture_timer.py MODE CORE.
 
 The mode is cupy, jax, off or a mode of PyTorch's history. The line `allocate` gives the time of one allocation with
 its free. The line `generate N` begins a generation of N tokens, which stops after each token until the next line.
@@ -69,7 +69,7 @@ def jax_tasks() -> Tasks:
 tasks = {"cupy": cupy_tasks, "jax": jax_tasks}.get(sys.argv[1], pytorch_tasks)()
 print(tasks["allocate"](), flush=True)
 # The timers take turns on one core, since cores of a virtual machine differ in speed.
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+os.sched_setaffinity(0, {int(sys.argv[2])})
 for line in sys.stdin:
     task, *arguments = line.split()
     print(tasks[task](*map(int, arguments)), flush=True)

@@ -194,7 +194,7 @@ static void leave_parents_buffer(void) {
   pthread_mutex_init(&lock, NULL);
   header = NULL;
   start_tried = false;
-  allocsim_await_block(NULL);
+  allocsim_call.awaited = allocsim_call.free_request = NULL;
   forget_symbols();
 }
 

@@ -59,9 +59,9 @@ extern struct python {
 
 enum { MAX_FRAMES = 256, MAX_LAYERS = 64 };
 
-// The calling thread's Python stack: a hash of it, or 0 for none, and its layers, innermost first.
+// The calling thread's Python stack: a hash of it, or 0 for none, and its layers, innermost first, with a hash of those.
 struct frames {
-  uint64_t key;
+  uint64_t key, layers_key;
   int layer_count;
   object *layers[MAX_LAYERS];
 };
@@ -75,6 +75,8 @@ uint32_t stack_id(const struct frames *stack);
 void copy_string(char *out, size_t size, object *string);
 
 // layers.c
+// Rises when a named layer dies, because its address may go to another.
+extern uint64_t layer_generation;
 uint32_t layer_scope(uint32_t outer_scope, object *outer_layer, object *layer, bool may_name);
 
 #endif

@@ -52,7 +52,7 @@ void allocsim_describe_device(int device) {
 static struct record *append(enum call call, struct record record) {
   struct place place = allocsim_place(false);
   bool is_request = record.kind == RECORD_ALLOC || record.kind == RECORD_CREATE || record.kind == RECORD_OOM;
-  record.stack = is_request && allocsim_places_wanted() && !python_is_hooked() ? native_stack() : place.stack;
+  record.stack = is_request && allocsim_places_wanted && !python_is_hooked() ? native_stack() : place.stack;
   record.scope = place.scope;
   record.text = allocsim_text(call_name(call));
   if (!record.source) record.source = SOURCE_DRIVER;

@@ -73,7 +73,7 @@ static uint64_t frame_key(const struct layout *at, const char *frame, const obje
 
 // Every event comes this way, so it keeps only a key of the stack.
 void read_frames(struct frames *stack) {
-  stack->key = stack->layer_count = 0;
+  stack->key = stack->layers_key = stack->layer_count = 0;
   if (!readable) return;
   const struct layout at = *layout; // a copy stays in registers
   uint64_t key = mix(RECORD_FRAME, 1); // far from define_stack's seed, or a count of deaths could make up the difference
@@ -84,7 +84,9 @@ void read_frames(struct frames *stack) {
     count++;
     key = mix(key, frame_key(&at, frame, code));
     object *self = code == layer_code ? reference(frame, at.locals) : NULL;
-    if (self && stack->layer_count < MAX_LAYERS) stack->layers[stack->layer_count++] = self;
+    if (!self || stack->layer_count == MAX_LAYERS) continue;
+    stack->layers[stack->layer_count++] = self;
+    stack->layers_key = mix(stack->layers_key, (uintptr_t)self);
   }
   if (count) stack->key = key;
 }

@@ -48,7 +48,7 @@ struct place {
   uint32_t stack, scope;
 };
 struct range;
-PUBLIC bool allocsim_places_wanted(void);
+extern PUBLIC bool allocsim_places_wanted;
 // Naming a layer for the first time takes the GIL, so it is only for callers that hold no allocator's lock.
 PUBLIC struct place allocsim_place(bool may_name_layers);
 PUBLIC struct range *allocsim_open_range(const char *name);
@@ -74,8 +74,17 @@ void *hidden_symbol(const char *name, const char *library);
 // torch.c
 enum shim_state { SHIM_UNTRIED, SHIM_LOADING, SHIM_LOADED, SHIM_FAILED };
 enum shim_state load_shim(void);
-// The record that PyTorch's next report of a block's size on this thread is about.
-PUBLIC void allocsim_await_block(struct record *record);
+// The call that this thread is making into PyTorch's allocator. It lies here and not in the
+// shim, because a preloaded library's thread-local variables are reached without a call.
+struct allocator_call {
+  struct place where; // of a request, found before the allocator takes its lock
+  size_t size;
+  struct record *awaited; // what PyTorch's next report of a block's size is about
+  struct record *free_request;
+  uint64_t tick; // PyTorch's clock when ours last read time
+  int64_t time;
+};
+extern PUBLIC THREAD_LOCAL struct allocator_call allocsim_call;
 PUBLIC void allocsim_tracking_began(void);
 PUBLIC void allocsim_watch_autograd(void (*node_made)(uint64_t sequence));
 

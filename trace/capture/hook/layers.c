@@ -6,11 +6,10 @@
 
 enum { MAX_NAME = 256, MAX_NESTING = 4 };
 
-// Rises when a named layer dies, because its address may go to another.
-static uint64_t generation;
+uint64_t layer_generation;
 
 static object *on_layer_death(object *self, object *const *arguments, ssize_t count) {
-  __atomic_add_fetch(&generation, 1, __ATOMIC_RELAXED);
+  __atomic_add_fetch(&layer_generation, 1, __ATOMIC_RELAXED);
   return python.PyLong_FromLong(0);
 }
 
@@ -18,7 +17,7 @@ static object *on_layer_death(object *self, object *const *arguments, ssize_t co
 static void watch(object *layer) {
   static struct method method = {"on_layer_death", on_layer_death, METH_FASTCALL, NULL};
   static object *callback;
-  uint64_t key = mix(mix(RECORD_SCOPE, (uintptr_t)layer), generation);
+  uint64_t key = mix(mix(RECORD_SCOPE, (uintptr_t)layer), layer_generation);
   if (recall(key)) return;
   remember(key, 1);
   if (!callback) callback = python.PyCFunction_NewEx(&method, NULL, NULL);
@@ -64,7 +63,7 @@ static bool find_name(object *outer, object *layer, char *name) {
 
 // A layer that is no part of the one around it goes by its class.
 uint32_t layer_scope(uint32_t outer_scope, object *outer_layer, object *layer, bool may_name) {
-  uint64_t key = mix(mix(mix(generation << 32 | outer_scope, RECORD_SCOPE), (uintptr_t)outer_layer), (uintptr_t)layer);
+  uint64_t key = mix(mix(mix(layer_generation << 32 | outer_scope, RECORD_SCOPE), (uintptr_t)outer_layer), (uintptr_t)layer);
   uint32_t id = recall(key);
   if (id) return id;
   char path[MAX_NAME];

@@ -15,22 +15,24 @@ struct range {
   char name[116];
 };
 
-static bool wanted;
+bool allocsim_places_wanted;
 static THREAD_LOCAL struct range *ranges; // never freed, since another thread may close one
 static THREAD_LOCAL int range_count;
 static THREAD_LOCAL struct place backward;
 static THREAD_LOCAL int backward_depth;
 static THREAD_LOCAL uint32_t engine_stack;
 
-__attribute__((constructor)) static void read_setting(void) { wanted = !getenv("ALLOCSIM_NO_STACKS"); }
-
-bool allocsim_places_wanted(void) { return wanted; }
+__attribute__((constructor)) static void read_setting(void) { allocsim_places_wanted = !getenv("ALLOCSIM_NO_STACKS"); }
 
 static bool is_open(const struct range *range) { return __atomic_load_n(&range->open, __ATOMIC_RELAXED); }
 
-struct range *allocsim_open_range(const char *name) {
-  if (!wanted || !name || (!ranges && !(ranges = calloc(MAX_RANGES, sizeof *ranges)))) return NULL;
+static void drop_closed_ranges(void) {
   while (range_count && !is_open(&ranges[range_count - 1])) range_count--;
+}
+
+struct range *allocsim_open_range(const char *name) {
+  if (!allocsim_places_wanted || !name || (!ranges && !(ranges = calloc(MAX_RANGES, sizeof *ranges)))) return NULL;
+  drop_closed_ranges();
   if (range_count == MAX_RANGES) return NULL;
   struct frames stack;
   read_frames(&stack);
@@ -44,29 +46,53 @@ void allocsim_close_range(struct range *range) {
   if (range) __atomic_store_n(&range->open, false, __ATOMIC_RELAXED);
 }
 
-static uint32_t range_scope(uint32_t outer, struct range *range) {
-  if (!is_open(range)) return outer;
-  if (!range->text) range->text = allocsim_text(range->name);
+// Another thread may close a range at any time, so each event reads them once.
+struct open_ranges {
+  int count;
+  const struct range *ranges[MAX_RANGES];
+};
+
+static uint32_t range_scope(uint32_t outer, const struct range *range) {
   return child_node((struct node_record){.kind = RECORD_SCOPE, .scope_kind = SCOPE_RANGE, .parent = outer, .name = range->text});
 }
 
-static uint32_t scope_id(uint32_t scope, const struct frames *stack, bool may_name) {
+static uint32_t define_scope(uint32_t scope, const struct frames *stack, const struct open_ranges *open, bool may_name) {
   object *outer = NULL;
-  int next_range = 0;
+  int next = 0;
   for (int depth = 0; depth < stack->layer_count; depth++) {
-    while (next_range < range_count && ranges[next_range].layers_outside <= depth) scope = range_scope(scope, &ranges[next_range++]);
+    while (next < open->count && open->ranges[next]->layers_outside <= depth) scope = range_scope(scope, open->ranges[next++]);
     object *layer = stack->layers[stack->layer_count - 1 - depth];
     scope = layer_scope(scope, outer, layer, may_name);
     outer = layer;
   }
-  while (next_range < range_count) scope = range_scope(scope, &ranges[next_range++]);
+  while (next < open->count) scope = range_scope(scope, open->ranges[next++]);
   return scope;
+}
+
+// One lookup serves a scope that has been seen whole.
+static uint32_t scope_id(uint32_t outer, const struct frames *stack, bool may_name) {
+  drop_closed_ranges();
+  if (!range_count && !stack->layer_count) return outer;
+  uint64_t key = mix(mix(mix(RECORD_SCOPE, 1), layer_generation << 32 | outer), stack->layers_key);
+  struct open_ranges open;
+  open.count = 0;
+  for (struct range *range = ranges; range < ranges + range_count; range++) {
+    if (!is_open(range)) continue;
+    if (!range->text) range->text = allocsim_text(range->name);
+    open.ranges[open.count++] = range;
+    key = mix(key, (uint64_t)range->layers_outside << 32 | range->text);
+  }
+  uint32_t id = recall(key);
+  if (id) return id;
+  id = define_scope(outer, stack, &open, may_name);
+  if (may_name) remember(key, id); // else a layer may have gone by its class
+  return id;
 }
 
 // Between two nodes the engine adds up gradients, and that is charged to the
 // node that made them. Another Python stack shows that the thread has left the engine.
 struct place allocsim_place(bool may_name_layers) {
-  if (!wanted || !allocsim_recording()) return (struct place){0};
+  if (!allocsim_places_wanted || !allocsim_recording()) return (struct place){0};
   struct frames stack;
   read_frames(&stack);
   uint32_t id = stack_id(&stack);

@@ -15,7 +15,7 @@
 static enum shim_state shim;
 static bool tracking;
 static void (*node_made)(uint64_t);
-static THREAD_LOCAL struct record *awaited;
+THREAD_LOCAL struct allocator_call allocsim_call;
 
 static char *read_all(int fd) {
   enum { MAX_REPLY = 8192 };
@@ -70,7 +70,6 @@ enum shim_state load_shim(void) {
   return shim;
 }
 
-void allocsim_await_block(struct record *record) { awaited = record; }
 void allocsim_tracking_began(void) { tracking = true; }
 void allocsim_watch_autograd(void (*callback)(uint64_t)) { node_made = callback; }
 
@@ -96,11 +95,12 @@ PUBLIC void report_usage(void *, int64_t, size_t, size_t, struct device) __asm__
 void report_usage(void *address, int64_t bytes, size_t allocated, size_t reserved, struct device device) {
   static bool miss_noted;
   REAL(report_usage, REPORT_USAGE, "libc10.so");
+  struct record *awaited = allocsim_call.awaited;
   if (awaited && awaited->addr == (uintptr_t)address) {
     awaited->block = llabs(bytes);
     awaited->allocated = allocated;
     awaited->reserved = reserved;
-    awaited = NULL;
+    allocsim_call.awaited = NULL;
   } else if (!tracking && !miss_noted && device.type == DEVICE_CUDA) {
     miss_noted = true;
     allocsim_fact("untracked", "pytorch");

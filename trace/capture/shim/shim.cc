@@ -21,21 +21,15 @@ using Pool = c10::MempoolId_t;
 
 // ---- The allocator's events
 
-// The call that this thread is making. A request's place is found before the allocator takes its lock.
-thread_local struct Call {
-  place where;
-  size_t size;
-  record *free_request;
-  uint64_t tick;
-  int64_t time;
-} current_call;
-
-uint32_t pool_name(Pool pool) {
-  if (!pool.first && !pool.second) return 0;
+[[gnu::noinline]] uint32_t private_pool_name(Pool pool) {
   char name[48];
   snprintf(name, sizeof name, "%llu,%llu", pool.first, pool.second);
   return allocsim_text(name);
 }
+
+uint32_t pool_name(Pool pool) { return pool.first || pool.second ? private_pool_name(pool) : 0; }
+
+place place_of_event(bool may_name_layers) { return allocsim_places_wanted ? allocsim_place(may_name_layers) : place{}; }
 
 record make_record(record_kind kind, int device, Pool pool, place where) {
   record made{};
@@ -49,7 +43,7 @@ record make_record(record_kind kind, int device, Pool pool, place where) {
 }
 
 // Reading the clock is a good part of an event's cost, so a reading serves for some microseconds of PyTorch's ticks.
-int64_t time_at(uint64_t tick, Call &call) {
+int64_t time_at(uint64_t tick, allocator_call &call) {
   constexpr uint64_t ticks_served = 1 << 14;
   if (tick - call.tick >= ticks_served || !call.time) {
     call.tick = tick;
@@ -60,7 +54,7 @@ int64_t time_at(uint64_t tick, Call &call) {
 
 // Runs under the allocator's lock, so the order of the records is the true one.
 template <class Entry> void track(const Entry &entry) {
-  Call &call = current_call;
+  allocator_call &call = allocsim_call;
   auto append = [&](record_kind kind, place where, size_t size) {
     uint32_t pool = pool_name(entry.mempool_);
     record *made = allocsim_claim();
@@ -80,9 +74,11 @@ template <class Entry> void track(const Entry &entry) {
   record *requested = std::exchange(call.free_request, nullptr);
   switch (entry.action_) {
   case Entry::ALLOC:
-    return allocsim_await_block(append(RECORD_ALLOC, call.where, entry.size_));
+    call.awaited = append(RECORD_ALLOC, call.where, entry.size_);
+    return;
   case Entry::FREE_REQUESTED:
-    return allocsim_await_block(call.free_request = append(RECORD_FREE_REQUESTED, allocsim_place(false), entry.size_));
+    call.awaited = call.free_request = append(RECORD_FREE_REQUESTED, place_of_event(false), entry.size_);
+    return;
   case Entry::FREE_COMPLETED:
     // The block's size is reported as the free call returns. Until then, this is the same call.
     if (requested && requested->addr == entry.addr_ && !requested->block) requested->kind = RECORD_FREE;
@@ -112,11 +108,12 @@ void record_settings() {
   allocsim_append(made);
 }
 
+std::atomic<bool> tracking;
+
 // A tracker that is attached before the allocator is initialised attaches to nothing.
-void start_tracking(Allocator *allocator) {
-  static std::atomic<bool> started;
+[[gnu::cold]] void start_tracking(Allocator *allocator) {
   static std::once_flag once;
-  if (started.load(std::memory_order_acquire) || !allocator->initialized()) return;
+  if (!allocator->initialized()) return;
   std::call_once(once, [&] {
     allocsim_start();
     allocsim_fact("pytorch", TORCH_VERSION);
@@ -126,7 +123,7 @@ void start_tracking(Allocator *allocator) {
       allocator->attachAllocatorTraceTracker([](const auto &entry) { track(entry); });
     }
     allocsim_tracking_began();
-    started.store(true, std::memory_order_release);
+    tracking.store(true, std::memory_order_release);
   });
 }
 
@@ -151,7 +148,7 @@ void before(Allocator *allocator, Result (Base::*method)(Arguments...), Observer
   if (mprotect(reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(slot) & -page), page, PROT_READ | PROT_WRITE)) return;
   original = reinterpret_cast<Function>(*slot);
   Function wrapper = [](Allocator *self, Arguments... arguments) -> Result {
-    start_tracking(self);
+    if (!tracking.load(std::memory_order_acquire)) start_tracking(self);
     observe(arguments...);
     return original(self, std::forward<Arguments>(arguments)...);
   };
@@ -159,9 +156,8 @@ void before(Allocator *allocator, Result (Base::*method)(Arguments...), Observer
 }
 
 void begin_request(size_t size) {
-  place where = allocsim_place(true);
-  current_call.where = where;
-  current_call.size = size;
+  allocsim_call.where = place_of_event(true);
+  allocsim_call.size = size;
 }
 
 void note_call(record_kind kind, int device, Pool pool, uint64_t size = 0) {
@@ -253,7 +249,7 @@ void leave_range(const at::RecordFunction &, at::ObserverContext *context) {
 
 void watch_scopes() {
   at::addGlobalCallback(at::RecordFunctionCallback(enter_range, leave_range).scopes({at::RecordScope::USER_SCOPE}));
-  if (!allocsim_places_wanted() || !(origins = static_cast<Origin *>(calloc(origin_count, sizeof *origins)))) return;
+  if (!allocsim_places_wanted || !(origins = static_cast<Origin *>(calloc(origin_count, sizeof *origins)))) return;
   allocsim_watch_autograd(node_made);
   auto leave_node = [](const at::RecordFunction &, at::ObserverContext *) { allocsim_leave_backward(); };
   at::addGlobalCallback(at::RecordFunctionCallback(enter_node, leave_node).scopes({at::RecordScope::BACKWARD_FUNCTION}));
