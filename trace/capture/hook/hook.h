@@ -74,8 +74,10 @@ void *hidden_symbol(const char *name, const char *library);
 // torch.c
 enum shim_state { SHIM_UNTRIED, SHIM_LOADING, SHIM_LOADED, SHIM_FAILED };
 enum shim_state load_shim(void);
-// The call that this thread is making into PyTorch's allocator. It lies here and not in the
-// shim, because a preloaded library's thread-local variables are reached without a call.
+// The shim's thread-local variables lie here, where they are reached without a call. Before
+// glibc 2.39, a library that is opened late and has its own also slows those of all others.
+extern PUBLIC THREAD_LOCAL int allocsim_open_steps; // an optimizer may wrap another
+// The call that this thread is making into PyTorch's allocator.
 struct allocator_call {
   struct place where; // of a request, found before the allocator takes its lock
   size_t size;

@@ -15,6 +15,7 @@
 static enum shim_state shim;
 static bool tracking;
 static void (*node_made)(uint64_t);
+THREAD_LOCAL int allocsim_open_steps;
 THREAD_LOCAL struct allocator_call allocsim_call;
 
 static char *read_all(int fd) {

@@ -229,14 +229,13 @@ struct OpenRange : at::ObserverContext {
   range *opened;
   bool is_step;
 };
-thread_local int open_steps; // an optimizer may wrap another
 
 std::unique_ptr<at::ObserverContext> enter_range(const at::RecordFunction &function) {
   constexpr std::string_view step = "Optimizer.step#";
   auto context = std::make_unique<OpenRange>();
   context->opened = allocsim_open_range(function.name());
   context->is_step = !strncmp(function.name(), step.data(), step.size());
-  open_steps += context->is_step;
+  allocsim_open_steps += context->is_step;
   return context;
 }
 
@@ -244,7 +243,7 @@ void leave_range(const at::RecordFunction &, at::ObserverContext *context) {
   auto *open = static_cast<OpenRange *>(context);
   if (!open) return;
   allocsim_close_range(open->opened);
-  if (open->is_step && --open_steps == 0) note_call(RECORD_STEP, -1, {});
+  if (open->is_step && --allocsim_open_steps == 0) note_call(RECORD_STEP, -1, {});
 }
 
 void watch_scopes() {
