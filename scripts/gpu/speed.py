@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time PyTorch's real allocator and our policies on the same requests, one core each, in one run.
+"""Time PyTorch's real allocator and our policies on the same requests, on one core, in one run.
 
 ALLOCSIM_BENCH_TRACES  the files, with colons between (the CNN, transformer and LLM traces)
 REPLAY_BENCH           the output of `go test -c ./replay`, for a machine without Go
@@ -16,6 +16,7 @@ import statistics
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -23,7 +24,7 @@ from harness import ROOT, Failure, binary, name_of, print_header, print_row, run
 
 POLICIES = ["caching", "bfc", "slab"]
 WARM_UP_PASSES = 3
-REPEATS = 5
+REPEATS = 15
 EVENTS_A_REPEAT = 500_000
 
 
@@ -60,8 +61,8 @@ def read_events(trace: Path, scratch: Path) -> list[tuple[int, int, int]]:
     return events
 
 
-def time_peer(peer: ctypes.CDLL, events: list[tuple[int, int, int]]) -> list[float]:
-    """Return the nanoseconds an event of each repeat."""
+def warm_peer(peer: ctypes.CDLL, events: list[tuple[int, int, int]]) -> Callable[[], float]:
+    """Return a function that gives the nanoseconds an event of one repeat."""
     packed = (ctypes.c_int64 * (3 * len(events)))(*(field for event in events for field in event))
     slots = 1 + max(event[0] for event in events)
 
@@ -70,17 +71,17 @@ def time_peer(peer: ctypes.CDLL, events: list[tuple[int, int, int]]) -> list[flo
 
     torch.cuda.empty_cache()
     mean_of(WARM_UP_PASSES)
-    return [mean_of(1 + EVENTS_A_REPEAT // len(events)) for _ in range(REPEATS)]
+    return lambda: mean_of(1 + EVENTS_A_REPEAT // len(events))
 
 
-def time_ours(benchmark: Path, trace: Path) -> dict[str, list[float]]:
+def time_ours(benchmark: Path, trace: Path) -> dict[str, float]:
     """Return the same for each policy."""
-    output = run(benchmark, "-test.run=^$", "-test.bench=^BenchmarkReplay$", f"-test.count={REPEATS}",
-                 "-test.benchtime=50ms", "-test.cpu=1", env={"ALLOCSIM_BENCH_TRACES": str(trace)})  # fmt: skip
-    times = defaultdict(list)
+    output = run(benchmark, "-test.run=^$", "-test.bench=^BenchmarkReplay$", "-test.benchtime=50ms", "-test.cpu=1",
+                 env={"ALLOCSIM_BENCH_TRACES": str(trace)})  # fmt: skip
+    times = {}
     for name, nanoseconds in re.findall(r"^BenchmarkReplay/(\S+)\s+\d+\s+([\d.]+) ns/op", output, re.MULTILINE):
         for policy in set(name.split("/")) & set(POLICIES):
-            times[policy].append(float(nanoseconds))
+            times[policy] = float(nanoseconds)
     if set(times) != set(POLICIES):
         raise Failure(f"the benchmark lacks a policy:\n{output}")
     return times
@@ -91,17 +92,15 @@ def with_spread(times: list[float]) -> str:
 
 
 def print_speeds(peer: ctypes.CDLL, benchmark: Path, trace: Path, scratch: Path) -> None:
+    """The two sides take turns, since a virtual machine's speed can halve from one second to the next."""
     events = read_events(trace, scratch)
-    theirs = time_peer(peer, events)
-    cells = [name_of(trace), f"{len(events):,}", with_spread(theirs)]
-    try:
-        ours = time_ours(benchmark, trace)
-        for policy in POLICIES:
-            cells.append(
-                f"{with_spread(ours[policy])}, {statistics.median(theirs) / statistics.median(ours[policy]):.1f}x"
-            )
-    finally:
-        print_row(cells)
+    time_peer = warm_peer(peer, events)
+    repeats = [(time_peer(), time_ours(benchmark, trace)) for _ in range(REPEATS)]
+    cells = [name_of(trace), f"{len(events):,}", with_spread([theirs for theirs, _ in repeats])]
+    for policy in POLICIES:
+        multiple = statistics.median(theirs / ours[policy] for theirs, ours in repeats)
+        cells.append(f"{with_spread([ours[policy] for _, ours in repeats])}, {multiple:.1f}x")
+    print_row(cells)
 
 
 def main() -> int:
@@ -114,6 +113,7 @@ def main() -> int:
         if "REPLAY_BENCH" not in os.environ:
             run("go", "test", "-C", ROOT, "-c", "-o", benchmark, "./replay")
         peer = build_peer(scratch)
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # for our benchmark too, which inherits it
         processor = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[:1]
         print(f"Nanoseconds an allocation or free: median of {REPEATS}, range, and times PyTorch's rate.", *processor)
         print_header(["trace", "events", f"PyTorch {torch.__version__}", *POLICIES])
