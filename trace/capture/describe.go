@@ -97,6 +97,10 @@ func (c *converter) generalNotes() (notes []string) {
 		notes = append(notes, fmt.Sprintf("For %s only one of the request and the free was seen. A missed free is placed where its address was used again.",
 			units.Plural(c.strays, "block")))
 	}
+	if s.facts["preload"] != "" {
+		notes = append(notes, "The process ran with its own LD_PRELOAD, so the driver's calls are missing. "+
+			"Set that variable outside capture, or add to it, as in LD_PRELOAD=your.so:$LD_PRELOAD.")
+	}
 	switch s.facts["python"] {
 	case "unhooked":
 		notes = append(notes, "Python ran without capture's start-up code (-I, -E, -S or its own PYTHONPATH), so stacks, layers, "+

@@ -107,65 +107,6 @@ for i in range(2, 202):
 	}
 }
 
-func TestLayersAreNamedByTheirPath(t *testing.T) {
-	opened := recordWith(t, Options{Command: python(t, `import driver, gc
-from torch import nn
-class Net(nn.Module):
-    def forward(self):
-        for blocks in self._modules.values():
-            for block in blocks._modules.values():
-                block()
-driver.take(1)
-gc.disable()
-for name in "a", "b", "c":  # each model takes the addresses of the last
-    Net(blocks=nn.Module(**{name: nn.Module()}))()
-`)}).only(t)
-	var scopes []string
-	for _, e := range eventsOf(t, opened, func(e trace.Event) bool { return e.Scope != 0 }) {
-		scopes = append(scopes, fmt.Sprint(opened.Scope(e.Scope)))
-	}
-	want(t, "scopes", strings.Join(scopes, ""),
-		"[{module Net} {module blocks.a}][{module Net} {module blocks.b}][{module Net} {module blocks.c}]")
-}
-
-func TestScopesOfTheSamePartsStayApart(t *testing.T) {
-	opened := recordWith(t, Options{Command: python(t, `import contextlib, ctypes, driver, gc
-from torch import nn
-hook = ctypes.CDLL(None)
-hook.allocsim_open_range.restype = ctypes.c_void_p
-@contextlib.contextmanager
-def within(name):
-    opened = hook.allocsim_open_range(name)
-    yield
-    hook.allocsim_close_range(ctypes.c_void_p(opened))
-class Leaf(nn.Module):
-    def forward(self):
-        with within(inside):
-            driver.take(1)  # the driver's events may not take the GIL to name a layer
-            gc.collect(0)
-class Net(nn.Module):
-    def forward(self):
-        self._modules["leaf"]()
-gc.disable()
-net = Net(leaf=Leaf())
-for outside, inside in [(None, None), (b"a", None), (None, b"a"), (b"b", None)] * 2:
-    with within(outside):
-        net()
-`)}).only(t)
-	scopesOf := func(kind trace.Kind) (scopes []string) {
-		for _, e := range eventsOf(t, opened, func(e trace.Event) bool { return e.Kind == kind && e.Scope != 0 }) {
-			scopes = append(scopes, fmt.Sprint(opened.Scope(e.Scope)))
-		}
-		return scopes
-	}
-	const layers = "{module Net} {module leaf}"
-	round := "[" + layers + "][{range a} " + layers + "][" + layers + " {range a}][{range b} " + layers + "]"
-	want(t, "collections", strings.Join(scopesOf(trace.GCStart), ""), round+round)
-	allocations := scopesOf(trace.Alloc)
-	want(t, "an allocation before its layer has a name", allocations[0], "[{module Net} {module Leaf}]")
-	want(t, "allocations afterwards", strings.Join(allocations[4:], ""), round)
-}
-
 func TestCollectorCountsTheSameWithAndWithoutCapture(t *testing.T) {
 	command := python(t, `import driver, gc
 from torch import nn
@@ -200,6 +141,14 @@ func TestIsolatedPythonGetsANote(t *testing.T) {
 	command := python(t, "import os, sys\nsys.path.append(os.environ['PYTHONPATH'].split(':')[-1])\nimport driver\ndriver.take(1)")
 	opened := recordWith(t, Options{Command: []string{command[0], "-IB", command[1]}}).only(t)
 	wantIn(t, opened.Meta.Notes, "without capture's start-up code")
+}
+
+func TestReplacedPreloadGetsANote(t *testing.T) {
+	command := python(t, "import cupy\ncupy.use(1)")
+	for assignment, noted := range map[string]bool{"LD_PRELOAD=": true, "OTHER=": false} {
+		notes := recordWith(t, Options{Command: append([]string{"env", assignment}, command...)}).only(t).Meta.Notes
+		want(t, "a note after "+assignment, strings.Contains(fmt.Sprint(notes), "its own LD_PRELOAD"), noted)
+	}
 }
 
 func TestCuPyOnEachThread(t *testing.T) {

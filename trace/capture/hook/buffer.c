@@ -196,6 +196,7 @@ static void leave_parents_buffer(void) {
   start_tried = false;
   allocsim_call.awaited = allocsim_call.free_request = NULL;
   forget_symbols();
+  forget_places();
 }
 
 __attribute__((constructor)) static void prepare(void) {

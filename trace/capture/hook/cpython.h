@@ -74,9 +74,18 @@ void read_frames(struct frames *stack);
 uint32_t stack_id(const struct frames *stack);
 void copy_string(char *out, size_t size, object *string);
 
+// deaths.c. Layers whose addresses share a slot are merely named again when one of them dies.
+enum { LAYER_SLOTS = 1 << 14 };
+extern uint32_t layer_deaths[LAYER_SLOTS];
+static inline size_t layer_slot(const object *layer) { return (uintptr_t)layer / 16 % LAYER_SLOTS; }
+// Tells a watched layer from the dead ones that had its address.
+static inline uint64_t layer_key(const object *layer) {
+  return (uintptr_t)layer + __atomic_load_n(&layer_deaths[layer_slot(layer)], __ATOMIC_RELAXED) * 0xff51afd7ed558ccd;
+}
+// Makes and frees Python objects, so the caller holds the GIL and restores the collector's count.
+void watch_layer(object *layer);
+
 // layers.c
-// Rises when a named layer dies, because its address may go to another.
-extern uint64_t layer_generation;
 uint32_t layer_scope(uint32_t outer_scope, object *outer_layer, object *layer, bool may_name);
 
 #endif

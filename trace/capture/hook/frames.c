@@ -86,7 +86,7 @@ void read_frames(struct frames *stack) {
     object *self = code == layer_code ? reference(frame, at.locals) : NULL;
     if (!self || stack->layer_count == MAX_LAYERS) continue;
     stack->layers[stack->layer_count++] = self;
-    stack->layers_key = mix(stack->layers_key, (uintptr_t)self);
+    stack->layers_key = mix(stack->layers_key, layer_key(self));
   }
   if (count) stack->key = key;
 }

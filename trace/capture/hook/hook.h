@@ -56,6 +56,8 @@ PUBLIC void allocsim_close_range(struct range *range);
 // Says that this thread runs an autograd node, which was made at forward if that is not NULL.
 PUBLIC void allocsim_enter_backward(const struct place *forward, const char *node);
 PUBLIC void allocsim_leave_backward(void);
+// For the child of a fork, whose file lacks the ids that this thread holds.
+void forget_places(void);
 
 // native.c
 uint32_t native_stack(void);

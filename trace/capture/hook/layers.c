@@ -6,24 +6,6 @@
 
 enum { MAX_NAME = 256, MAX_NESTING = 4 };
 
-uint64_t layer_generation;
-
-static object *on_layer_death(object *self, object *const *arguments, ssize_t count) {
-  __atomic_add_fetch(&layer_generation, 1, __ATOMIC_RELAXED);
-  return python.PyLong_FromLong(0);
-}
-
-// The weak reference is never freed, since that would lower the collector's count.
-static void watch(object *layer) {
-  static struct method method = {"on_layer_death", on_layer_death, METH_FASTCALL, NULL};
-  static object *callback;
-  uint64_t key = mix(mix(RECORD_SCOPE, (uintptr_t)layer), layer_generation);
-  if (recall(key)) return;
-  remember(key, 1);
-  if (!callback) callback = python.PyCFunction_NewEx(&method, NULL, NULL);
-  python.PyWeakref_NewRef(layer, callback);
-}
-
 static object *children_of(object *layer) {
   object *attributes = python.PyObject_GenericGetDict(layer, NULL);
   if (!attributes) return NULL;
@@ -51,7 +33,7 @@ static bool find_name(object *outer, object *layer, char *name) {
   int gil = python.PyGILState_Ensure(), collector_was_on = python.PyGC_Disable(), count = *python.collector_count;
   object *type, *value, *traceback;
   python.PyErr_Fetch(&type, &value, &traceback);
-  watch(layer);
+  watch_layer(layer);
   bool found = false;
   for (int depth = 1; outer && !found && depth <= MAX_NESTING; depth++) found = find_path(outer, layer, depth, name, MAX_NAME);
   python.PyErr_Restore(type, value, traceback);
@@ -63,7 +45,7 @@ static bool find_name(object *outer, object *layer, char *name) {
 
 // A layer that is no part of the one around it goes by its class.
 uint32_t layer_scope(uint32_t outer_scope, object *outer_layer, object *layer, bool may_name) {
-  uint64_t key = mix(mix(mix(layer_generation << 32 | outer_scope, RECORD_SCOPE), (uintptr_t)outer_layer), (uintptr_t)layer);
+  uint64_t key = mix(mix(mix(outer_scope, RECORD_SCOPE), layer_key(outer_layer)), layer_key(layer));
   uint32_t id = recall(key);
   if (id) return id;
   char path[MAX_NAME];

@@ -120,5 +120,6 @@ PUBLIC object *PyInit__allocsim(void) {
 #define AS_LOOKUP(result, name, ...) \
   if (!(python.name = real_dlsym(RTLD_DEFAULT, #name))) return NULL;
   PYTHON_FUNCTIONS(AS_LOOKUP)
+  if (!real_dlsym(dlopen(NULL, RTLD_LAZY), "allocsim_start")) allocsim_fact("preload", "replaced");
   return python.PyModule_Create2(&definition, STABLE_ABI);
 }

@@ -16,7 +16,8 @@ struct range {
 };
 
 bool allocsim_places_wanted;
-static THREAD_LOCAL struct range *ranges; // never freed, since another thread may close one
+// The first range_count, outermost first, may be open. They are never freed, since another thread may close one.
+static THREAD_LOCAL struct range **ranges;
 static THREAD_LOCAL int range_count;
 static THREAD_LOCAL struct place backward;
 static THREAD_LOCAL int backward_depth;
@@ -24,19 +25,35 @@ static THREAD_LOCAL uint32_t engine_stack;
 
 __attribute__((constructor)) static void read_setting(void) { allocsim_places_wanted = !getenv("ALLOCSIM_NO_STACKS"); }
 
-static bool is_open(const struct range *range) { return __atomic_load_n(&range->open, __ATOMIC_RELAXED); }
+static bool make_ranges(void) {
+  struct {
+    struct range *order[MAX_RANGES], slots[MAX_RANGES];
+  } *made = calloc(1, sizeof *made);
+  if (!made) return false;
+  for (int i = 0; i < MAX_RANGES; i++) made->order[i] = &made->slots[i];
+  ranges = made->order;
+  return true;
+}
 
+// Ranges need not close in the order in which they opened.
 static void drop_closed_ranges(void) {
-  while (range_count && !is_open(&ranges[range_count - 1])) range_count--;
+  int kept = 0;
+  for (int i = 0; i < range_count; i++) {
+    struct range *range = ranges[i];
+    if (!__atomic_load_n(&range->open, __ATOMIC_RELAXED)) continue;
+    ranges[i] = ranges[kept];
+    ranges[kept++] = range;
+  }
+  range_count = kept;
 }
 
 struct range *allocsim_open_range(const char *name) {
-  if (!allocsim_places_wanted || !name || (!ranges && !(ranges = calloc(MAX_RANGES, sizeof *ranges)))) return NULL;
+  if (!allocsim_places_wanted || !name || (!ranges && !make_ranges())) return NULL;
   drop_closed_ranges();
   if (range_count == MAX_RANGES) return NULL;
   struct frames stack;
   read_frames(&stack);
-  struct range *range = &ranges[range_count++];
+  struct range *range = ranges[range_count++];
   *range = (struct range){.open = true, .layers_outside = stack.layer_count};
   snprintf(range->name, sizeof range->name, "%s", name);
   return range;
@@ -46,26 +63,20 @@ void allocsim_close_range(struct range *range) {
   if (range) __atomic_store_n(&range->open, false, __ATOMIC_RELAXED);
 }
 
-// Another thread may close a range at any time, so each event reads them once.
-struct open_ranges {
-  int count;
-  const struct range *ranges[MAX_RANGES];
-};
-
 static uint32_t range_scope(uint32_t outer, const struct range *range) {
   return child_node((struct node_record){.kind = RECORD_SCOPE, .scope_kind = SCOPE_RANGE, .parent = outer, .name = range->text});
 }
 
-static uint32_t define_scope(uint32_t scope, const struct frames *stack, const struct open_ranges *open, bool may_name) {
+static uint32_t define_scope(uint32_t scope, const struct frames *stack, bool may_name) {
   object *outer = NULL;
   int next = 0;
   for (int depth = 0; depth < stack->layer_count; depth++) {
-    while (next < open->count && open->ranges[next]->layers_outside <= depth) scope = range_scope(scope, open->ranges[next++]);
+    while (next < range_count && ranges[next]->layers_outside <= depth) scope = range_scope(scope, ranges[next++]);
     object *layer = stack->layers[stack->layer_count - 1 - depth];
     scope = layer_scope(scope, outer, layer, may_name);
     outer = layer;
   }
-  while (next < open->count) scope = range_scope(scope, open->ranges[next++]);
+  while (next < range_count) scope = range_scope(scope, ranges[next++]);
   return scope;
 }
 
@@ -73,18 +84,14 @@ static uint32_t define_scope(uint32_t scope, const struct frames *stack, const s
 static uint32_t scope_id(uint32_t outer, const struct frames *stack, bool may_name) {
   drop_closed_ranges();
   if (!range_count && !stack->layer_count) return outer;
-  uint64_t key = mix(mix(mix(RECORD_SCOPE, 1), layer_generation << 32 | outer), stack->layers_key);
-  struct open_ranges open;
-  open.count = 0;
-  for (struct range *range = ranges; range < ranges + range_count; range++) {
-    if (!is_open(range)) continue;
-    if (!range->text) range->text = allocsim_text(range->name);
-    open.ranges[open.count++] = range;
-    key = mix(key, (uint64_t)range->layers_outside << 32 | range->text);
+  uint64_t key = mix(mix(mix(RECORD_SCOPE, 1), outer), stack->layers_key);
+  for (int i = 0; i < range_count; i++) {
+    if (!ranges[i]->text) ranges[i]->text = allocsim_text(ranges[i]->name);
+    key = mix(key, (uint64_t)ranges[i]->layers_outside << 32 | ranges[i]->text);
   }
   uint32_t id = recall(key);
   if (id) return id;
-  id = define_scope(outer, stack, &open, may_name);
+  id = define_scope(outer, stack, may_name);
   if (may_name) remember(key, id); // else a layer may have gone by its class
   return id;
 }
@@ -112,4 +119,10 @@ void allocsim_enter_backward(const struct place *forward, const char *node) {
 
 void allocsim_leave_backward(void) {
   if (backward_depth) backward_depth--;
+}
+
+void forget_places(void) {
+  for (int i = 0; i < range_count; i++) ranges[i]->text = 0;
+  backward = (struct place){0};
+  engine_stack = 0;
 }
