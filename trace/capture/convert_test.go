@@ -126,7 +126,7 @@ func FuzzRecovery(f *testing.F) {
 }
 
 func TestPathsLoseHomeAndInstallDirectories(t *testing.T) {
-	paths := pathShortener{directory: "/data/me/project", home: "/home/me"}
+	paths := newPathShortener("/data/me/project", "/home/me/")
 	for path, short := range map[string]string{
 		"/home/me/.venv/lib/python3.12/site-packages/torch/a.py": "site-packages/torch/a.py",
 		"/usr/lib/python3.12/json/decoder.py":                    "lib/python3.12/json/decoder.py",
@@ -138,6 +138,18 @@ func TestPathsLoseHomeAndInstallDirectories(t *testing.T) {
 	} {
 		want(t, path, paths.file(path), short)
 	}
-	want(t, "from the root", pathShortener{directory: "/"}.file("/home/me/x.py"), "x.py")
-	want(t, "an argument", paths.text("--data=/home/me/sets/a,/mnt/b 1/2"), "--data=sets/a,b 1/2")
+	want(t, "from the root", newPathShortener("/", "").file("/home/me/x.py"), "x.py")
+	for argument, short := range map[string]string{
+		"--data=/home/me/sets/a,/mnt/b 1/2": "--data=sets/a,b 1/2",
+		"dirs=[/home/me/a,/home/me/b]":      "dirs=[a,b]",
+		"/home/me/d:/home/me/e":             "d:e",
+		"file:///home/me/c":                 "file://c",
+		"-I/home/me/f":                      "-If",
+		"/home/me/":                         "~",
+		"https://example.org/a/b":           "https://example.org/a/b",
+		"data/home/me":                      "data/home/me",
+	} {
+		want(t, argument, paths.text(argument), short)
+	}
+	want(t, "a home with a space", newPathShortener("", "/home/a b").text("--data=/home/a b/x"), "--data=x")
 }

@@ -4,7 +4,6 @@ package capture
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,7 +21,7 @@ type symbols struct {
 }
 
 func newSymbols(s *survey, b *trace.Builder) *symbols {
-	return &symbols{s, b, pathShortener{s.facts["directory"], s.facts["home"]}, objectFiles{}, map[symbolID]trace.StackID{}, map[symbolID]trace.ScopeID{}}
+	return &symbols{s, b, newPathShortener(s.facts["directory"], s.facts["home"]), objectFiles{}, map[symbolID]trace.StackID{}, map[symbolID]trace.ScopeID{}}
 }
 
 func (s *symbols) stack(id symbolID) trace.StackID {
@@ -96,53 +95,4 @@ func backwardOf(forward []trace.Scope) []trace.Scope {
 		return []trace.Scope{{Kind: trace.RangeScope, Name: "backward"}}
 	}
 	return scopes
-}
-
-// pathShortener takes home and install directories out of paths, since traces get shared.
-type pathShortener struct{ directory, home string }
-
-var (
-	installedFile = regexp.MustCompile(`^.*/((?:site|dist)-packages/.*)$|^.*/(lib(?:64)?/python3\.\d+/.*)$`)
-	absolutePath  = regexp.MustCompile(`(^|[\s='",(])/[^\s'",)]+`)
-)
-
-// file keeps the part below an installation, the working directory or home, and else the last name.
-func (p pathShortener) file(name string) string {
-	if parts := installedFile.FindStringSubmatch(name); parts != nil {
-		return parts[1] + parts[2]
-	}
-	if name = strings.TrimPrefix(name, "./"); strings.HasPrefix(name, "../") {
-		return path.Base(name)
-	}
-	if !path.IsAbs(name) {
-		return name
-	}
-	if name == p.home {
-		return "~"
-	}
-	short := ""
-	for _, folder := range []string{p.directory, p.home} {
-		// Below a folder such as / or /home come people's names.
-		if folder != p.home && strings.Count(folder, "/") < 2 {
-			continue
-		}
-		if rest, ok := strings.CutPrefix(name, folder+"/"); ok && folder != "" && (short == "" || len(rest) < len(short)) {
-			short = rest
-		}
-	}
-	if short == "" {
-		return path.Base(name)
-	}
-	return short
-}
-
-// text shortens each absolute path within an argument or a message.
-func (p pathShortener) text(text string) string {
-	if p.home != "" && strings.HasPrefix(text, p.home+"/") {
-		text = p.file(text) // whole, since a home directory may have a space in it
-	}
-	return absolutePath.ReplaceAllStringFunc(text, func(match string) string {
-		start := strings.IndexByte(match, '/')
-		return match[:start] + p.file(match[start:])
-	})
 }
