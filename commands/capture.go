@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -49,6 +52,10 @@ func runCapture(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	// A closed stderr must not end us before the trace is written, or change the program's status.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipes)
 	result, err := capture.Run(in.ctx, capture.Options{
 		Command: in.args, Output: output, NoStacks: in.flags.Bool("no-stacks"),
 		Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr,
@@ -57,6 +64,8 @@ func runCapture(in *invocation) error {
 	if err == nil && len(result.Traces) == 0 {
 		in.warnf("the program made no device allocation, so no trace was written. " +
 			"Its tensors may be on the CPU, which no memory fraction caps.")
+		in.warnf("if it did use a GPU: capture sees no process that a container, a job scheduler or sudo starts, " +
+			"or whose LD_PRELOAD a script replaces. Put capture inside those.")
 	}
 	if _, absent := os.Stat(output); err == nil && absent == nil && !slices.Contains(result.Traces, output) {
 		in.warnf("%s is not of this run: it was left as it was", output)
@@ -67,10 +76,20 @@ func runCapture(in *invocation) error {
 		}
 		in.warnf("%v", err)
 	}
+	if result.Interrupted {
+		dieOfInterrupt()
+	}
 	if result.ExitStatus != 0 {
 		return exitStatus(result.ExitStatus)
 	}
 	return nil
+}
+
+// dieOfInterrupt is for the shell, which goes on with a loop if a command merely exits after Ctrl-C.
+func dieOfInterrupt() {
+	if self, err := os.FindProcess(os.Getpid()); err == nil && self.Signal(os.Interrupt) == nil {
+		time.Sleep(time.Second) // another thread takes the signal
+	}
 }
 
 // captureOutput overwrites only a file that the user named.
@@ -104,7 +123,7 @@ func (in *invocation) summarizeCaptures(paths []string) error {
 		in.warnf("  driver: %s", busiestTrackLine(t, trace.DriverLevel))
 	}
 	if len(paths) > 0 {
-		in.warnf("next: allocsim explain %s", shellWord(paths[0]))
+		in.warnf("next: allocsim explain %s", pathForShell(paths[0]))
 	}
 	return nil
 }
@@ -143,7 +162,10 @@ func busiestTrackLine(t *trace.Trace, level trace.Level) string {
 
 var plainShellWord = regexp.MustCompile(`^[\w./+@:,=-]+$`)
 
-func shellWord(word string) string {
+func pathForShell(word string) string {
+	if strings.HasPrefix(word, "-") {
+		word = "./" + word
+	}
 	if plainShellWord.MatchString(word) {
 		return word
 	}

@@ -3,11 +3,15 @@
 package commands
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/allocsim/allocsim/internal/standin"
 	"github.com/allocsim/allocsim/internal/testfiles"
@@ -39,6 +43,8 @@ func TestCapture(t *testing.T) {
 		t.Errorf("files: %v, want the three traces", files)
 	}
 
+	wantText(t, run(t, "capture", "-o", "-x.arrow", program, "churn", "1").stderr, "next: allocsim explain ./-x.arrow")
+	wantText(t, run(t, "capture", "sh", "-c", `LD_PRELOAD= "$0" churn 1`, program).stderr, "whose LD_PRELOAD a script replaces")
 	wantText(t, run(t, "capture", "-o", "run.arrow", program, "none").stderr, "run.arrow is not of this run")
 	if got := run(t, "capture", "-o", "run.arrow", program, "churn", "1").stderr; strings.Contains(got, "not of this run") {
 		t.Errorf("a trace that was written anew: %s", got)
@@ -53,4 +59,50 @@ func TestCapture(t *testing.T) {
 	wantError(t, []string{"capture"}, "PROGRAM")
 	wantError(t, []string{"capture", "-o", "-", "--", program}, "stdout belongs to the program")
 	wantError(t, []string{"capture", "-o", program, "--", program}, "will not be overwritten")
+}
+
+func captureProcess(t *testing.T, script string) *exec.Cmd {
+	t.Helper()
+	tool := exec.Command(os.Args[0], "capture", "-o", filepath.Join(t.TempDir(), "run.arrow"), "sh", "-c", script)
+	tool.Env = append(os.Environ(), "COMMANDS_TEST_MAIN=1", "XDG_CACHE_HOME="+t.TempDir())
+	return tool
+}
+
+func TestCaptureKeepsTheStatusWhenStderrIsClosed(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	if err != nil || reader.Close() != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = writer.Close() }()
+	tool := captureProcess(t, "exit 7")
+	tool.Stderr = writer
+	wantText(t, fmt.Sprint(tool.Run()), "exit status 7")
+}
+
+func TestCaptureDiesOfCtrlCAsItsProgramDid(t *testing.T) {
+	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	if err != nil {
+		t.Skip("needs a pseudo-terminal")
+	}
+	defer func() { _ = keyboard.Close() }()
+	number, err := unix.IoctlGetInt(int(keyboard.Fd()), unix.TIOCGPTN)
+	if err != nil || unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0) != nil {
+		t.Fatalf("cannot unlock the terminal: %v", err)
+	}
+	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = terminal.Close() }()
+
+	tool := captureProcess(t, "exec cat")
+	tool.Stdin, tool.SysProcAttr = terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	stdout, err := tool.StdoutPipe()
+	if err != nil || tool.Start() != nil {
+		t.Fatalf("cannot start: %v", err)
+	}
+	_, _ = keyboard.WriteString("\n")
+	_, _ = stdout.Read(make([]byte, 1))
+	_, _ = keyboard.WriteString("\x03")
+	wantText(t, fmt.Sprint(tool.Wait()), "signal: interrupt")
 }

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"errors"
+	"os"
 	"strings"
 	"testing"
 
@@ -10,7 +11,13 @@ import (
 	"github.com/allocsim/allocsim/internal/testfiles"
 )
 
-func TestMain(m *testing.M) { standin.Main(m) }
+func TestMain(m *testing.M) {
+	// The test binary doubles as an allocsim that can be signalled.
+	if os.Getenv("COMMANDS_TEST_MAIN") != "" {
+		Main()
+	}
+	standin.Main(m)
+}
 
 func gpuTrace(t *testing.T) string {
 	return testfiles.Write(t, "gpu.csv", "op,id,size\nalloc,a,3073\nalloc,b,31457280\nfree,b,\nfree,a,\n")

@@ -31,6 +31,8 @@ type Options struct {
 type Result struct {
 	// ExitStatus is the program's, or 128 plus the signal that ended it.
 	ExitStatus int
+	// Interrupted is whether it died of SIGINT in the foreground of a terminal, as after Ctrl-C.
+	Interrupted bool
 	// Traces are the files written: one for each process that asked for device memory.
 	Traces []string
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -48,7 +47,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 
 	// Signals are caught until the traces are written, so that a second Ctrl-C loses nothing.
 	signals := catchSignals()
-	defer signal.Stop(signals)
+	defer signals.close()
 	if err := program.Start(); err != nil {
 		return Result{}, cannotRun(options.Command[0], err)
 	}
@@ -59,6 +58,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	result := Result{ExitStatus: status.ExitStatus()}
 	if status.Signaled() {
 		result.ExitStatus = 128 + int(status.Signal())
+		result.Interrupted = status.Signal() == unix.SIGINT && inForeground()
 	}
 	result.Traces, err = collect(context.WithoutCancel(ctx), buffers, program.Process.Pid, status, options)
 	return result, err
@@ -98,35 +98,13 @@ func makeBufferFolder(output string) (string, error) {
 	return folder, err
 }
 
-// catchSignals leaves alone those that are ignored, as under nohup, so that the program inherits that.
-func catchSignals() chan os.Signal {
-	signals := make(chan os.Signal, 16)
-	for _, s := range []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM} {
-		if !signal.Ignored(s) {
-			signal.Notify(signals, s)
-		}
-	}
-	return signals
-}
-
 // supervise waits for the program, passing on signals and sampling NVML.
-func supervise(program *exec.Cmd, signals <-chan os.Signal, buffers string) (syscall.WaitStatus, error) {
+func supervise(program *exec.Cmd, signals *relay, buffers string) (syscall.WaitStatus, error) {
 	ended := make(chan struct{})
 	var helpers sync.WaitGroup
 	helpers.Go(func() { sampleUntil(ended, buffers) })
 	helpers.Go(func() { visitUntil(ended, buffers, warmInterval, (*liveBuffer).warm) })
-	helpers.Go(func() {
-		for {
-			select {
-			case s := <-signals:
-				if !sentByTerminal(s) {
-					_ = program.Process.Signal(s) // it may just have ended
-				}
-			case <-ended:
-				return
-			}
-		}
-	})
+	helpers.Go(func() { signals.runUntil(ended, program.Process) })
 	err := program.Wait()
 	close(ended)
 	helpers.Wait()
@@ -134,19 +112,4 @@ func supervise(program *exec.Cmd, signals <-chan os.Signal, buffers string) (sys
 		return 0, err
 	}
 	return program.ProcessState.Sys().(syscall.WaitStatus), nil
-}
-
-// sentByTerminal reports whether s is a key's signal and we are in the
-// foreground, in which case the program has had it already.
-func sentByTerminal(s os.Signal) bool {
-	if s != unix.SIGINT && s != unix.SIGQUIT {
-		return false
-	}
-	terminal, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = unix.Close(terminal) }()
-	foreground, err := unix.IoctlGetInt(terminal, unix.TIOCGPGRP)
-	return err == nil && foreground == unix.Getpgrp()
 }

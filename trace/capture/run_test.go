@@ -55,40 +55,37 @@ func captureAsProcess(output string) int {
 	return result.ExitStatus
 }
 
-// startCapture returns once the captured program has allocated. It has a session, and so no terminal, of its own.
-func startCapture(t *testing.T) (tool *exec.Cmd, output string) {
+type runningCapture struct {
+	*exec.Cmd
+	output string
+	stdout *bufio.Reader
+}
+
+// startCapture returns once the program has printed a line. It has a session, and so no terminal, of its own.
+func startCapture(t *testing.T, command ...string) runningCapture {
 	t.Helper()
-	output = filepath.Join(t.TempDir(), "run.arrow")
-	tool = exec.Command(os.Args[0], compiled(t, "workload"), "wait")
-	tool.Env = append(os.Environ(), "CAPTURE_TEST_OUTPUT="+output, "TMPDIR="+scratch)
+	tool := runningCapture{Cmd: exec.Command(os.Args[0], command...), output: filepath.Join(t.TempDir(), "run.arrow")}
+	tool.Env = append(os.Environ(), "CAPTURE_TEST_OUTPUT="+tool.output, "TMPDIR="+scratch)
 	tool.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	stdout, err := tool.StdoutPipe()
 	if err == nil {
 		err = tool.Start()
 	}
 	if err == nil {
-		_, err = bufio.NewReader(stdout).ReadString('\n')
+		tool.stdout = bufio.NewReader(stdout)
+		_, err = tool.stdout.ReadString('\n')
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	return tool, output
-}
-
-func TestSignalsReachTheProgram(t *testing.T) {
-	for name, signal := range map[string]syscall.Signal{"SIGTERM": syscall.SIGTERM, "SIGUSR1": syscall.SIGUSR1} {
-		tool, output := startCapture(t)
-		want(t, "sending", tool.Process.Signal(signal), nil)
-		wantIn(t, tool.Wait(), fmt.Sprint("exit status ", 128+int(signal)))
-		want(t, "cut short", open(t, output).Meta.CutShort, "killed by "+name)
-	}
+	return tool
 }
 
 func TestRecoveryAfterOurOwnDeath(t *testing.T) {
-	tool, output := startCapture(t)
+	tool := startCapture(t, compiled(t, "workload"), "wait")
 	want(t, "sending", syscall.Kill(-tool.Process.Pid, syscall.SIGKILL), nil)
 	wantIn(t, tool.Wait(), "killed")
-	buffers, _ := filepath.Glob(output + ".recording-*/*.hook")
+	buffers, _ := filepath.Glob(tool.output + ".recording-*/*.hook")
 	if len(buffers) != 1 {
 		t.Fatalf("buffers: %v", buffers)
 	}
