@@ -7,33 +7,27 @@ runs in processes that stay alive, a repeat is made of many short turns among th
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import random
-import signal
 import statistics
-import subprocess
 import sys
 import tempfile
-from typing import NamedTuple, TextIO
+from collections.abc import Callable, Iterator
+from typing import TextIO
 
-from harness import ROOT, binary, print_header, print_row
+from harness import print_header, print_row
+from timers import OTHER_CORES, PROCESSES, TIMED_CORE, Mode, Timer
 
-# Each batch has new processes, since one process can be a few percent faster than its twin.
+# One process can be a few percent faster than its twin, so the samples are processes. Each batch has new ones.
 BATCHES, TURNS = 2, 32
-ALLOCATION_REPEATS, GENERATION_REPEATS = 30, 15  # in a batch
+STUDENT_T = 2.365  # for a 95% interval from 8 samples, which is BATCHES times PROCESSES
+ALLOCATION_REPEATS, GENERATION_REPEATS = 32, 16  # in a batch
 GENERATION_BUDGET = 0.1
-TIMER = ROOT / "scripts/gpu/programs/capture_timer.py"
-*OTHER_CORES, TIMED_CORE = sorted(os.sched_getaffinity(0))
 # The sum of each repeat's turns, in seconds, by mode.
 Times = dict[str, list[float]]
-
-
-class Mode(NamedTuple):
-    capture_flags: list[str] | None
-    timer_argument: str
-    baseline: str = "no recording"
-    processes: int = 3
+Batches = tuple[Times, ...]
 
 
 PYTORCH = {
@@ -42,8 +36,8 @@ PYTORCH = {
     "capture --no-stacks": Mode(["--no-stacks"], "off"),
     "history, no stacks": Mode(None, "no-stacks"),
     "capture": Mode([], "off"),
-    "history, Python stacks": Mode(None, "python"),
-    "history, default": Mode(None, "default"),
+    "history, Python stacks": Mode(None, "python", processes=1),
+    "history, default": Mode(None, "default", processes=1),
 }
 OTHERS = {
     "CuPy": Mode(None, "cupy", "CuPy", 1),
@@ -51,40 +45,6 @@ OTHERS = {
     "JAX": Mode(None, "jax", "JAX", 1),
     "JAX under capture": Mode([], "jax", "JAX", 1),
 }
-
-
-class Timer:
-    """A process that is stopped between its turns, so that the sampling of one capture slows no other mode."""
-
-    def __init__(self, mode: Mode, output: str) -> None:
-        command = [sys.executable, str(TIMER), mode.timer_argument, str(TIMED_CORE)]
-        if mode.capture_flags is not None:
-            command = [binary(), "capture", "-o", output, *mode.capture_flags, "--", *command]
-        variables = {"PYTHONPATH": str(ROOT / "traces/scripts"), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-        self.process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env={**os.environ, **variables},
-            preexec_fn=os.setpgrp,
-        )
-
-    def await_seconds(self) -> float:
-        assert self.process.stdout
-        line = self.process.stdout.readline() or sys.exit("FAIL a timer died")
-        os.killpg(self.process.pid, signal.SIGSTOP)
-        return float(line)
-
-    def take_turn(self, task: str) -> float:
-        os.killpg(self.process.pid, signal.SIGCONT)
-        print(task, file=self.process.stdin, flush=True)
-        return self.await_seconds()
-
-    def dismiss(self) -> None:
-        assert self.process.stdin
-        os.killpg(self.process.pid, signal.SIGCONT)
-        self.process.stdin.close()
 
 
 def interleave(timers: dict[str, list[Timer]], task: str, repeats: int, log: TextIO) -> Times:
@@ -95,11 +55,11 @@ def interleave(timers: dict[str, list[Timer]], task: str, repeats: int, log: Tex
             for name in order.sample(list(timers), len(timers)):
                 seconds = timers[name][repeat % len(timers[name])].take_turn(task)
                 times[name][repeat] += seconds
-                print(task, repeat, name, seconds, sep="\t", file=log)
+                print(task, repeat, name, seconds, sep="\t", file=log, flush=True)
     return times
 
 
-def measure(folder: str, log: TextIO) -> tuple[Times, Times]:
+def measure(folder: str, log: TextIO) -> tuple[Times, Times, list[str]]:
     def start(modes: dict[str, Mode]) -> dict[str, list[Timer]]:
         return {
             name: [Timer(mode, f"{folder}/{name} {i}.arrow") for i in range(mode.processes)]
@@ -112,63 +72,68 @@ def measure(folder: str, log: TextIO) -> tuple[Times, Times]:
         timer.await_seconds()
     generations = interleave(pytorch, f"generate {TURNS}", GENERATION_REPEATS, log)
     allocations = interleave(pytorch, "allocate", ALLOCATION_REPEATS, log)
-    allocations |= interleave(others, "allocate", ALLOCATION_REPEATS // 3, log)
+    allocations |= interleave(others, "allocate", 2 * PROCESSES, log)
     for timer in everyone:
         timer.dismiss()
-    if any([timer.process.wait() for timer in everyone]):
-        sys.exit("FAIL a timer did not end well")
-    return allocations, generations
+    return allocations, generations, [fault for timer in everyone if (fault := timer.fault())]
 
 
-def joined(batches: tuple[Times, ...]) -> Times:
-    return {name: [total for batch in batches for total in batch[name]] for name in batches[0]}
+def by_process(batches: Batches, name: str, baseline: str, cost: Callable[[float, float], float]) -> list[float]:
+    """Return the median cost over the repeats of each pair of processes."""
+    costs = [list(map(cost, batch[name], batch[baseline])) for batch in batches]
+    return [statistics.median(repeats[first::PROCESSES]) for repeats in costs for first in range(PROCESSES)]
 
 
-def quartiles(values: list[float], form: str) -> str:
-    low, median, high = statistics.quantiles(values, n=4)
+def added_microseconds(own: float, baseline: float) -> float:
+    return (own - baseline) / TURNS * 1e6
+
+
+def slowdown(own: float, baseline: float) -> float:
+    return own / baseline - 1
+
+
+def quartiles(batches: Batches, name: str, scale: float, form: str) -> str:
+    low, median, high = statistics.quantiles([total * scale for batch in batches for total in batch[name]], n=4)
     return f"{median:{form}} ({low:{form}} to {high:{form}})"
 
 
-def median_bounds(values: list[float]) -> tuple[float, float]:
-    """Return the median's 95% interval by the sign test, which assumes no distribution."""
-    rank = int(len(values) / 2 - 0.98 * math.sqrt(len(values)))
-    ordered = sorted(values)
-    return ordered[rank - 1], ordered[-rank]
+def margin(samples: list[float]) -> float:
+    return STUDENT_T * statistics.stdev(samples) / math.sqrt(len(samples))
 
 
-def interval(values: list[float], form: str) -> str:
-    low, high = median_bounds(values)
-    return f"{statistics.median(values):{form}} ({low:{form}} to {high:{form}})"
+def interval(samples: list[float], form: str) -> str:
+    mean = statistics.mean(samples)
+    return f"{mean:{form}} ({mean - margin(samples):{form}} to {mean + margin(samples):{form}})"
 
 
-def report(allocations: Times, generations: Times) -> None:
-    microseconds = {name: [total / TURNS * 1e6 for total in totals] for name, totals in allocations.items()}
+def cost_cell(batches: Batches, name: str, cost: Callable[[float, float], float], form: str) -> str:
+    """A mode with few processes gets no interval."""
+    mode = (PYTORCH | OTHERS)[name]
+    if name == mode.baseline:
+        return ""
+    samples = by_process(batches, name, mode.baseline, cost)
+    return interval(samples, form) if mode.processes == PROCESSES else f"{statistics.mean(samples):{form}}"
 
-    def added(name: str, baseline: str) -> list[float]:
-        return [own - other for own, other in zip(microseconds[name], microseconds[baseline])]
 
-    def slowdown(name: str) -> list[float]:
-        return [own / other - 1 for own, other in zip(generations[name], generations["no recording"])]
-
-    print("\nTimes are medians with their quartiles, and costs are medians with their 95% intervals.")
+def print_table(allocations: Batches, generations: Batches) -> None:
+    print("\nTimes are medians with their quartiles. Costs are means over processes, with their 95% intervals.")
     print_header(["", "An allocation and its free, µs", "Its cost, µs", "Llama generation, ms", "Its cost"])
-    for name, mode in (PYTORCH | OTHERS).items():
-        compared, generated = name != mode.baseline, name in generations
-        print_row(
-            [
-                name,
-                quartiles(microseconds[name], ".2f"),
-                interval(added(name, mode.baseline), "+.2f") if compared else "",
-                quartiles([seconds * 1e3 for seconds in generations[name]], ".0f") if generated else "",
-                interval(slowdown(name), "+.1%") if compared and generated else "",
-            ]
-        )
-    over_history = added("capture --no-stacks", "history, no stacks")
+    for name in PYTORCH | OTHERS:
+        cells = [name, quartiles(allocations, name, 1e6 / TURNS, ".2f")]
+        cells.append(cost_cell(allocations, name, added_microseconds, "+.2f"))
+        if name in PYTORCH:
+            cells += [quartiles(generations, name, 1e3, ".0f"), cost_cell(generations, name, slowdown, "+.1%")]
+        print_row(cells if name in PYTORCH else [*cells, "", ""])
+
+
+def bounds_not_shown(allocations: Batches, generations: Batches) -> Iterator[str]:
+    over_history = by_process(allocations, "capture --no-stacks", "history, no stacks", added_microseconds)
     print(f"\ncapture --no-stacks less the history without stacks: {interval(over_history, '+.2f')} µs")
-    if median_bounds(over_history)[1] > 0:
-        sys.exit("FAIL without stacks, an allocation may cost more than with PyTorch's history")
-    if median_bounds(slowdown("capture"))[1] > GENERATION_BUDGET:
-        sys.exit(f"FAIL capture may slow generation by more than {GENERATION_BUDGET:.0%}")
+    if statistics.mean(over_history) + margin(over_history) > 0:
+        yield "without stacks, an allocation may cost more than with PyTorch's history"
+    slowdowns = by_process(generations, "capture", "no recording", slowdown)
+    if statistics.mean(slowdowns) + margin(slowdowns) > GENERATION_BUDGET:
+        yield f"capture may slow generation by more than {GENERATION_BUDGET:.0%}"
 
 
 def main() -> None:
@@ -176,8 +141,11 @@ def main() -> None:
     os.sched_setaffinity(0, OTHER_CORES or [TIMED_CORE])
     with tempfile.TemporaryDirectory() as folder:
         with open(os.path.join(os.environ.get("OUT", folder), "capture_cost.tsv"), "w") as log:
-            allocations, generations = zip(*(measure(folder, log) for _ in range(BATCHES)))
-    report(joined(allocations), joined(generations))
+            batches = [measure(tempfile.mkdtemp(dir=folder), log) for _ in range(BATCHES)]
+    allocations, generations, faults = zip(*batches)
+    print_table(allocations, generations)
+    if failures := [*itertools.chain(*faults), *bounds_not_shown(allocations, generations)]:
+        sys.exit("\n".join(f"FAIL {failure}" for failure in failures))
 
 
 if __name__ == "__main__":
