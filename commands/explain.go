@@ -142,17 +142,10 @@ func (in *invocation) explainSize() error {
 
 // policyOfSize is the one that a replay would take: that of --policy, else the trace's own, else the default.
 func (in *invocation) policyOfSize() (policies.Spec, error) {
-	if err := in.wantArgs(0, 1); err != nil {
-		return policies.Spec{}, err
-	}
 	if len(in.args) == 0 {
 		return in.parsePolicy(cmp.Or(in.flags.String("policy"), "caching"))
 	}
-	input, err := in.openInput(in.args[0])
-	if err != nil {
-		return policies.Spec{}, err
-	}
-	options, err := in.replayOptions(input)
+	input, options, err := in.soleInput()
 	if err != nil {
 		return policies.Spec{}, err
 	}

@@ -125,9 +125,7 @@ func (in *invocation) diffChapters(a, b replayed) ([]report.Chapter, error) {
 	for _, paragraph := range d.Summary {
 		c.Add(section.Section{Sentences: []string{paragraph}})
 	}
-	for _, t := range d.Tables() {
-		c.Add(t)
-	}
+	c.Add(d.Tables()...)
 	return []report.Chapter{c}, nil
 }
 

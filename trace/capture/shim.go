@@ -47,7 +47,7 @@ func shimArguments(hook, libraries string) ([]string, error) {
 		return nil, errors.New("cuda_runtime_api.h was not found: set CUDA_HOME to a CUDA toolkit")
 	}
 	return []string{
-		filepath.Join(hook, "shim/shim.cc"), "-std=c++20", "-O2", "-fno-plt", stringABIFlag(filepath.Join(libraries, "libc10.so")),
+		filepath.Join(hook, "shim/shim.cc"), "-std=c++20", "-O2", stringABIFlag(filepath.Join(libraries, "libc10.so")),
 		"-isystem", headers, "-isystem", filepath.Join(headers, "torch/csrc/api/include"),
 		"-isystem", cuda, "-idirafter", filepath.Join(hook, "shim"),
 		"-L", libraries, "-Xlinker", "-rpath", "-Xlinker", libraries, "-lc10", "-lc10_cuda", "-ltorch_cpu",

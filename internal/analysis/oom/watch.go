@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sort"
 
 	"github.com/allocsim/allocsim/internal/analysis/sites"
 	"github.com/allocsim/allocsim/internal/analysis/usage"
@@ -86,11 +85,16 @@ func (w *Watcher) Observe(s *replay.Step) {
 	}
 }
 
+// findRoom returns the place of the first room from a row on, and whether it is of that row.
+func (w *Watcher) findRoom(row int64) (int, bool) {
+	return slices.BinarySearchFunc(w.rooms, row, func(r room, row int64) int { return cmp.Compare(r.row, row) })
+}
+
 // deviceRoom returns the most that the pool could hold on the device at a row.
 func (w *Watcher) deviceRoom(row int64) figure {
 	if len(w.rooms) > 0 {
-		i := min(len(w.rooms)-1, sort.Search(len(w.rooms), func(i int) bool { return w.rooms[i].row >= row }))
-		return exactly(w.rooms[i].bytes)
+		i, _ := w.findRoom(row)
+		return exactly(w.rooms[min(i, len(w.rooms)-1)].bytes)
 	}
 	total := w.result.Settings.DeviceMemory
 	if w.options.DeviceMemory == 0 && total > 0 {
@@ -144,7 +148,7 @@ func (w *Watcher) nowFits(s *replay.Step) {
 	}
 	e := evidence{mayHideCap: w.evidence(s).mayHideCap}
 	e.Request = exactly(s.Allocation.Request.Size)
-	if i := sort.Search(len(w.rooms), func(i int) bool { return w.rooms[i].row >= s.Row }); i < len(w.rooms) && w.rooms[i].row == s.Row {
+	if i, found := w.findRoom(s.Row); found {
 		e.DeviceFree = exactly(w.rooms[i].deviceFree)
 	}
 	f := judge(e)
