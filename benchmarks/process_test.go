@@ -18,8 +18,8 @@ import (
 	"github.com/ulikunitz/xz"
 
 	"github.com/allocsim/allocsim/internal/atomicfile"
-	"github.com/allocsim/allocsim/internal/repeat"
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/repeat"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats"
 )

@@ -9,10 +9,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/allocsim/allocsim/internal/analysis/compare"
-	"github.com/allocsim/allocsim/internal/gpureplay"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/replay/gpureplay"
 )
 
 var compareFormats = []string{"text", "markdown", "csv", "latex", "json"}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/standin"
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/standin"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/internal/units"
 )
 

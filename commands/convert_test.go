@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 )
 
 const twoDevicesCSV = "op,id,size,device,reserved\nalloc,a,100,0,\nalloc,a,3073,1,2097152\nalloc,b,7,1,\nstep,,,1,\nfree,a,,1,\noom,,9000,1,\n"

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/allocsim/allocsim/internal/analysis/diff"
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"github.com/allocsim/allocsim/internal/analysis/blocksize"
 	"github.com/allocsim/allocsim/internal/analysis/explain"
-	"github.com/allocsim/allocsim/internal/analysis/section"
 	"github.com/allocsim/allocsim/internal/analysis/usage"
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 )
 
 // TestFiveQuestions runs each command of the page, and looks for the output shown below it.

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/analysis/programtest"
-	"github.com/allocsim/allocsim/internal/standin"
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
+	"github.com/allocsim/allocsim/internal/testsupport/standin"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/internal/version"
 	"github.com/allocsim/allocsim/trace"

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/gpureplay"
-	"github.com/allocsim/allocsim/internal/standin"
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/standin"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
+	"github.com/allocsim/allocsim/replay/gpureplay"
 )
 
 func TestMain(m *testing.M) {

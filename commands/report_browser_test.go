@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/chromium"
+	"github.com/allocsim/allocsim/internal/testsupport/chromium"
 )
 
 // openReport has the table of call sites of the run with late frees as `sites`.

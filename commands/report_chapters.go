@@ -7,11 +7,11 @@ import (
 	"github.com/allocsim/allocsim/internal/analysis/compare"
 	"github.com/allocsim/allocsim/internal/analysis/diff"
 	"github.com/allocsim/allocsim/internal/analysis/explain"
-	"github.com/allocsim/allocsim/internal/analysis/section"
 	"github.com/allocsim/allocsim/internal/analysis/tune"
 	"github.com/allocsim/allocsim/internal/analysis/usage"
 	"github.com/allocsim/allocsim/internal/plots"
 	"github.com/allocsim/allocsim/internal/report"
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/allocsim/allocsim/commands"
-	"github.com/allocsim/allocsim/internal/standin"
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/standin"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/policies/policytest"
 )

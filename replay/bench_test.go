@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/repeat"
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/repeat"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/trace"
 )
 

@@ -7,9 +7,9 @@ import (
 	"math"
 
 	"github.com/allocsim/allocsim/device"
-	"github.com/allocsim/allocsim/internal/guard"
 	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/replay/internal/guard"
 	"github.com/allocsim/allocsim/trace"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/device/gpu"
-	"github.com/allocsim/allocsim/internal/standin"
+	"github.com/allocsim/allocsim/internal/testsupport/standin"
 	"github.com/allocsim/allocsim/internal/units"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/allocsim/allocsim/internal/nvml"
-	"github.com/allocsim/allocsim/internal/standin"
+	"github.com/allocsim/allocsim/internal/testsupport/standin"
 )
 
 func TestMain(m *testing.M) { standin.Main(m) }

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/allocsim/allocsim/internal/analysis/section"
 	"github.com/allocsim/allocsim/internal/chart"
 	"github.com/allocsim/allocsim/internal/plots"
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/table"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/analysis/section"
+	"github.com/allocsim/allocsim/internal/section"
 )
 
 func TestRowsThatMustNotMoveWhenSorted(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/allocsim/allocsim/internal/standin"
+	"github.com/allocsim/allocsim/internal/testsupport/standin"
 	"github.com/allocsim/allocsim/trace"
 )
 

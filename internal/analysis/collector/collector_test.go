@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/analysis/programtest"
 	"github.com/allocsim/allocsim/internal/analysis/sites"
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats"
 )

@@ -8,11 +8,11 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/analysis/fit"
-	"github.com/allocsim/allocsim/internal/gpureplay"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/internal/progress"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/replay/gpureplay"
 )
 
 // Trace is one input, with the options that its rows share. Their Policy is not used.

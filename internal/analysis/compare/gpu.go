@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/allocsim/allocsim/internal/gpureplay"
 	"github.com/allocsim/allocsim/internal/progress"
+	"github.com/allocsim/allocsim/replay/gpureplay"
 )
 
 // Measured is what the repeats of one row gave on a real GPU.

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/allocsim/allocsim/internal/analysis/programtest"
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 )
 
 // aligned returns the number of matches, having checked that they are equal keys in order.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/analysis/programtest"
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/trace"
 )
 

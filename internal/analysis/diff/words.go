@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/allocsim/allocsim/internal/analysis/section"
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/trace"
 )

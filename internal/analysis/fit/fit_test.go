@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/allocsim/allocsim/device"
-	"github.com/allocsim/allocsim/internal/analysis/programtest"
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"

@@ -4,8 +4,8 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/analysis/programtest"
 	"github.com/allocsim/allocsim/internal/analysis/sites"
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/analysis/collector"
-	"github.com/allocsim/allocsim/internal/analysis/section"
 	"github.com/allocsim/allocsim/internal/analysis/sites"
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 

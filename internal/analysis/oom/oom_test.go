@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/analysis/programtest"
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"

@@ -3,7 +3,7 @@ package oom
 import (
 	"context"
 
-	"github.com/allocsim/allocsim/internal/analysis/section"
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"

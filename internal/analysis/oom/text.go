@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/allocsim/allocsim/internal/analysis/section"
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/allocsim/allocsim/internal/analysis/section"
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/trace/formats/reports"
 )

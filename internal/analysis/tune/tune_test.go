@@ -4,9 +4,9 @@ import (
 	"testing"
 
 	"github.com/allocsim/allocsim/internal/analysis/fit"
-	"github.com/allocsim/allocsim/internal/synthetic"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace/synthetic"
 )
 
 const oneOption, twoOptions = marginOfFirstOption, marginOfFirstOption + marginOfFurtherOption

@@ -9,13 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/allocsim/allocsim/internal/gpureplay"
 	"github.com/allocsim/allocsim/internal/nvml"
-	"github.com/allocsim/allocsim/internal/standin"
-	"github.com/allocsim/allocsim/internal/testfiles"
+	"github.com/allocsim/allocsim/internal/testsupport/standin"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/replay/gpureplay"
 	"github.com/allocsim/allocsim/trace/formats"
 )
 
