@@ -3,134 +3,39 @@
 package capture
 
 import (
-	"context"
-	"crypto/sha256"
 	"embed"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
-	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/allocsim/allocsim/internal/launch"
 )
 
 //go:embed record.h hook shim python/*.py
 var sources embed.FS
 
-// hookFile is named so that Python can import the library that is preloaded.
-const hookFile = "python/_allocsim.so"
-
-// cacheFolder falls back on the given folder where the user has no cache that the loader can use.
-func cacheFolder(fallback string) string {
-	cache, err := os.UserCacheDir()
-	cache = filepath.Join(cache, "allocsim")
-	if err != nil || strings.ContainsAny(cache, preloadSeparators) || os.MkdirAll(cache, 0o700) != nil || unix.Access(cache, unix.W_OK) != nil {
-		return fallback
+func hookLibrary(warn func(string)) launch.Library {
+	return launch.Library{
+		Command: "capture", Name: "hook", Sources: sources, CFiles: "hook/*.c", Shim: "shim/*.cc",
+		File:           "python/_allocsim.so", // named so that Python can import the library that is preloaded
+		SocketVariable: "ALLOCSIM_SOCKET",
+		ShimFailed: func(err error) {
+			warn(fmt.Sprintf("the PyTorch tracker cannot be built (%v), so the trace will hold less", err))
+		},
 	}
-	return cache
 }
 
-// buildHook returns a folder with the sources and the compiled hook.
-func buildHook(ctx context.Context, cache string) (string, error) {
-	folder := filepath.Join(cache, "hook-"+digest(sourceText(), runtime.GOARCH, identify("/etc/os-release")))
-	return folder, buildOnce(folder, func(draft string) error {
-		compiler, err := findCompiler("CC", "cc", "gcc", "clang")
-		if err != nil {
-			return fmt.Errorf("capture compiles its hook on first use, but %w", err)
-		}
-		if err := os.CopyFS(draft, sources); err != nil {
-			return err
-		}
-		files, err := fs.Glob(sources, "hook/*.c")
-		if err != nil {
-			return err
-		}
-		// dlsym's tail call needs -O2, and -Bsymbolic keeps the wrappers' addresses our own.
-		flags := strings.Fields("-std=gnu11 -D_GNU_SOURCE -O2 -fno-semantic-interposition -fexceptions -Wl,-Bsymbolic -ldl -lpthread -o " + hookFile)
-		if output, err := compile(ctx, compiler, draft, append(files, flags...)); err != nil {
-			return fmt.Errorf("%s could not compile the hook, which needs glibc's headers: %w\n%s", compiler[0], err, output)
-		}
-		return nil
-	})
-}
-
-// buildOnce has fill make a folder unless it exists. Others never see it half made.
-func buildOnce(folder string, fill func(draft string) error) error {
-	if exists(folder) {
-		return nil
+// hookEnvironment is this process's environment, with what makes a program record into the buffer folder.
+func hookEnvironment(hook *launch.Injection, buffers string, options Options) []string {
+	environment := append(hook.Environment(os.Environ()),
+		"ALLOCSIM_BUFFERS="+buffers,
+		"PYTHONPATH="+launch.JoinList(filepath.Dir(hook.Path), os.Getenv("PYTHONPATH")))
+	switch {
+	case options.NoStacks:
+		return append(environment, "ALLOCSIM_NO_STACKS=1")
+	case os.Getenv("NVTX_INJECTION64_PATH") != "":
+		options.Warn("NVTX ranges will not be recorded: NVTX_INJECTION64_PATH gives them to another tool")
+		return environment
 	}
-	draft, err := os.MkdirTemp(filepath.Dir(folder), "draft-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(draft) }()
-	if err := fill(draft); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, folder); err != nil && !exists(folder) {
-		return err
-	}
-	return nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// findCompiler returns the command in the variable, or else the first of the names on PATH.
-func findCompiler(variable string, names ...string) ([]string, error) {
-	if command := strings.Fields(os.Getenv(variable)); len(command) > 0 {
-		if _, err := exec.LookPath(command[0]); err != nil {
-			return nil, fmt.Errorf("the compiler that %s names, %s, cannot be run", variable, filepath.Base(command[0]))
-		}
-		return command, nil
-	}
-	for _, name := range names {
-		if path, err := exec.LookPath(name); err == nil {
-			return []string{path}, nil
-		}
-	}
-	return nil, errors.New("none of " + strings.Join(names, ", ") + " is on PATH: install one, or name a compiler in " + variable)
-}
-
-// compile builds a shared library, and returns the start of what the compiler printed.
-func compile(ctx context.Context, compiler []string, folder string, arguments []string) (string, error) {
-	const linesShown = 8
-	all := append(compiler[1:len(compiler):len(compiler)], "-shared", "-fPIC", "-fvisibility=hidden", "-fno-plt", "-w")
-	command := exec.CommandContext(ctx, compiler[0], append(all, arguments...)...)
-	command.Dir = folder
-	output, err := command.CombinedOutput()
-	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
-	return strings.Join(lines[:min(len(lines), linesShown)], "\n"), err
-}
-
-func sourceText() string {
-	var text strings.Builder
-	// Embedded files cannot fail to be read.
-	_ = fs.WalkDir(sources, ".", func(path string, _ fs.DirEntry, _ error) error {
-		content, _ := sources.ReadFile(path)
-		text.WriteString(path)
-		text.Write(content)
-		return nil
-	})
-	return text.String()
-}
-
-// identify changes when the file is replaced.
-func identify(path string) string {
-	info, err := os.Stat(path)
-	if err != nil {
-		return path
-	}
-	return fmt.Sprint(path, info.Size(), info.ModTime().UnixNano())
-}
-
-func digest(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return fmt.Sprintf("%x", sum[:8])
+	return append(environment, "NVTX_INJECTION64_PATH="+hook.Path)
 }

@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/allocsim/allocsim/internal/launch"
 )
 
 // liveBuffer is the buffer of a running process.
@@ -46,7 +48,7 @@ func visitUntil(ended <-chan struct{}, folder string, interval time.Duration, vi
 	}
 }
 
-func bufferFiles(folder string) []string { return glob(folder, "*.hook") }
+func bufferFiles(folder string) []string { return launch.Glob(folder, "*.hook") }
 
 // openLive returns nil if the file is not ready.
 func openLive(path string) *liveBuffer {

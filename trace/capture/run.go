@@ -3,18 +3,14 @@
 package capture
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
-	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/allocsim/allocsim/internal/launch"
 )
 
 // Run runs the program to its end and writes its traces. Meanwhile it passes on
@@ -24,62 +20,37 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	if len(options.Command) == 0 {
 		return Result{}, errors.New("no program to capture")
 	}
-	options.Warn = oneAtATime(options.Warn)
-	program := exec.CommandContext(ctx, options.Command[0], options.Command[1:]...)
-	if errors.Is(program.Err, exec.ErrDot) {
-		program.Err = nil // a shell would run it too
-	}
-	if program.Err != nil {
-		return Result{}, cannotRun(options.Command[0], program.Err)
+	options.Warn = launch.OneAtATime(options.Warn)
+	program, err := launch.Find(ctx, options.Command)
+	if err != nil {
+		return Result{}, err
 	}
 	buffers, err := makeBufferFolder(options.Output)
 	if err != nil {
 		return Result{}, err
 	}
 	defer func() { _ = os.Remove(buffers) }() // which leaves it if it holds something to recover
-	injected, err := prepareInjection(ctx, options.Warn)
+	hook, err := launch.Prepare(ctx, hookLibrary(options.Warn), options.Warn)
 	if err != nil {
 		return Result{}, err
 	}
-	defer injected.close()
-	program.Env = injected.environment(buffers, options.NoStacks)
+	defer hook.Close()
+	program.Env = hookEnvironment(hook, buffers, options)
 	program.Stdin, program.Stdout, program.Stderr = options.Stdin, options.Stdout, options.Stderr
 
-	// Signals are caught until the traces are written, so that a second Ctrl-C loses nothing.
-	signals := catchSignals()
-	defer signals.close()
+	defer program.Close()
 	if err := program.Start(); err != nil {
-		return Result{}, cannotRun(options.Command[0], err)
+		return Result{}, err
 	}
-	status, err := supervise(program, signals, buffers)
+	ending, err := program.Wait(
+		func(ended <-chan struct{}) { sampleUntil(ended, buffers) },
+		func(ended <-chan struct{}) { visitUntil(ended, buffers, warmInterval, (*liveBuffer).warm) })
 	if err != nil {
 		return Result{}, err
 	}
-	result := Result{ExitStatus: status.ExitStatus()}
-	if status.Signaled() {
-		result.ExitStatus = 128 + int(status.Signal())
-		result.Interrupted = status.Signal() == unix.SIGINT && inForeground()
-	}
-	result.Traces, err = collect(context.WithoutCancel(ctx), buffers, program.Process.Pid, status, options)
+	result := Result{ExitStatus: ending.ExitStatus, Interrupted: ending.Interrupted}
+	result.Traces, err = collect(context.WithoutCancel(ctx), buffers, program.Process.Pid, ending.Status, options)
 	return result, err
-}
-
-func cannotRun(program string, err error) error {
-	if errors.Is(err, unix.ENOEXEC) {
-		return fmt.Errorf("cannot run %s, which is no program for this machine: a script needs a #! line, or its interpreter before it", program)
-	}
-	return fmt.Errorf("cannot run %s: %w", program, cmp.Or(errors.Unwrap(err), err))
-}
-
-func oneAtATime(warn func(string)) func(string) {
-	var lock sync.Mutex
-	return func(message string) {
-		lock.Lock()
-		defer lock.Unlock()
-		if warn != nil {
-			warn(message)
-		}
-	}
 }
 
 // makeBufferFolder makes it beside the output, where it outlasts a batch job's temporary files.
@@ -96,20 +67,4 @@ func makeBufferFolder(output string) (string, error) {
 		return "", fmt.Errorf("cannot write %s: %w", output, pathErr.Err)
 	}
 	return folder, err
-}
-
-// supervise waits for the program, passing on signals and sampling NVML.
-func supervise(program *exec.Cmd, signals *relay, buffers string) (syscall.WaitStatus, error) {
-	ended := make(chan struct{})
-	var helpers sync.WaitGroup
-	helpers.Go(func() { sampleUntil(ended, buffers) })
-	helpers.Go(func() { visitUntil(ended, buffers, warmInterval, (*liveBuffer).warm) })
-	helpers.Go(func() { signals.runUntil(ended, program.Process) })
-	err := program.Wait()
-	close(ended)
-	helpers.Wait()
-	if program.ProcessState == nil {
-		return 0, err
-	}
-	return program.ProcessState.Sys().(syscall.WaitStatus), nil
 }

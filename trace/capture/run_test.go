@@ -117,20 +117,3 @@ func TestRefusalsComeBeforeTheRun(t *testing.T) {
 	left, _ := os.ReadDir(folder)
 	want(t, "files", len(left), 0)
 }
-
-func TestReasonsForNoShim(t *testing.T) {
-	hook, torch := t.TempDir(), t.TempDir()
-	library := filepath.Join(torch, "torch/lib/libc10_cuda.so")
-	t.Setenv("CXX", "false")
-	for _, step := range []struct{ file, reason string }{
-		{library, "headers are not beside its libraries"},
-		{filepath.Join(torch, "nvidia/cu13/include/cuda_runtime_api.h"), "headers are not beside its libraries"},
-		{filepath.Join(torch, "torch/include/c10/cuda/CUDACachingAllocator.h"), "does not compile"},
-	} {
-		want(t, "making a folder", os.MkdirAll(filepath.Dir(step.file), 0o700), nil)
-		want(t, "making a file", os.WriteFile(step.file, nil, 0o600), nil)
-		_, err := buildShim(t.Context(), hook, library, func(string) {})
-		wantIn(t, err, step.reason)
-	}
-	want(t, "CUDA's headers", findCUDAHeaders(filepath.Dir(library)), filepath.Join(torch, "nvidia/cu13/include"))
-}

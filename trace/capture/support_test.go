@@ -44,7 +44,7 @@ func useDriver(t *testing.T) standin.Driver {
 func compiled(t *testing.T, name string, flags ...string) string {
 	t.Helper()
 	driver, output := useDriver(t), filepath.Join(scratch, name)
-	if !exists(output) {
+	if _, err := os.Stat(output); err != nil {
 		flags = append(flags, "-g", "-D_GNU_SOURCE", "testdata/"+name+".c", "-o", output, "-I", driver.Dir, "-L", driver.Dir, "-lcuda", "-ldl", "-pthread")
 		if said, err := exec.Command("cc", flags...).CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, said)

@@ -1,6 +1,6 @@
 //go:build linux && cgo
 
-package capture
+package launch
 
 import (
 	"context"
@@ -15,21 +15,21 @@ import (
 )
 
 // buildShim compiles the shim for the PyTorch that owns the given libc10_cuda.so.
-// Its error goes into the trace and so names no path; the compiler's own words go to warn.
-func buildShim(ctx context.Context, hook, library string, warn func(string)) (string, error) {
+// Its error may go into a trace and so names no path. The compiler's output goes to warn.
+func (l Library) buildShim(ctx context.Context, built, library string, warn func(string)) (string, error) {
 	const shimFile = "shim.so"
-	folder := filepath.Join(hook, "shim-"+digest(identify(library)))
+	folder := filepath.Join(built, "shim-"+digest(identify(library)))
 	return filepath.Join(folder, shimFile), buildOnce(folder, func(draft string) error {
 		compiler, err := findCompiler("CXX", "c++", "g++", "clang++")
 		if err != nil {
 			return err
 		}
-		arguments, err := shimArguments(hook, filepath.Dir(library))
+		arguments, err := shimArguments(built, filepath.Dir(library))
 		if err != nil {
 			return err
 		}
-		warn("compiling the hook for this PyTorch; that takes some seconds, once")
-		if output, err := compile(ctx, compiler, draft, append(arguments, "-o", shimFile)); err != nil {
+		warn("compiling the " + l.Name + " for this PyTorch; that takes some seconds, once")
+		if output, err := compile(ctx, compiler, draft, slices.Concat(Glob(built, l.Shim), arguments, []string{"-o", shimFile})); err != nil {
 			warn(output)
 			return errors.New("it does not compile against this release's headers")
 		}
@@ -37,7 +37,7 @@ func buildShim(ctx context.Context, hook, library string, warn func(string)) (st
 	})
 }
 
-func shimArguments(hook, libraries string) ([]string, error) {
+func shimArguments(built, libraries string) ([]string, error) {
 	headers := filepath.Join(libraries, "../include")
 	if !exists(filepath.Join(headers, "c10/cuda/CUDACachingAllocator.h")) {
 		return nil, errors.New("PyTorch's headers are not beside its libraries")
@@ -47,23 +47,23 @@ func shimArguments(hook, libraries string) ([]string, error) {
 		return nil, errors.New("cuda_runtime_api.h was not found: set CUDA_HOME to a CUDA toolkit")
 	}
 	return []string{
-		filepath.Join(hook, "shim/shim.cc"), "-std=c++20", "-O2", stringABIFlag(filepath.Join(libraries, "libc10.so")),
+		"-std=c++20", "-O2", stringABIFlag(filepath.Join(libraries, "libc10.so")),
 		"-isystem", headers, "-isystem", filepath.Join(headers, "torch/csrc/api/include"),
-		"-isystem", cuda, "-idirafter", filepath.Join(hook, "shim"),
+		"-isystem", cuda, "-idirafter", filepath.Join(built, spareHeaders),
 		"-L", libraries, "-Xlinker", "-rpath", "-Xlinker", libraries, "-lc10", "-lc10_cuda", "-ltorch_cpu",
 	}, nil
 }
 
 // findCUDAHeaders prefers those installed with PyTorch, by pip or conda, to a toolkit's.
 func findCUDAHeaders(libraries string) string {
-	candidates := glob(filepath.Join(libraries, "../.."), "nvidia/*/include")
+	candidates := Glob(filepath.Join(libraries, "../.."), "nvidia/*/include")
 	toolkits := []string{filepath.Dir(libraries), os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH")}
 	if nvcc, err := exec.LookPath("nvcc"); err == nil {
 		toolkits = append(toolkits, filepath.Dir(filepath.Dir(nvcc)))
 	}
 	for _, toolkit := range append(toolkits, "/usr/local/cuda", "/usr") {
 		if toolkit != "" {
-			candidates = append(append(candidates, filepath.Join(toolkit, "include")), glob(toolkit, "targets/*/include")...)
+			candidates = append(append(candidates, filepath.Join(toolkit, "include")), Glob(toolkit, "targets/*/include")...)
 		}
 	}
 	for _, folder := range candidates {
@@ -86,8 +86,8 @@ func stringABIFlag(library string) string {
 	return "-D_GLIBCXX_USE_CXX11_ABI=1"
 }
 
-// glob matches a pattern under a folder whose own name may hold any character.
-func glob(folder, pattern string) []string {
+// Glob matches a pattern under a folder whose own name may hold any character.
+func Glob(folder, pattern string) []string {
 	matches, _ := fs.Glob(os.DirFS(folder), pattern) // our patterns are well formed
 	for i, match := range matches {
 		matches[i] = filepath.Join(folder, match)

@@ -1,6 +1,6 @@
 //go:build linux && cgo
 
-package capture
+package launch
 
 import (
 	"io"
