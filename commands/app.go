@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -47,10 +48,14 @@ type command struct {
 var registered []*command
 
 // helpOrder follows the order in which a user meets the commands.
-var helpOrder = strings.Fields("capture import export generate info replay verify compare explain diff tune plot report policies completion")
+var helpOrder = strings.Fields("capture run import export generate info replay verify compare explain diff tune scale plan plot report policies completion")
 
 // register adds a command; each command's file calls it from init.
 func register(c *command) { registered = append(registered, c) }
+
+func commandNames() []string {
+	return slices.DeleteFunc(slices.Clone(helpOrder), func(name string) bool { return findCommand([]string{name}) == nil })
+}
 
 func findCommand(args []string) *command {
 	for _, c := range registered {
@@ -142,15 +147,13 @@ func (in *invocation) newApp() *cli.App {
 		},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
-				return fmt.Errorf("unknown command %q; the commands are %s", c.Args().First(), strings.Join(helpOrder, ", "))
+				return fmt.Errorf("unknown command %q; the commands are %s", c.Args().First(), strings.Join(commandNames(), ", "))
 			}
 			return cli.ShowAppHelp(c)
 		},
 	}
-	for _, name := range helpOrder {
-		if c := findCommand([]string{name}); c != nil {
-			app.Commands = append(app.Commands, in.cliCommand(c))
-		}
+	for _, name := range commandNames() {
+		app.Commands = append(app.Commands, in.cliCommand(findCommand([]string{name})))
 	}
 	return app
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/allocsim/allocsim/internal/analysis/compare"
+	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
@@ -115,7 +115,7 @@ func (in *invocation) printComparison(c *compare.Comparison, format string, byRa
 		}
 	case "latex":
 		for _, line := range prose {
-			in.printf("%% %s\n", fold(line, "% "))
+			in.printf("%% %s\n", table.Fold(line, "% "))
 		}
 		in.printf("%s", c.Table(byRank).LaTeX())
 	default:

@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/allocsim/allocsim/internal/analysis/compare"
+	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/policies"
 )
 

@@ -58,5 +58,5 @@ func bashCompletion(app *cli.App) string {
   COMPREPLY=($(compgen -W "$words" -- "$word"))
 }
 complete -o default -F _allocsim allocsim
-`, strings.Join(helpOrder, " "), cases.String())
+`, strings.Join(commandNames(), " "), cases.String())
 }

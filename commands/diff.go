@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/allocsim/allocsim/internal/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/replay"
 )

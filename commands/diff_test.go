@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 )
 

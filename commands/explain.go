@@ -9,11 +9,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/allocsim/allocsim/internal/analysis/blocksize"
-	"github.com/allocsim/allocsim/internal/analysis/explain"
-	"github.com/allocsim/allocsim/internal/analysis/usage"
+	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/section"
-	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -95,26 +93,24 @@ func (in *invocation) explainTrace(file *formats.Input, t *trace.Trace) error {
 	if err := in.addLogged(account, file, t, options); err != nil {
 		return err
 	}
-	notes := slices.Concat(input.Notes, account.Result.Notes, input.Trust(in.ctx, account.Result))
 	if in.wantsJSON() {
-		return in.printJSON(describe(input, account.Result.Settings), account, notesJSON(notes))
+		return in.printJSON(describe(input, account.Result.Settings), account, notesJSON(account.Notes))
 	}
 	in.printf("%s\n\n", heading(input, account.Result.Settings))
-	in.printSections(account.Sections(in.flags.Int("top")))
-	in.printNotes(notes)
+	in.printf("%s", words.Explain(account, words.Detail{Rows: in.flags.Int("top")}))
 	return nil
 }
 
-func (in *invocation) explainedPoint(input *replay.Input) (usage.Point, error) {
+func (in *invocation) explainedPoint(input *replay.Input) (explain.Point, error) {
 	text := strings.ReplaceAll(in.flags.String("at"), "_", "-")
 	switch {
-	case !in.flags.IsSet("at") || text == usage.PeakReserved || text == usage.PeakRequested || text == usage.PeakAllocated:
-		return usage.Point{Name: text}, nil
+	case !in.flags.IsSet("at") || text == explain.PeakReserved || text == explain.PeakRequested || text == explain.PeakAllocated:
+		return explain.Point{Name: text}, nil
 	case !strings.ContainsAny(text, "0123456789"):
-		return usage.Point{}, fmt.Errorf("--at: %q is not one of peak-reserved, peak-requested, peak-allocated, an event's number and step:N", in.flags.String("at"))
+		return explain.Point{}, fmt.Errorf("--at: %q is not one of peak-reserved, peak-requested, peak-allocated, an event's number and step:N", in.flags.String("at"))
 	}
 	_, end, err := in.point("at", input)
-	return usage.Point{Name: usage.Event, Row: end - 1}, err
+	return explain.Point{Name: explain.Event, Row: end - 1}, err
 }
 
 func (in *invocation) explainSize() error {
@@ -129,7 +125,7 @@ func (in *invocation) explainSize() error {
 	if err != nil {
 		return err
 	}
-	blocks, err := blocksize.RangeOf(policy, size)
+	blocks, err := explain.Size(policy, size)
 	if err != nil {
 		return err
 	}
@@ -164,25 +160,5 @@ func (in *invocation) refuseFlags(what string, names ...string) error {
 }
 
 func (in *invocation) printSections(sections []section.Section) {
-	for i, s := range sections {
-		if i > 0 {
-			in.printf("\n")
-		}
-		if s.Title != "" {
-			in.printf("%s\n%s\n", s.Title, strings.Repeat("-", len(s.Title)))
-		}
-		if len(s.Sentences) > 0 {
-			in.printParagraph("%s", s.Paragraph())
-		}
-		if len(s.Sentences) > 0 && len(s.Rows) > 0 {
-			in.printf("\n")
-		}
-		if len(s.Rows) > 0 {
-			rows := table.New(s.Columns...)
-			for _, row := range s.Rows {
-				rows.Row(row...)
-			}
-			in.printf("%s", rows)
-		}
-	}
+	in.printf("%s", words.Answer{Sections: sections})
 }

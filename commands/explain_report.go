@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/allocsim/allocsim/internal/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"

@@ -66,7 +66,7 @@ func (in *invocation) printf(format string, args ...any) {
 
 // printParagraph writes a sentence or several, folded to the width of a page.
 func (in *invocation) printParagraph(format string, args ...any) {
-	in.printf("%s\n", fold(fmt.Sprintf(format, args...), ""))
+	in.printf("%s\n", table.Fold(fmt.Sprintf(format, args...), ""))
 }
 
 // printNotes lists what the reader should know about the figures above.
@@ -75,26 +75,8 @@ func (in *invocation) printNotes(notes []string) {
 		in.printf("\n")
 	}
 	for _, note := range notes {
-		in.printf("- %s\n", fold(note, "  "))
+		in.printf("- %s\n", table.Fold(note, "  "))
 	}
-}
-
-func fold(text, indent string) string {
-	const pageWidth = 100
-	var folded strings.Builder
-	column := len(indent)
-	for i, word := range strings.Fields(table.Printable(text)) {
-		if i > 0 && column+1+len(word) > pageWidth {
-			folded.WriteString("\n" + indent)
-			column = len(indent)
-		} else if i > 0 {
-			folded.WriteByte(' ')
-			column++
-		}
-		folded.WriteString(word)
-		column += len(word)
-	}
-	return folded.String()
 }
 
 // warnf writes one line to stderr.

@@ -10,9 +10,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/allocsim/allocsim/internal/chart"
-	"github.com/allocsim/allocsim/internal/plots"
 	"github.com/allocsim/allocsim/internal/version"
+	"github.com/allocsim/allocsim/plots"
 )
 
 func init() {
@@ -110,14 +109,14 @@ func (in *invocation) plotKind() (plotKind, error) {
 }
 
 // plotPage checks all that concerns the output, before a long replay.
-func (in *invocation) plotPage(output, data string) (page chart.Page, err error) {
+func (in *invocation) plotPage(output, data string) (page plots.Page, err error) {
 	switch {
 	case output == "" && data == "":
 		return page, fmt.Errorf("plot needs -o FILE, ending in .svg, .pdf or .png, or --data FILE for the numbers alone")
 	case sameOutput(output, data):
 		return page, fmt.Errorf("-o and --data both name %s: give each a file of its own", output)
 	case output != "":
-		page.Format, err = chart.FormatOf(output)
+		page.Format, err = plots.FormatOf(output)
 	}
 	if err = cmp.Or(err, in.refuseInput(output), in.refuseInput(data)); err != nil {
 		return page, err
@@ -126,12 +125,12 @@ func (in *invocation) plotPage(output, data string) (page chart.Page, err error)
 		return page, fmt.Errorf("--dpi: %d is not between 20 and 2400", page.DPI)
 	}
 	if in.flags.IsSet("width") {
-		if page.Width, err = chart.ParseLength(in.flags.String("width")); err != nil {
+		if page.Width, err = plots.ParseLength(in.flags.String("width")); err != nil {
 			return page, fmt.Errorf("--width: %w", err)
 		}
 	}
 	if in.flags.IsSet("height") {
-		if page.Height, err = chart.ParseLength(in.flags.String("height")); err != nil {
+		if page.Height, err = plots.ParseLength(in.flags.String("height")); err != nil {
 			return page, fmt.Errorf("--height: %w", err)
 		}
 	}
@@ -169,7 +168,7 @@ func (o origin) stamped() any {
 
 func (d *drawing) noteConditions() { d.NoteConditions(d.runs[0].input, d.runs[0].settings) }
 
-func (d *drawing) write(w io.Writer, page chart.Page) error {
+func (d *drawing) write(w io.Writer, page plots.Page) error {
 	page.Provenance = originOf(d.kind, d.runs).stamped()
 	return d.Write(w, page)
 }

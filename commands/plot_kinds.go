@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/allocsim/allocsim/internal/analysis/compare"
-	"github.com/allocsim/allocsim/internal/analysis/diff"
-	"github.com/allocsim/allocsim/internal/analysis/usage"
+	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/internal/parallel"
-	"github.com/allocsim/allocsim/internal/plots"
+	"github.com/allocsim/allocsim/plots"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 )
@@ -138,7 +138,7 @@ func (in *invocation) accounts(runs []replayed) ([]plots.Account, error) {
 		result, err := run.input.Run(ctx, run.options)
 		if err == nil {
 			account.Run = plots.RunOf(run.input, result.Settings)
-			account.Usage, err = usage.At(ctx, run.input, run.options, result, cmp.Or(point, usage.Point{Name: usage.PeakRequested}))
+			account.Usage, err = explain.UsageAt(ctx, run.input, run.options, result, cmp.Or(point, explain.Point{Name: explain.PeakRequested}))
 		}
 		return account, err
 	})
@@ -169,7 +169,7 @@ func drawWaste(in *invocation, paths []string) (*drawing, error) {
 	if err != nil {
 		return nil, err
 	}
-	point := usage.Point{Name: usage.PeakReserved}
+	point := explain.Point{Name: explain.PeakReserved}
 	if in.flags.IsSet("at") {
 		if point, err = in.moveLedgers(comparison); err != nil {
 			return nil, err
@@ -180,13 +180,13 @@ func drawWaste(in *invocation, paths []string) (*drawing, error) {
 }
 
 // moveLedgers replaces each row's ledger by that at --at.
-func (in *invocation) moveLedgers(c *compare.Comparison) (point usage.Point, err error) {
+func (in *invocation) moveLedgers(c *compare.Comparison) (point explain.Point, err error) {
 	for _, g := range c.Groups {
 		if point, err = in.explainedPoint(g.Input); err != nil {
 			return point, err
 		}
 		for i, row := range g.Rows {
-			there, err := usage.At(in.ctx, g.Input, g.Under(row.Policy, g.Limit), row.Result, point)
+			there, err := explain.UsageAt(in.ctx, g.Input, g.Under(row.Policy, g.Limit), row.Result, point)
 			if err != nil {
 				return point, err
 			}
@@ -213,7 +213,7 @@ func drawSweep(in *invocation, paths []string) (*drawing, error) {
 		if in.flags.IsSet("memory-fraction") {
 			return nil, errors.New("--memory-fraction fixes the limit, so name an option to vary: --sweep KEY=A,B,C")
 		}
-		plan.Limits, err = plots.LimitsToSweep(in.ctx, plan.Traces)
+		plan.Limits, err = compare.LimitsToSweep(in.ctx, plan.Traces)
 	}
 	if err != nil {
 		return nil, err

@@ -6,8 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/allocsim/allocsim/internal/chart"
-	"github.com/allocsim/allocsim/internal/plots"
+	"github.com/allocsim/allocsim/plots"
 	"github.com/allocsim/allocsim/replay"
 )
 
@@ -22,7 +21,7 @@ func (in *invocation) withPlot(input *replay.Input, run replayer) replayer {
 	}
 	return func(options replay.Options) (result *replay.Result, err error) {
 		path := in.flags.String("plot")
-		format, err := chart.FormatOf(path)
+		format, err := plots.FormatOf(path)
 		if err != nil {
 			return nil, err
 		}
@@ -41,7 +40,7 @@ func (in *invocation) withPlot(input *replay.Input, run replayer) replayer {
 			if d.noteConditions(); in.flags.IsSet("gpu") {
 				d.Note("on GPU %d", in.flags.Int("gpu"))
 			}
-			return d.write(w, chart.Page{Format: format})
+			return d.write(w, plots.Page{Format: format})
 		})
 		return result, err
 	}

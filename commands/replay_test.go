@@ -128,14 +128,14 @@ func TestPoliciesListsOptionsWithDefaults(t *testing.T) {
 }
 
 func TestEveryCommandHasHelpWithAnExampleAndCompletes(t *testing.T) {
-	for _, name := range helpOrder {
+	for _, name := range commandNames() {
 		wantText(t, runOK(t, name, "--help"), "Examples:", "allocsim "+name)
 		for _, shell := range []string{"bash", "zsh", "fish"} {
 			wantText(t, runOK(t, "completion", shell), name)
 		}
 	}
-	if len(registered) != len(helpOrder) {
-		t.Errorf("%d commands are registered, and %d are in the help", len(registered), len(helpOrder))
+	if len(registered) != len(commandNames()) {
+		t.Errorf("%d commands are registered, and %d are in the help", len(registered), len(commandNames()))
 	}
 	wantText(t, runOK(t, "--version"), version.Version)
 }

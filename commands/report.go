@@ -9,9 +9,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/allocsim/allocsim/internal/analysis/compare"
-	"github.com/allocsim/allocsim/internal/report"
+	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/plots/report"
 )
 
 func init() {

@@ -4,15 +4,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/allocsim/allocsim/internal/analysis/compare"
-	"github.com/allocsim/allocsim/internal/analysis/diff"
-	"github.com/allocsim/allocsim/internal/analysis/explain"
-	"github.com/allocsim/allocsim/internal/analysis/tune"
-	"github.com/allocsim/allocsim/internal/analysis/usage"
-	"github.com/allocsim/allocsim/internal/plots"
-	"github.com/allocsim/allocsim/internal/report"
+	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/tune"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/plots"
+	"github.com/allocsim/allocsim/plots/report"
 )
 
 // reportRows is the length of a report's ranked tables.
@@ -73,13 +72,13 @@ func (in *invocation) addExplanation(c *report.Chapter, run replayed) error {
 	ledger := account.LedgerSection(account.Result)
 	c.Findings = append(c.Findings, ledger.Paragraph())
 
-	atPeak, err := usage.At(in.ctx, run.input, run.options, account.Result, usage.Point{Name: usage.PeakRequested})
+	atPeak, err := explain.UsageAt(in.ctx, run.input, run.options, account.Result, explain.Point{Name: explain.PeakRequested})
 	if err != nil || atPeak.Total.All.Count == 0 {
 		return err
 	}
 	drawn := plots.Account{Run: plots.RunOf(run.input, run.settings), Usage: atPeak}
 	c.Illustrate(account.AlignmentSections(reportRows)[0].Title, plots.Alignment(plots.Account{Run: drawn.Run, Usage: account.Usage}))
-	if atPeak.Layers.Basis == usage.NoBasis {
+	if atPeak.Layers.Basis == explain.NoBasis {
 		return nil
 	}
 	layers := atPeak.LayerSection(2 * reportRows)
@@ -137,7 +136,7 @@ func (in *invocation) comparisonChapter(comparison *compare.Comparison, byRank b
 	ranking := section.Section{Title: "Ranking", Sentences: []string{compare.Legend}}
 	ranking.Columns, ranking.Rows = comparison.Table(byRank).Cells()
 	c.Add(ranking)
-	c.AddFigure(plots.Waste(comparison, usage.Point{Name: usage.PeakReserved}))
+	c.AddFigure(plots.Waste(comparison, explain.Point{Name: explain.PeakReserved}))
 	return c
 }
 

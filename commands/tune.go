@@ -3,7 +3,7 @@ package commands
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/allocsim/allocsim/internal/analysis/tune"
+	"github.com/allocsim/allocsim/analysis/tune"
 	"github.com/allocsim/allocsim/internal/table"
 )
 

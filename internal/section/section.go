@@ -17,7 +17,26 @@ type Section struct {
 	// Columns are the table's titles; one that begins with ">" heads a column of numbers.
 	Columns []string
 	Rows    [][]string
+	// HasTotal says that the last row sums up the others.
+	HasTotal bool
+	Topic    Topic
 }
+
+// Topic is what a section is about.
+type Topic string
+
+// The topics for which the report has a view or a figure.
+const (
+	Failure   Topic = "failure"
+	Kinds     Topic = "kinds"
+	Largest   Topic = "largest"
+	Sites     Topic = "sites"
+	Layers    Topic = "layers"
+	Ledger    Topic = "ledger"
+	Alignment Topic = "alignment"
+	Growth    Topic = "growth"
+	LateFrees Topic = "late-frees"
+)
 
 // Say adds a sentence.
 func (s *Section) Say(format string, args ...any) {

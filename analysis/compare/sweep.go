@@ -1,0 +1,99 @@
+package compare
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/analysis/internal/fit"
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
+)
+
+// Sweep is an option and the values that it is to take.
+type Sweep struct {
+	Key    string
+	Values []string
+}
+
+// ParseSweep reads KEY=A,B,C. A value may have commas inside square brackets.
+func ParseSweep(text string) (Sweep, error) {
+	cut := strings.IndexAny(text, "=:")
+	if cut <= 0 {
+		return Sweep{}, fmt.Errorf("%q is not KEY=A,B,C, as in max_split_size_mb=64,128,256", text)
+	}
+	sweep := Sweep{Key: strings.TrimSpace(text[:cut])}
+	var value string
+	for part := range strings.SplitSeq(text[cut+1:], ",") {
+		if value += strings.TrimSpace(part); strings.Count(value, "[") > strings.Count(value, "]") {
+			value += ","
+			continue
+		}
+		if value == "" {
+			return Sweep{}, fmt.Errorf("%q has an empty value", text)
+		}
+		sweep.Values, value = append(sweep.Values, value), ""
+	}
+	if value != "" {
+		return Sweep{}, fmt.Errorf("%q lacks a closing bracket", text)
+	}
+	return sweep, nil
+}
+
+// AppliesTo reports whether a policy has the option, and it bears on device memory.
+func (s Sweep) AppliesTo(policy policies.Spec) bool {
+	_, has := policy.Values()[s.Key]
+	return has
+}
+
+// Expand replaces each policy that has the option by one for each value, and keeps the others.
+func (s Sweep) Expand(specs []policies.Spec) ([]policies.Spec, error) {
+	if !slices.ContainsFunc(specs, s.AppliesTo) {
+		return nil, fmt.Errorf("no policy here has an option %q that bears on device memory; 'allocsim policies' lists them", s.Key)
+	}
+	var expanded []policies.Spec
+	for _, spec := range specs {
+		if !s.AppliesTo(spec) {
+			expanded = append(expanded, spec)
+			continue
+		}
+		for _, value := range s.Values {
+			varied, err := spec.With(s.Key + "=" + value)
+			if err != nil {
+				return nil, err
+			}
+			expanded = append(expanded, varied)
+		}
+	}
+	return Distinct(expanded), nil
+}
+
+// Distinct keeps the first of policies that behave alike.
+func Distinct(specs []policies.Spec) []policies.Spec {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(specs), func(spec policies.Spec) bool {
+		repeated := seen[spec.String()]
+		seen[spec.String()] = true
+		return repeated
+	})
+}
+
+// LimitsToSweep returns limits around the largest lower bound of the traces: from a
+// little below it, where every policy fails, to where most have ceased to.
+func LimitsToSweep(ctx context.Context, traces []Trace) ([]int64, error) {
+	var bound int64
+	for _, t := range traces {
+		w, err := fit.NewWorkload(ctx, t.Input, t.Options)
+		if err != nil {
+			return nil, err
+		}
+		bound = max(bound, w.RunBound)
+	}
+	var limits []int64
+	for i, percent := range []int64{95, 100, 105, 110, 115, 120, 130, 140, 150} {
+		limits = append(limits, max(units.RoundUp(bound*percent/100, device.PageSize), int64(i+1)*device.PageSize))
+	}
+	return slices.Compact(limits), nil
+}

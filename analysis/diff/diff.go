@@ -1,0 +1,211 @@
+// Package diff says why the peak moved between two runs.
+//
+// It pairs their allocations and then turns one run into the other in three
+// steps: the times at which frees are asked for, their waits, and the remaining
+// requests. Each step's change of the requested peak is charged to its cause, so
+// the causes add up. The direction depends on the runs and not on their order,
+// so swapping them negates every figure.
+package diff
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/allocsim/allocsim/analysis/internal/collector"
+	"github.com/allocsim/allocsim/replay"
+)
+
+// Name is the name of a cause.
+type Name string
+
+// The causes, in the order of substitution.
+const (
+	LateFree          Name = "late_free"
+	StreamWait        Name = "stream_wait"
+	DifferentRequests Name = "different_requests"
+)
+
+var causes = [...]Name{LateFree, StreamWait, DifferentRequests}
+
+// Title returns a few words for a label.
+func (n Name) Title() string {
+	return map[Name]string{LateFree: "late frees", StreamWait: "waits for a stream", DifferentRequests: "different requests"}[n]
+}
+
+// Report is the answer. Every change is B less A.
+type Report struct {
+	// Summary is the answer in a few paragraphs.
+	Summary []string `json:"summary"`
+
+	PeakRequestedDelta int64 `json:"peak_requested_delta_bytes"`
+	PeakAllocatedDelta int64 `json:"peak_allocated_delta_bytes"`
+	PeakReservedDelta  int64 `json:"peak_reserved_delta_bytes"`
+	// Causes are those that moved the requested peak, by falling absolute size.
+	Causes []Cause `json:"causes"`
+
+	A       Account `json:"account_a"`
+	B       Account `json:"account_b"`
+	Pairing Pairing `json:"pairing"`
+	// Parting is nil if the runs make the same requests and frees.
+	Parting *Parting `json:"first_parting"`
+	// Experiment is nil if free times can explain nothing.
+	Experiment *Experiment `json:"experiment"`
+
+	// Notes are sentences on what limits the answer.
+	Notes []string `json:"-"`
+	// Curves are both runs' requested bytes along one axis.
+	Curves []Point `json:"-"`
+}
+
+// Cause is one part of the change of the requested peak.
+type Cause struct {
+	Cause       Name         `json:"cause"`
+	Bytes       int64        `json:"bytes"`
+	Title       string       `json:"title"`
+	Explanation string       `json:"explanation"`
+	Advice      string       `json:"advice"`
+	Sites       []SiteChange `json:"sites"`
+	// OtherBytes is the rest of Bytes: unchanged buffers that are live at only one of the two peaks.
+	OtherBytes int64    `json:"other_bytes"`
+	Parting    *Parting `json:"first_parting"`
+	// Collector is set if the garbage collector freed the first site's buffers in either run.
+	Collector *Collector `json:"collector,omitempty"`
+}
+
+// Collector is what the garbage collector did in each run.
+type Collector struct {
+	// Inferred says that a trace in which it freed the buffers does not mark its runs.
+	Inferred bool                `json:"inferred"`
+	A        *collector.Findings `json:"a"`
+	B        *collector.Findings `json:"b"`
+}
+
+// Pairing counts allocations.
+type Pairing struct {
+	Paired int64 `json:"paired"`
+	OnlyA  int64 `json:"only_in_a"`
+	OnlyB  int64 `json:"only_in_b"`
+	// Uncertain says that requests may have been mistaken for one another, and bytes given to the wrong cause.
+	Uncertain bool `json:"uncertain"`
+}
+
+func pairingOf(a, b *side) Pairing {
+	paired := int64(len(a.paired))
+	p := Pairing{Paired: paired, OnlyA: int64(a.end()) - paired, OnlyB: int64(b.end()) - paired}
+	p.Uncertain = p.littleInCommon() || !a.hasStacks() && paired > 0 && p.OnlyA+p.OnlyB > 0
+	return p
+}
+
+func (p Pairing) littleInCommon() bool { return p.Paired < min(p.OnlyA, p.OnlyB) }
+
+// Compare explains the change from a to b. The options say under which policy and
+// limit each run's allocated and reserved bytes are found; they must not confine
+// the replay or retime its frees.
+func Compare(ctx context.Context, a, b *replay.Input, optionsA, optionsB replay.Options) (*Report, error) {
+	s, err := pairInputs(ctx, a, b)
+	if err != nil {
+		return nil, err
+	}
+	sideA, sideB := inOrder(s, s.x, s.y)
+	r := &Report{Curves: s.curves(), Pairing: pairingOf(sideA, sideB)}
+	retimed, err := r.findCauses(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	peakA, peakB := inOrder(s, s.stages[0].peak, s.stages[len(causes)].peak)
+	err = both(
+		func() (err error) { r.A, err = accountFor(ctx, a, optionsA, peakA); return err },
+		func() (err error) { r.B, err = accountFor(ctx, b, optionsB, peakB); return err })
+	if err != nil {
+		return nil, err
+	}
+	r.PeakRequestedDelta, r.PeakAllocatedDelta, r.PeakReservedDelta = peakB-peakA, r.B.PeakAllocated-r.A.PeakAllocated, r.B.PeakReserved-r.A.PeakReserved
+	if retimed && (r.PeakReservedDelta != 0 || slices.ContainsFunc(r.Causes, func(c Cause) bool { return c.Cause != DifferentRequests })) {
+		if r.Experiment, err = experiment(ctx, sideA, optionsA, r.A.Replay, r.PeakReservedDelta); err != nil {
+			return nil, err
+		}
+	}
+	r.write(cmp.Or(b.Trace.Meta.Framework, a.Trace.Meta.Framework))
+	r.note(sideA, sideB)
+	return r, nil
+}
+
+func pairInputs(ctx context.Context, a, b *replay.Input) (*substitution, error) {
+	var first, second *run
+	err := both(
+		func() (err error) { first, err = load(ctx, a); return err },
+		func() (err error) { second, err = load(ctx, b); return err })
+	if err != nil {
+		return nil, err
+	}
+	sign := int64(1)
+	if compareRuns(first, second) > 0 {
+		first, second, sign = second, first, -1
+	}
+	x, y, err := pair(ctx, first, second)
+	if err != nil {
+		return nil, err
+	}
+	return substitute(x, y, sign), nil
+}
+
+// findCauses also reports whether any free has moved, whatever that did to the peak.
+func (r *Report) findCauses(ctx context.Context, s *substitution) (retimed bool, err error) {
+	r.Causes = []Cause{}
+	groups := sync.OnceValue(s.groups)
+	for step, name := range causes {
+		c := Cause{Cause: name, Title: name.Title(), Bytes: s.sign * (s.stages[step+1].peak - s.stages[step].peak), Parting: s.parting(name)}
+		if c.Parting != nil && (r.Parting == nil || c.Parting.order < r.Parting.order) {
+			r.Parting = c.Parting
+		}
+		if retimed = retimed || c.Parting != nil && name != DifferentRequests; c.Bytes == 0 {
+			continue
+		}
+		if err := c.findSites(ctx, s, step, groups()); err != nil {
+			return false, err
+		}
+		r.Causes = append(r.Causes, c)
+	}
+	slices.SortStableFunc(r.Causes, func(a, b Cause) int { return cmp.Compare(abs(b.Bytes), abs(a.Bytes)) })
+	return retimed, nil
+}
+
+func (c *Cause) findSites(ctx context.Context, s *substitution, step int, g groups) error {
+	var ofX, ofY *collector.Findings
+	if c.Cause == LateFree {
+		err := both(
+			func() (err error) { ofX, err = collector.Find(ctx, s.x.input.Trace, s.x.input.Track); return err },
+			func() (err error) { ofY, err = collector.Find(ctx, s.y.input.Trace, s.y.input.Track); return err })
+		if err != nil {
+			return err
+		}
+	}
+	c.Sites, c.OtherBytes = s.blame(step, g, ofX, ofY), c.Bytes
+	for _, site := range c.Sites {
+		c.OtherBytes -= site.Bytes
+	}
+	if main := c.mainSites(); len(main) > 0 && (main[0].A.isCollected() || main[0].B.isCollected()) {
+		a, b := inOrder(s, ofX, ofY)
+		c.Collector = &Collector{main[0].A.isCollected() && !a.Recorded || main[0].B.isCollected() && !b.Recorded, a, b}
+	}
+	return nil
+}
+
+// mainSites are those that moved the peak in the cause's direction.
+func (c *Cause) mainSites() []SiteChange {
+	return slices.DeleteFunc(slices.Clone(c.Sites), func(site SiteChange) bool { return site.Bytes < 0 != (c.Bytes < 0) })
+}
+
+func (u *Usage) isCollected() bool { return 2*u.ByCollector > u.Buffers-u.NeverFreed }
+
+// both runs two jobs at once, and returns the first one's error before the second's.
+func both(first, second func() error) error {
+	var group sync.WaitGroup
+	var secondErr error
+	group.Go(func() { secondErr = second() })
+	firstErr := first()
+	group.Wait()
+	return cmp.Or(firstErr, secondErr)
+}

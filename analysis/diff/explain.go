@@ -1,0 +1,237 @@
+package diff
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/allocsim/allocsim/analysis/internal/collector"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+// party is one run as a sentence sees it.
+type party struct {
+	name string
+	Usage
+	collector *collector.Findings
+}
+
+// story is a cause told from the side of the run that needs more memory.
+type story struct {
+	more, less party
+	// subject names the buffers; the parties' figures are those of the first site.
+	subject string
+	// share is a sentence on how much of the cause they are, or empty.
+	share   string
+	pytorch bool
+}
+
+func (c *Cause) explain(pytorch bool) (explanation, advice string) {
+	main := c.mainSites()
+	if len(main) == 0 {
+		return fmt.Sprintf("The %s put the peak at another moment, at which other buffers are live.", c.Title),
+			"Run 'allocsim explain --at peak-requested' on each trace to see what is live at its peak."
+	}
+	s := story{more: party{name: "B", Usage: main[0].B}, less: party{name: "A", Usage: main[0].A}, pytorch: pytorch}
+	if c.Collector != nil {
+		s.more.collector, s.less.collector = c.Collector.B, c.Collector.A
+	}
+	if c.Bytes < 0 {
+		s.more, s.less = s.less, s.more
+	}
+	s.subject, s.share = subject(main[0]), share(main, c.Bytes)
+	switch {
+	case c.Cause == DifferentRequests:
+		return s.differentRequests()
+	case c.Cause == StreamWait:
+		return s.streamWait()
+	case c.Collector != nil:
+		return s.collected(c.Collector.Inferred)
+	}
+	return s.held()
+}
+
+// place names a site as B has it, which is likely to match the script as it is now.
+func (s *SiteChange) place() string {
+	switch a, b := s.A.Site, cmp.Or(s.B.Site, s.A.Site); {
+	case !b.Known():
+		return ""
+	case !a.Known() || a.String() == b.String():
+		return b.String()
+	case a.Function == b.Function && a.Line != b.Line:
+		return fmt.Sprintf("%s [line %d in A]", b, a.Line)
+	default:
+		return fmt.Sprintf("%s [%s in A]", b, a)
+	}
+}
+
+func subject(site SiteChange) string {
+	noun := "the buffers"
+	if max(site.A.Buffers, site.B.Buffers) == 1 {
+		noun = "the buffer"
+	}
+	if place := site.place(); place != "" {
+		return noun + " from " + place
+	}
+	return fmt.Sprintf("%s of up to %s", noun, units.Bytes(max(site.A.LargestBytes, site.B.LargestBytes)))
+}
+
+// share says how much of a cause the first site is, unless that is nearly all.
+func share(main []SiteChange, bytes int64) string {
+	if len(main) == 1 || abs(main[0].Bytes) >= abs(bytes)-abs(bytes)/minorCause {
+		return ""
+	}
+	next := "the table has the rest"
+	if place := main[1].place(); place != "" {
+		next = fmt.Sprintf("next comes %s with %s", place, units.Bytes(abs(main[1].Bytes)))
+	}
+	return fmt.Sprintf("That is %s of the change; %s.", units.Bytes(abs(main[0].Bytes)), next)
+}
+
+// pronoun stands for the subject.
+func (s *story) pronoun() string {
+	if max(s.more.Buffers, s.less.Buffers) == 1 {
+		return "it"
+	}
+	return "them"
+}
+
+func (s *story) holdsLonger() string {
+	if s.more.NeverFreed == s.more.Buffers {
+		return sentences(fmt.Sprintf("%s never frees %s, but %s does.", s.more.name, s.subject, s.less.name), s.share)
+	}
+	return sentences(fmt.Sprintf("%s holds %s longer: for %s, against %s in %s.",
+		s.more.name, s.subject, s.allocations(s.more.Lifetime), mean(s.less.Lifetime), s.less.name), s.share)
+}
+
+// allocations words a length of time.
+func (s *story) allocations(count float64) string {
+	text := mean(count) + " further allocation"
+	if mean(count) != "1" {
+		text += "s"
+	}
+	if s.more.Buffers > 1 {
+		text += " on average"
+	}
+	return text
+}
+
+func (s *story) held() (explanation, advice string) {
+	explanation = s.holdsLonger()
+	switch more, less := s.more.FreedAt, s.less.FreedAt; {
+	case more.Known() && less.Known() && more != less:
+		explanation += fmt.Sprintf(" %s lets go of %s at %s, but %s only at %s.", s.less.name, s.pronoun(), less, s.more.name, more)
+	case less.Known() && more != less:
+		explanation += fmt.Sprintf(" %s lets go of %s at %s.", s.less.name, s.pronoun(), less)
+	}
+	advice = fmt.Sprintf("Find what keeps a reference to %s in %s, such as a list, a log or a queue, and drop it sooner.", s.subject, s.more.name)
+	if s.pytorch {
+		advice += " A stored loss or output keeps its whole autograd graph alive: store loss.item() or loss.detach() instead."
+	}
+	return explanation, advice
+}
+
+func (s *story) collected(inferred bool) (explanation, advice string) {
+	where := ""
+	if s.more.isCollected() != s.less.isCollected() {
+		where = " in " + s.less.name
+		if s.more.isCollected() {
+			where = " in " + s.more.name
+		}
+	}
+	verdict := fmt.Sprintf("The garbage collector freed %s%s.", s.pronoun(), where)
+	if inferred {
+		verdict = fmt.Sprintf("The garbage collector seems to have freed %s%s; that is inferred from how the frees come in bursts, as the trace does not mark its runs.", s.pronoun(), where)
+	}
+	a, b := s.more, s.less
+	if a.name == "B" {
+		a, b = b, a
+	}
+	explanation = sentences(s.holdsLonger(), verdict, frequency(a, b), a.trigger(), b.trigger())
+	advice = fmt.Sprintf("Break the reference cycle that holds %s, or release %s after use; a closure or bound method stored on self "+
+		"is the usual culprit. Until then any line that makes Python objects changes when the collector runs, and the peak with it.", s.subject, s.pronoun())
+	return explanation, advice
+}
+
+func (p *party) runs() string {
+	switch {
+	case p.collector.Recorded:
+		return fmt.Sprintf("%s in %s", times(p.collector.Runs), p.name)
+	case p.collector.Runs == 0:
+		return ""
+	}
+	return fmt.Sprintf("at least %s in %s", times(p.collector.Runs), p.name)
+}
+
+func frequency(a, b party) string {
+	if a.runs() == "" {
+		a, b = b, a
+	}
+	if b.runs() == "" {
+		return fmt.Sprintf("It ran %s; %s shows no sign of it.", a.runs(), b.name)
+	}
+	return fmt.Sprintf("It ran %s and %s.", a.runs(), b.runs())
+}
+
+func times(n int) string {
+	if n == 1 {
+		return "once"
+	}
+	return units.Count(n) + " times"
+}
+
+func (p *party) trigger() string {
+	if len(p.collector.Triggers) == 0 || !p.isCollected() {
+		return ""
+	}
+	first, call, share := p.collector.Triggers[0], "", ""
+	if first.Call != "" {
+		call = fmt.Sprintf(", by its call of %s()", first.Call)
+	}
+	if first.Runs < p.collector.Runs {
+		share = " " + times(first.Runs)
+	}
+	return fmt.Sprintf("In %s it was set off%s at %s%s.", p.name, share, first.Site, call)
+}
+
+func (s *story) streamWait() (explanation, advice string) {
+	explanation = fmt.Sprintf("Once the program has let go of %s, the memory stays busy until a stream has finished with it. "+
+		"In %s that takes %s, against %s in %s.", s.subject, s.more.name, s.allocations(s.more.Wait), mean(s.less.Wait), s.less.name)
+	if s.more.StillWaiting > s.less.StillWaiting {
+		explanation = fmt.Sprintf("%s, and %s of %s had not come back when %s ended.",
+			strings.TrimSuffix(explanation, "."), units.Count(s.more.StillWaiting), units.Count(s.more.Buffers), s.more.name)
+	}
+	advice = fmt.Sprintf("In %s the host runs further ahead of the GPU. Bound that on purpose, by waiting once a step for an event from the step before.", s.more.name)
+	if s.pytorch {
+		advice += " Or replace record_stream by an explicit wait between the streams. A line that logs with .item() or print also waits for the GPU, and so hides the problem."
+	}
+	return sentences(explanation, s.share), advice
+}
+
+func (s *story) differentRequests() (explanation, advice string) {
+	at := ""
+	if site := cmp.Or(s.more.Site, s.less.Site); site.Known() {
+		at = " at " + site.String()
+	}
+	more, less := s.more, s.less
+	switch {
+	case less.Buffers == 0:
+		explanation = fmt.Sprintf("%s makes %s%s that %s does not.", more.name, more.requests(), at, less.name)
+	case more.Buffers == less.Buffers && more.LargestBytes > less.LargestBytes:
+		explanation = fmt.Sprintf("%s asks for more%s: up to %s at a time, against %s in %s.",
+			more.name, at, units.Bytes(more.LargestBytes), units.Bytes(less.LargestBytes), less.name)
+	default:
+		explanation = fmt.Sprintf("%s makes %s%s, where %s makes %s.", more.name, more.requests(), at, less.name, less.requests())
+	}
+	return sentences(explanation, s.share), fmt.Sprintf("Compare what sets the size and number of the requests%s: batch size, input shapes, precision or added work.", at)
+}
+
+func (u *Usage) requests() string {
+	switch u.Buffers {
+	case 0:
+		return "none"
+	case 1:
+		return "a request of " + units.Bytes(u.LargestBytes)
+	}
+	return fmt.Sprintf("%s of up to %s", units.Plural(u.Buffers, "request"), units.Bytes(u.LargestBytes))
+}

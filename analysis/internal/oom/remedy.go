@@ -1,0 +1,217 @@
+package oom
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/allocsim/allocsim/analysis/internal/setting"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Remedies are what further replays showed.
+type Remedies struct {
+	// Memory is what each replay had to fit in.
+	Memory int64 `json:"memory_bytes"`
+	// Reproduced counts the failures that recur in such a replay if nothing is changed. Only those can be shown to be avoided.
+	Reproduced int `json:"failures_reproduced"`
+	Tried      int `json:"changes_tried"`
+	// Changes are those that avoid some failure, the best first.
+	Changes []Change `json:"changes"`
+	// UnlimitedReserved, UnlimitedRequested and UnlimitedInUse are the peaks of a replay with no bound on memory.
+	UnlimitedReserved  int64 `json:"unlimited_peak_reserved_bytes"`
+	UnlimitedRequested int64 `json:"unlimited_peak_requested_bytes"`
+	UnlimitedInUse     int64 `json:"unlimited_peak_in_use_bytes"`
+}
+
+// Change is one thing done differently, and what a replay made of it.
+type Change struct {
+	// Change is what to do to the real program, and Flags repeats the replay.
+	Change string `json:"change"`
+	Flags  string `json:"flags"`
+	// Needs are sentences on what the change needs in order to work.
+	Needs []string `json:"needs,omitempty"`
+	// Avoided counts the failures that the replay served, up to its first failure elsewhere, at FailsAt.
+	Avoided      int    `json:"failures_avoided"`
+	FailsAt      *int64 `json:"new_failure_event"`
+	PeakReserved int64  `json:"peak_reserved_bytes"`
+
+	served []int64
+}
+
+// trials replays under the memory that the failing run had.
+type trials struct {
+	*Watcher
+	base replay.Options
+	// recurring are the rows that fail both in the run and in the unchanged trial; expected fail in either.
+	recurring, expected []int64
+	remedies            Remedies
+}
+
+func (w *Watcher) findRemedies(ctx context.Context) (*Remedies, error) {
+	t := &trials{Watcher: w, remedies: Remedies{Changes: []Change{}}}
+	t.setConditions()
+	for _, step := range []func(context.Context) error{t.runControl, t.runUnlimited, t.trySettings, t.tryOtherChanges} {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(t.remedies.Changes, compareChanges)
+	for i := range w.findings.Failures {
+		f := &w.findings.Failures[i]
+		if j := slices.IndexFunc(t.remedies.Changes, func(c Change) bool { return has(c.served, *f.Event) }); j >= 0 {
+			f.AvoidedBy = t.remedies.Changes[j].Change
+		}
+	}
+	return &t.remedies, nil
+}
+
+func has(rows []int64, row int64) bool {
+	_, found := slices.BinarySearch(rows, row)
+	return found
+}
+
+func compareChanges(a, b Change) int {
+	end := func(c Change) int64 { return *cmp.Or(c.FailsAt, new(int64(math.MaxInt64))) }
+	return cmp.Or(b.Avoided-a.Avoided, cmp.Compare(end(b), end(a)))
+}
+
+// setConditions states what the recording only implies: without that every change would seem to fit.
+func (t *trials) setConditions() {
+	t.base = t.options
+	t.base.Policy, t.base.Modelled, t.base.Observe = t.result.Settings.Policy, true, nil
+	if limit := t.result.Settings.Limit; limit > 0 {
+		t.base.Limit, t.base.MemoryFraction = limit, 0
+	}
+	if len(t.rooms) > 0 {
+		t.base.DeviceMemory = max(t.deviceRoom(t.failed[0]).Bytes, t.result.PeakReserved.Reserved)
+	}
+	first := t.findings.Failures[max(0, slices.IndexFunc(t.findings.Failures, func(f Failure) bool { return *f.Event == t.failed[0] }))]
+	limit := first.evidence.Limit
+	if !limit.Known && (first.Cause == Limit || !first.evidence.DeviceFree.Known) {
+		// Whatever the cap was, it allowed the peak.
+		t.base.Limit = max(1, t.in.Track.PeakReservedBytes, t.result.PeakReserved.Reserved)
+		limit = exactly(t.base.Limit)
+	}
+	room := t.deviceRoom(t.failed[0])
+	room.Bytes = max(room.Bytes, t.base.DeviceMemory)
+	t.remedies.Memory = smaller(limit, room).Bytes
+}
+
+func (t *trials) runControl(ctx context.Context) error {
+	options := t.base
+	t.expected = slices.Clone(t.failed)
+	options.Observe = func(s *replay.Step) error {
+		switch {
+		case s.Op != replay.Failed || s.Row < options.From:
+		case has(t.failed, s.Row):
+			t.recurring = append(t.recurring, s.Row)
+		default:
+			t.expected = append(t.expected, s.Row)
+		}
+		return nil
+	}
+	_, err := t.in.Run(ctx, options)
+	slices.Sort(t.expected)
+	t.remedies.Reproduced = len(t.recurring)
+	return err
+}
+
+// runUnlimited gives no figures for a policy that cannot do without a bound.
+func (t *trials) runUnlimited(ctx context.Context) error {
+	options := t.base
+	options.Limit, options.MemoryFraction, options.DeviceMemory = replay.NoLimit, 0, trace.MaxSize/64
+	result, err := t.in.Run(ctx, options)
+	if err == nil && result.OOMs == 0 {
+		t.remedies.UnlimitedRequested, t.remedies.UnlimitedInUse = result.PeakRequested.Requested, result.PeakInUse.InUse
+		if result.PeakReserved.Reserved < options.DeviceMemory/2 {
+			t.remedies.UnlimitedReserved = result.PeakReserved.Reserved
+		}
+	}
+	return ctx.Err()
+}
+
+// trySettings keeps the best value of each of the policy's knobs.
+func (t *trials) trySettings(ctx context.Context) error {
+	for _, knob := range t.base.Policy.Tuning {
+		var best Change
+		for _, value := range knob.Values {
+			options := t.base
+			spec, err := t.base.Policy.With(knob.Option + "=" + value)
+			if err != nil || spec.String() == t.base.Policy.String() || t.cures(best) {
+				continue
+			}
+			options.Policy = spec
+			settings := t.result.Settings
+			settings.Policy = spec
+			change, err := t.try(ctx, options, setting.Line(settings), "--policy "+spec.String())
+			if err != nil {
+				return err
+			}
+			change.Needs = setting.Needs(settings)
+			if best.Avoided == 0 || compareChanges(change, best) < 0 {
+				best = change
+			}
+		}
+		t.keep(best)
+	}
+	return nil
+}
+
+func (t *trials) cures(c Change) bool { return c.Avoided == len(t.recurring) && c.FailsAt == nil }
+
+func (t *trials) keep(c Change) {
+	if c.Avoided > 0 {
+		t.remedies.Changes = append(t.remedies.Changes, c)
+	}
+}
+
+const liftingTheCap = "lifting the cap"
+
+func (t *trials) tryOtherChanges(ctx context.Context) error {
+	uncapped, merged, prompt := t.base, t.base, t.base
+	uncapped.Limit, uncapped.MemoryFraction, merged.MergeStreams = replay.NoLimit, 0, true
+	prompt.Frees, _ = replay.ParseFrees("immediate") // it is one of the rules
+	for _, other := range []struct {
+		applies       bool
+		options       replay.Options
+		change, flags string
+	}{
+		{t.findings.Causes[Limit] > 0, uncapped, liftingTheCap, "--limit none"},
+		{t.stranded, merged, "using one stream", "--streams merge"},
+		{t.awaited, prompt, "completing each free at once", "--frees immediate"},
+	} {
+		if other.applies && len(t.recurring) > 0 {
+			change, err := t.try(ctx, other.options, other.change, other.flags)
+			if err != nil {
+				return err
+			}
+			t.keep(change)
+		}
+	}
+	return nil
+}
+
+// try stops at a failure that the run did not have: it would be skipped, and so make room that no program has.
+func (t *trials) try(ctx context.Context, options replay.Options, name, flags string) (Change, error) {
+	c := Change{Change: name, Flags: flags}
+	options.Observe = func(s *replay.Step) error {
+		switch {
+		case s.Row < options.From:
+		case s.Op == replay.Allocated && has(t.recurring, s.Row):
+			c.served = append(c.served, s.Row)
+		case s.Op == replay.Failed && !has(t.expected, s.Row):
+			c.FailsAt = new(s.Row)
+			return replay.ErrStop
+		}
+		return nil
+	}
+	t.remedies.Tried++
+	result, err := t.in.Run(ctx, options)
+	if err == nil {
+		c.Avoided, c.PeakReserved = len(c.served), result.PeakReserved.Reserved
+	}
+	return c, err
+}

@@ -1,0 +1,109 @@
+package usage
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"strings"
+
+	"github.com/allocsim/allocsim/analysis/internal/sites"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Group is the allocations of one call site, size class or stream.
+type Group struct {
+	Name string     `json:"name"`
+	Site sites.Site `json:"site,omitzero"`
+	// UpTo is the largest request of a size class.
+	UpTo int64 `json:"up_to_bytes,omitempty"`
+	Figures
+}
+
+func byLiveBytes(a, b Group) int { return compareFigures(a.Figures, b.Figures) }
+
+func compareFigures(a, b Figures) int {
+	return cmp.Or(cmp.Compare(b.Live.Requested, a.Live.Requested), cmp.Compare(b.OwnPeak, a.OwnPeak))
+}
+
+// grouping sorts allocations into groups that are numbered densely.
+type grouping struct {
+	number   func(*replay.Allocation) int
+	describe func(number int) Group
+	tallies  []tally
+}
+
+func (g *grouping) tallyOf(a *replay.Allocation) *tally {
+	number := g.number(a)
+	for number >= len(g.tallies) {
+		g.tallies = append(g.tallies, tally{})
+	}
+	return &g.tallies[number]
+}
+
+func (g *grouping) groups() []Group {
+	groups := []Group{}
+	for number := range g.tallies {
+		if figures := g.tallies[number].figures(); figures != (Figures{}) {
+			group := g.describe(number)
+			group.Figures = figures
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
+
+func bySite(symbols *trace.Symbols) *grouping {
+	table := sites.NewTable(symbols)
+	return &grouping{
+		number: func(a *replay.Allocation) int { return int(table.ID(a.Stack)) },
+		describe: func(number int) Group {
+			site := table.Site(sites.ID(number))
+			return Group{Name: site.String(), Site: site}
+		},
+	}
+}
+
+// smallestClass is the power of two up to which all requests form one class.
+const smallestClass = 9
+
+func bySize() *grouping {
+	bound := func(power int) string { return strings.Replace(units.Bytes(1<<power), ".00", "", 1) }
+	return &grouping{
+		number: func(a *replay.Allocation) int {
+			return max(smallestClass, bits.Len64(uint64(max(1, a.Request.Size)-1)))
+		},
+		describe: func(power int) Group {
+			if power == smallestClass {
+				return Group{Name: "up to " + bound(power), UpTo: 1 << power}
+			}
+			return Group{Name: bound(power-1) + " to " + bound(power), UpTo: 1 << power}
+		},
+	}
+}
+
+func byStream() *grouping {
+	numbers, streams := map[uint64]int{}, []uint64{0}
+	return &grouping{
+		number: func(a *replay.Allocation) int {
+			stream := a.Request.Stream
+			if stream == 0 {
+				return 0
+			}
+			if numbers[stream] == 0 {
+				numbers[stream], streams = len(streams), append(streams, stream)
+			}
+			return numbers[stream]
+		},
+		describe: func(number int) Group { return Group{Name: StreamName(streams[number])} },
+	}
+}
+
+// StreamName writes a stream's handle as an address, unless it is a small number.
+func StreamName(stream uint64) string {
+	if stream < 1<<16 {
+		return fmt.Sprintf("stream %d", stream)
+	}
+	return fmt.Sprintf("stream %#x", stream)
+}

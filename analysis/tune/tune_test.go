@@ -1,0 +1,87 @@
+package tune
+
+import (
+	"testing"
+
+	"github.com/allocsim/allocsim/analysis/internal/fit"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace/synthetic"
+)
+
+const oneOption, twoOptions = marginOfFirstOption, marginOfFirstOption + marginOfFurtherOption
+
+// trial takes its figures in MiB; a peak of 0 stands for an OOM.
+func trial(reserved, limit int64, margin float64) *Trial {
+	result := &replay.Result{}
+	result.PeakReserved.Reserved = reserved * units.MiB
+	return &Trial{Result: result, Fails: reserved == 0, Smallest: fit.Fit{Limit: limit * units.MiB}, margin: margin}
+}
+
+func TestWhatMakesOneSettingBetter(t *testing.T) {
+	j := judge{&fit.Workload{Bound: 1000 * units.MiB, RunBound: 1000 * units.MiB}}
+	current := trial(2000, 1500, 0)
+	for name, c := range map[string]struct {
+		t, rival *Trial
+		want     bool
+	}{
+		"a lower peak":                      {trial(1900, 1500, oneOption), current, true},
+		"a lower limit":                     {trial(2000, 1400, oneOption), current, true},
+		"a near tie":                        {trial(1996, 1496, oneOption), current, false},
+		"an exact tie":                      {trial(2000, 1500, oneOption), trial(2000, 1500, oneOption), false},
+		"a peak bought with the limit":      {trial(1900, 1700, oneOption), current, false},
+		"a limit bought with the peak":      {trial(2400, 1400, oneOption), current, false},
+		"a good trade":                      {trial(1600, 1520, oneOption), current, true},
+		"a saving by waiting alone":         {trial(2000, 600, oneOption), trial(2000, 900, 0), false},
+		"a second option that barely helps": {trial(1490, 1490, twoOptions), trial(1500, 1500, oneOption), false},
+		"a second option that helps":        {trial(1400, 1500, twoOptions), trial(1500, 1500, oneOption), true},
+		"a second option that gives back":   {trial(1510, 1200, twoOptions), trial(1500, 1500, oneOption), false},
+		"a simpler setting, nearly as good": {trial(1506, 1506, oneOption), trial(1500, 1500, twoOptions), true},
+		"no OOM, at any price":              {trial(9000, 9000, twoOptions), trial(0, 1500, 0), true},
+		"an OOM, however small":             {trial(0, 1000, oneOption), current, false},
+		"both fail, but one comes nearer":   {trial(0, 1200, oneOption), trial(0, 1500, 0), true},
+		"neither runs under any limit":      {trial(0, 0, oneOption), trial(0, 0, 0), false},
+	} {
+		if got := j.beats(c.t, c.rival); got != c.want {
+			t.Errorf("%s: beats = %v", name, got)
+		}
+	}
+}
+
+func churn(tb testing.TB, events int64) *replay.Input {
+	made, err := synthetic.Generate(tb.Context(), synthetic.Recipe{
+		Sizes: "log", Lifetimes: "random", Events: events, Live: 1000, MinSize: 512, MaxSize: 64 * units.MiB, Streams: 1, Seed: 1,
+	})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { _ = made.Close() })
+	input, err := replay.Select(tb.Context(), made, replay.Selection{})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return input
+}
+
+func TestTheSearchTakesTheSamePathEachTime(t *testing.T) {
+	input := churn(t, 1500)
+	first, err := Run(t.Context(), input, replay.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	again, err := Run(t.Context(), input, replay.Options{})
+	if err != nil || again.Table().String() != first.Table().String() || again.Replays() != first.Replays() {
+		t.Errorf("%v:\n%s\n%s", err, first.Table(), again.Table())
+	}
+}
+
+func BenchmarkTuneAMillionEvents(b *testing.B) {
+	input := churn(b, 1_000_000)
+	for b.Loop() {
+		advice, err := Run(b.Context(), input, replay.Options{})
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.ReportMetric(float64(advice.Replays()), "replays")
+	}
+}

@@ -1,0 +1,152 @@
+package plots
+
+import (
+	"cmp"
+	"context"
+	"image/color"
+	"slices"
+	"strconv"
+
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/replay"
+)
+
+// The layers of a heap's picture, from the bottom.
+const (
+	layerSegment = iota
+	layerUsed
+	layerAwaited
+	layerAtPeak
+	heapLayers
+)
+
+var layerNames = [heapLayers]string{"segment", "in_use", "awaiting_free", "in_use_at_peak"}
+
+// HeapMap is where one replay's segments and blocks lay, and when.
+type HeapMap struct {
+	run    Run
+	result *replay.Result
+	window window
+	space  addressSpace
+	mosaic mosaic
+	marks  marks
+	used   [heapLayers]bool
+}
+
+// MapHeap replays twice: to learn the addresses, and to place the blocks among
+// them. The map will share its figure with runs-1 others.
+func MapHeap(ctx context.Context, input *replay.Input, options replay.Options, runs int) (*HeapMap, error) {
+	const mostTiles, columns, rows = 14_000, 720, 360
+	w, err := windowOf(ctx, input, options)
+	if err != nil {
+		return nil, err
+	}
+	m := &HeapMap{window: w, marks: newMarks(newGrid(w, columnsFor(runs)), options.From)}
+	watch := &heapWatch{window: m.window, report: func(_ tenureKind, t tenure) { m.space.add(t.Extent) }}
+	options.Fields |= MarkFields(input.Trace)
+	options.Observe = func(step *replay.Step) error {
+		m.marks.observe(step)
+		return watch.observe(step)
+	}
+	if m.result, err = input.Run(ctx, options); err != nil {
+		return nil, err
+	}
+	watch.finish()
+	m.space.settle()
+	m.run = RunOf(input, m.result.Settings)
+	m.mosaic = mosaic{
+		frame: chart.Box{X0: float64(m.window.from), X1: float64(m.window.to), Y1: float64(max(m.space.size, 1))},
+		most:  max(mostTiles/runs, 1), columns: columns, rows: max(rows/runs, 1),
+	}
+	watch = &heapWatch{window: m.window, report: m.place}
+	options.Observe = watch.observe
+	if _, err := input.Run(ctx, options); err != nil {
+		return nil, err
+	}
+	watch.finish()
+	m.mosaic.trim()
+	return m, nil
+}
+
+func (m *HeapMap) peakRow() int64 { return max(m.result.PeakReserved.Row, m.window.from) }
+
+func (m *HeapMap) place(kind tenureKind, t tenure) {
+	layer := layerUsed
+	switch {
+	case kind == heldSegment:
+		layer = layerSegment
+	case kind == awaitedBlock:
+		layer = layerAwaited
+	case t.from <= m.peakRow() && m.peakRow() < t.to:
+		layer = layerAtPeak
+	}
+	m.used[layer] = true
+	m.mosaic.add(tile{t, m.space.offset(t.Addr), layer})
+}
+
+func heapColors(c color.NRGBA) [heapLayers]color.NRGBA {
+	return [heapLayers]color.NRGBA{rgb(0xe0e0e0), blend(c, white, 0.35), yellow, blend(c, black, 0.3)}
+}
+
+// Heap draws addresses against events, with a panel for each map.
+func Heap(maps ...*HeapMap) *Plot {
+	names := nameRuns(collect(maps, func(m *HeapMap) Run { return m.run }))
+	p := &Plot{Figure: chart.Figure{Title: "Heap over time", Subtitle: names.common}, Data: heapData(maps)}
+	var top, shaded int64
+	awaited := false
+	for _, m := range maps {
+		top, shaded, awaited = max(top, m.space.size), shaded+m.mosaic.shaded, awaited || m.used[layerAwaited]
+	}
+	for i, m := range maps {
+		panel := m.panel(top)
+		if len(maps) > 1 {
+			panel.Heading = peakLabel(names.labels[i], m.result.PeakReserved.Reserved, m.result.OOMs)
+			panel.Height = curveHeight * 0.8
+		}
+		p.Panels = append(p.Panels, panel)
+	}
+	colors, peak := heapColors(slate), "peak reserved"
+	if hues := distinct(maps, func(m *HeapMap) color.NRGBA { return policyColor(m.run.Policy) }); len(hues) == 1 {
+		colors = heapColors(hues[0])
+	}
+	if len(maps) == 1 {
+		peak += ": " + units.Bytes(maps[0].result.PeakReserved.Reserved)
+	}
+	p.Legend = []chart.Key{{Label: "block in use at the peak", Fill: colors[layerAtPeak]}, {Label: "other block", Fill: colors[layerUsed]}}
+	if awaited {
+		p.Legend = append(p.Legend, chart.Key{Label: "awaiting free", Fill: colors[layerAwaited]})
+	}
+	p.Legend = append(p.Legend, chart.Key{Label: "reserved but free", Fill: colors[layerSegment]}, chart.Key{Label: peak, Line: guideLine})
+	if shaded > 0 {
+		p.Note("the smallest %s are merged into shading", units.Plural(shaded, "rectangle"))
+	}
+	return p
+}
+
+func (m *HeapMap) panel(top int64) chart.Panel {
+	y := chart.ByteAxis("Address, gaps closed", 0, top)
+	return chart.Panel{
+		X: m.window.axis(), Y: y, Height: curveHeight * 1.4,
+		Lanes: append(m.marks.lanes(black, markOOM), m.marks.programLanes(slate)...),
+		Draw: func(a *chart.Area) {
+			m.mosaic.draw(a, heapColors(policyColor(m.run.Policy)))
+			a.Line(guideLine, point(m.peakRow(), 0), point(m.peakRow(), int64(y.Max)))
+		},
+	}
+}
+
+func heapData(maps []*HeapMap) *table.Table {
+	data := table.New("trace", "policy", "kind", ">address", ">offset_bytes", ">size_bytes", ">from_event", ">until_event")
+	for _, m := range maps {
+		tiles := slices.SortedStableFunc(slices.Values(m.mosaic.tiles), func(a, b tile) int {
+			return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(a.layer, b.layer), compareExtents(a.Extent, b.Extent))
+		})
+		for _, t := range tiles {
+			names := []string{m.run.Trace, m.run.Policy, layerNames[t.layer], strconv.FormatUint(t.Addr, 10)}
+			data.Row(cells(names, t.offset, t.Size, t.from, t.to)...)
+		}
+	}
+	return data
+}

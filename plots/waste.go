@@ -1,0 +1,87 @@
+package plots
+
+import (
+	"image/color"
+	"strings"
+
+	"gonum.org/v1/plot/vg"
+
+	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/words"
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/replay"
+)
+
+// partColors follow explain.Parts, and none is a built-in policy's.
+var partColors = []struct{ fill, ink color.NRGBA }{
+	{rgb(0x666666), white}, {yellow, black}, {wine, white}, {indigo, white}, {rgb(0x88ccbb), black}, {silver, black},
+}
+
+// Waste draws each row's ledger, with a panel for each group. The ledgers are those at a point.
+func Waste(c *compare.Comparison, at explain.Point) *Plot {
+	p := &Plot{Figure: chart.Figure{Title: "Where the reserved bytes are"}}
+	titles := []string{"trace", "policy", ">limit_bytes", ">ooms", ">reserved_bytes"}
+	for i, part := range words.LedgerParts(replay.Ledger{}) {
+		p.Legend = append(p.Legend, chart.Key{Label: part.Name, Fill: partColors[i].fill})
+		titles = append(titles, ">"+strings.ReplaceAll(part.Name, " ", "_")+"_bytes")
+	}
+	p.Legend = append(p.Legend, chart.Key{Label: "lower bound", Line: guideLine})
+	p.Data = table.New(titles...)
+	traces := distinct(c.Groups, func(g compare.Group) string { return g.Input.Trace.Name })
+	for _, g := range c.Groups {
+		panel := wastePanel(g)
+		panel.Heading = ShortName(g.Input.Trace.Name, traces)
+		if limit := g.Rows[0].Result.Settings.Limit; limit > 0 || g.Limit != 0 {
+			panel.Heading += ", " + limitName(limit)
+		}
+		if len(c.Groups) == 1 {
+			p.Subtitle, panel.Heading = panel.Heading, ""
+		}
+		p.Panels = append(p.Panels, panel)
+		for _, row := range g.Rows {
+			r := row.Result
+			lead := cells([]string{g.Input.Trace.Name, row.Policy.String()}, r.Settings.Limit, r.OOMs, row.Ledger.Total())
+			p.Data.Row(cells(lead, collect(words.LedgerParts(row.Ledger), func(part words.LedgerPart) int64 { return part.Bytes })...)...)
+		}
+	}
+	p.Note("each policy at %s", pointName(at))
+	return p
+}
+
+func wastePanel(g compare.Group) chart.Panel {
+	top := g.Bound
+	var totals []string
+	for _, row := range g.Rows {
+		top = max(top, row.Ledger.Total())
+		totals = append(totals, withOOMs(units.Bytes(row.Ledger.Total()), row.Result.OOMs))
+	}
+	y := chart.Rows(collect(g.Rows, func(row compare.Row) string { return row.Policy.String() }))
+	return chart.Panel{
+		X: chart.ByteAxis("Reserved", 0, top), Y: y, Margin: totals, Height: max(vg.Length(len(g.Rows)), 2) * (rowHeight + 3),
+		Draw: func(a *chart.Area) {
+			for i, row := range g.Rows {
+				drawLedger(a, i, row.Ledger)
+			}
+			a.Line(guideLine, chart.Point{X: float64(g.Bound), Y: y.Min}, chart.Point{X: float64(g.Bound), Y: y.Max})
+		},
+	}
+}
+
+func drawLedger(a *chart.Area, row int, ledger replay.Ledger) {
+	var left int64
+	for i, part := range words.LedgerParts(ledger) {
+		box := bar(row, left, left+part.Bytes)
+		a.Bars(partColors[i].fill, box)
+		a.Caption(box, partColors[i].ink, units.Percent(part.Bytes, ledger.Total()))
+		left += part.Bytes
+	}
+}
+
+// bar lies along a row of [chart.Rows].
+func bar(row int, from, to int64) chart.Box {
+	const halfThickness = 0.36
+	return chart.Box{X0: float64(from), X1: float64(to), Y0: float64(row) - halfThickness, Y1: float64(row) + halfThickness}
+}
