@@ -83,7 +83,7 @@ func (b *Builder) checkFields(e *Event) error {
 	switch {
 	case e.Kind >= kindCount || e.Level > DriverLevel || e.Memory > HostMemory:
 		return fmt.Errorf("no such kind of event: %s at level %s in memory %s", e.Kind, e.Level, e.Memory)
-	case e.Device < AllDevices || e.Device == AllDevices && e.Kind < EmptyCache:
+	case e.Device < AllDevices || e.Device == AllDevices && !e.Kind.IsControl() && !e.Kind.IsMarker():
 		return fmt.Errorf("%s on device %d, which is negative", e.Kind, e.Device)
 	case min(e.Size, e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree) < 0:
 		return fmt.Errorf("negative size %d", min(e.Size, e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree))

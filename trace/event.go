@@ -2,83 +2,6 @@ package trace
 
 import "fmt"
 
-// Kind says what an event is.
-type Kind uint8
-
-// The kinds of event. Their names, not their numbers, are stored in files.
-const (
-	// Alloc is a request that succeeded. Its ID pairs it with its free.
-	Alloc Kind = iota
-	// FreeRequested says that the program let go of an allocation. The memory
-	// stays busy until the Free.
-	FreeRequested
-	// Free completes a free, and requests it too if nothing did before.
-	Free
-	// OOM is a request that failed. It has a Size and no ID.
-	OOM
-	// SegmentAlloc and SegmentFree are a pool taking memory from the driver and
-	// giving it back. They come before the request that caused them.
-	SegmentAlloc
-	SegmentFree
-	// SegmentMap and SegmentUnmap are the same for pages of an address range
-	// that was reserved beforehand.
-	SegmentMap
-	SegmentUnmap
-	// StartSegment, StartMapping (a run of mapped pages) and StartBlock (a live
-	// allocation) describe the heap before the first event, and precede all other
-	// rows of their device and level. A PyTorch segment's Label is "small" or "large".
-	StartSegment
-	StartMapping
-	StartBlock
-	// EmptyCache is the program asking its pool to give back what it can. It comes
-	// before the releases it causes. With a Pool other than the default, it
-	// concerns that pool alone.
-	EmptyCache
-	// PoolRetain and PoolRelease raise and lower a private pool's use count. The
-	// Label of PoolRetain may list "no_split" and "use_on_oom".
-	PoolRetain
-	PoolRelease
-	// PoolBegin and PoolEnd enclose a graph capture or a use_mem_pool block.
-	// They leave the use count alone.
-	PoolBegin
-	PoolEnd
-	// SetLimit changes the pool's limit to Size, or lifts it if Size is 0.
-	SetLimit
-	// SetOptions changes the pool's settings to the string in Label.
-	SetOptions
-	// Step marks the end of a training step.
-	Step
-	// GCStart and GCEnd enclose one run of the program's garbage collector. The
-	// Stack of GCStart is the line that set it off, and Size the generation.
-	GCStart
-	GCEnd
-	// Mark is any other point of interest, named by Label.
-	Mark
-	// Sample is a reading from NVML: Size is what the process holds on the device
-	// and DeviceFree what nobody holds.
-	Sample
-
-	kindCount
-)
-
-var kindNames = [kindCount]string{
-	"alloc", "free_requested", "free", "oom", "segment_alloc", "segment_free", "segment_map", "segment_unmap",
-	"start_segment", "start_mapping", "start_block", "empty_cache", "pool_retain", "pool_release", "pool_begin",
-	"pool_end", "set_limit", "set_options", "step", "gc_start", "gc_end", "mark", "sample",
-}
-
-// String returns the name under which the kind is stored.
-func (k Kind) String() string { return nameOf(kindNames[:], uint8(k)) }
-
-// ParseKind is the inverse of [Kind.String].
-func ParseKind(name string) (Kind, bool) { return valueOf[Kind](kindNames[:], name) }
-
-// IsStart reports whether the kind describes the heap before the first event.
-func (k Kind) IsStart() bool { return k >= StartSegment && k <= StartBlock }
-
-// IsMarker reports whether the kind only marks a moment, and so belongs to every level.
-func (k Kind) IsMarker() bool { return k >= Step }
-
 // Level says whose event it is.
 type Level uint8
 
@@ -187,7 +110,8 @@ type Event struct {
 	Allocated, Reserved int64
 	// DeviceFree is what the driver had left at an OOM or a Sample.
 	DeviceFree int64
-	// Label is the source's own name for the event: a CSV's id, a driver call, a marker's text.
+	// Label is the source's own name for the event: a CSV's id, a driver call,
+	// a marker's text, or a tensor's type and shape (see [Event.Tensor]).
 	Label string
 }
 

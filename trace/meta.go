@@ -9,6 +9,8 @@ type Meta struct {
 	FrameworkVersion string `json:"framework_version,omitempty"`
 	// Command is the program that was captured.
 	Command []string `json:"command,omitempty"`
+	// Rank is the process's rank in a distributed job, or nil if it had none.
+	Rank *int `json:"rank,omitempty"`
 
 	// Allocator names the policy that models the recorded pool, and Settings its
 	// options at the first event, as they would follow the colon of --policy.

@@ -174,7 +174,7 @@ func parseKind(op string) (trace.Kind, error) {
 func (r *Rows) complete() error {
 	e := &r.event
 	allocates, frees := e.Kind == trace.Alloc || e.Kind == trace.StartBlock, e.Kind == trace.Free || e.Kind == trace.FreeRequested
-	isSegment := e.Kind >= trace.SegmentAlloc && e.Kind <= trace.StartMapping
+	isSegment := e.Kind.IsSegment() || e.Kind == trace.StartSegment || e.Kind == trace.StartMapping
 	r.hasSegments = r.hasSegments || isSegment
 	switch {
 	case (allocates || frees) && !e.Has(trace.FieldID):
