@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/allocsim/allocsim/trace/internal/arrowipc"
 )
 
 // Open reads a file of the given size that [Write] made, after verifying all its
@@ -23,36 +25,40 @@ func open(name string, file io.ReaderAt, size int64) (*Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	footer, err := parseFooter(sealed.footer, sealed.dataSize)
+	footer, err := arrowipc.ParseFooter(sealed.footer)
+	if err != nil {
+		return nil, err
+	}
+	meta, err := arrowipc.Metadata(footer.Schema, metaKey)
 	if err != nil {
 		return nil, err
 	}
 	t := &Trace{Name: name, Hash: sealed.hash, summary: sealed.summary}
-	if err := json.Unmarshal([]byte(footer.metadata[metaKey]), &t.Meta); err != nil {
+	if err := json.Unmarshal([]byte(meta), &t.Meta); err != nil {
 		return nil, fmt.Errorf("the metadata under %s: %w", metaKey, err)
 	}
-	if t.Symbols, err = readSymbols(file, footer.dictionaries); err != nil {
+	if t.Symbols, err = readSymbols(arrowipc.NewReader(file, sealed.dataSize), footer.Dictionaries); err != nil {
 		return nil, err
 	}
-	t.rows = &fileRows{name: name, file: file, batches: footer.batches}
+	t.rows = &fileRows{name: name, file: file, size: sealed.dataSize, batches: footer.Batches}
 	return t, nil
 }
 
 // readSymbols reads the dictionaries, which are stored in the order of their columns.
-func readSymbols(file io.ReaderAt, blocks []ipcBlock) (*Symbols, error) {
+func readSymbols(reader *arrowipc.Reader, offsets []int64) (*Symbols, error) {
 	symbols := &Symbols{}
-	var batch ipcBatch
 	for _, c := range columns {
 		if c.dictionary == nil {
 			continue
 		}
-		if len(blocks) == 0 {
+		if len(offsets) == 0 {
 			return nil, errLayout
 		}
-		if err := batch.read(file, blocks[0], true, 1, 3); err != nil {
+		batch, err := readBatch(reader, offsets[0], arrowipc.DictionaryMessage, 0)
+		if err != nil {
 			return nil, err
 		}
-		blocks = blocks[1:]
+		offsets = offsets[1:]
 		entries, err := batch.strings(1, nil)
 		if err != nil {
 			return nil, err

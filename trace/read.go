@@ -5,14 +5,18 @@ import (
 	"fmt"
 	"io"
 	"sync"
+
+	"github.com/allocsim/allocsim/trace/internal/arrowipc"
 )
 
 // fileRows scans the batches of an Arrow trace. One goroutine decompresses them and
 // turns columns into events, while the caller's works through those that are ready.
 type fileRows struct {
-	name    string
-	file    io.ReaderAt
-	batches []ipcBlock
+	name string
+	file io.ReaderAt
+	size int64
+	// batches has the offset of each.
+	batches []int64
 }
 
 // plainBatch is the wanted columns of a batch, decompressed.
@@ -62,13 +66,13 @@ func (r *fileRows) scan(from int64, fields Fields, visit visitor) error {
 }
 
 func (r *fileRows) decode(from int64, fields Fields, spent <-chan *handOver, ready chan<- *handOver, stop <-chan struct{}) error {
-	var packed ipcBatch
+	reader := arrowipc.NewReader(r.file, r.size)
 	var first int64
 	batch := plainBatch{columns: make([]plainColumn, len(columns))}
-	for _, block := range r.batches {
-		err := packed.read(r.file, block, false, len(columns)+1, 2*len(columns)+3)
-		if batch.rows = 0; err == nil && first+int64(packed.rows) > from {
-			err = batch.unpack(&packed, fields)
+	for _, offset := range r.batches {
+		packed, err := readBatch(reader, offset, arrowipc.BatchMessage, len(columns))
+		if batch.rows = 0; err == nil && first+int64(packed.Rows) > from {
+			err = batch.unpack(packed, fields)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: the batch at event %d: %w", r.name, first, err)
@@ -83,7 +87,7 @@ func (r *fileRows) decode(from int64, fields Fields, spent <-chan *handOver, rea
 				ready <- some
 			}
 		}
-		first += int64(packed.rows)
+		first += int64(packed.Rows)
 	}
 	return nil
 }
@@ -108,24 +112,24 @@ func (b *plainBatch) present() Fields {
 	return fields
 }
 
-func (b *plainBatch) unpack(packed *ipcBatch, fields Fields) (err error) {
-	b.rows, b.labels = packed.rows, b.labels[:0]
+func (b *plainBatch) unpack(packed packedBatch, fields Fields) (err error) {
+	b.rows, b.labels = packed.Rows, b.labels[:0]
 	for i, c := range columns {
 		plain := &b.columns[i]
 		plain.values, plain.validity = plain.values[:0], plain.validity[:0]
-		if fields&c.field != c.field || packed.nulls[i] == b.rows {
+		if fields&c.field != c.field || packed.nulls(i) == b.rows {
 			continue
 		}
 		if plain.values, err = packed.unpack(2*i+1, b.rows*c.width(), plain.values); err != nil {
 			return err
 		}
-		if packed.nulls[i] > 0 {
+		if packed.nulls(i) > 0 {
 			if plain.validity, err = packed.unpack(2*i, (b.rows+7)/8, plain.validity); err != nil {
 				return err
 			}
 		}
 	}
-	if fields&FieldLabel != 0 && packed.nulls[len(columns)] < b.rows {
+	if fields&FieldLabel != 0 && packed.nulls(len(columns)) < b.rows {
 		b.labels, err = packed.strings(2*len(columns)+1, b.labels)
 	}
 	return err

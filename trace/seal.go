@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+
+	"github.com/allocsim/allocsim/trace/internal/arrowipc"
 )
 
 // The seal lies between the last batch and Arrow's footer, where other readers
@@ -19,8 +21,8 @@ import (
 const (
 	sealMagic    = "ALLOCSIM"
 	sealTail     = 4 + 4 + len(sealMagic)
-	arrowMagic   = "ARROW1"
-	arrowTail    = 4 + len(arrowMagic)
+	arrowMagic   = arrowipc.Magic
+	arrowTail    = arrowipc.TailSize
 	checksumSpan = 1 << 20
 	// maxSealBytes bounds the seal, and the footer too.
 	maxSealBytes = 64 << 20

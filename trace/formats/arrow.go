@@ -9,6 +9,7 @@ import (
 	"github.com/allocsim/allocsim/internal/progress"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats/internal/feather"
+	"github.com/allocsim/allocsim/trace/internal/arrowipc"
 )
 
 // arrowTrace is no registered format because our own files are read in place, not built anew.
@@ -18,7 +19,7 @@ func (in *Input) arrowTrace(ctx context.Context, head []byte) (*trace.Trace, err
 		return nil, in.named(err)
 	}
 	defer func() { _ = file.Close() }() // only read from
-	if feather.IsFile(head) {
+	if arrowipc.IsFile(head) {
 		if t, err := in.sealedTrace(ctx, file); !errors.Is(err, trace.ErrUnsealed) {
 			return t, err
 		}

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/trace"
-	"github.com/allocsim/allocsim/trace/formats/internal/feather"
+	"github.com/allocsim/allocsim/trace/internal/arrowipc"
 )
 
 // Options adjusts how a file is read.
@@ -71,7 +71,7 @@ func (in *Input) Trace(ctx context.Context) (*trace.Trace, error) {
 	if err != nil {
 		return nil, in.named(err)
 	}
-	if feather.Detect(head) {
+	if arrowipc.Detect(head) {
 		return in.arrowTrace(ctx, head)
 	}
 	format, err := in.detect(ctx, head)

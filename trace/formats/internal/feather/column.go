@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+
+	"github.com/allocsim/allocsim/trace/internal/arrowipc"
 )
 
 var errType = errors.New("it is not of an integer, float or string type: cast it to one")
@@ -14,30 +16,30 @@ var errType = errors.New("it is not of an integer, float or string type: cast it
 type column func(row int) (string, error)
 
 // column unpacks and checks the buffers of one column of a batch.
-func (u *unpacker) column(b *batch, at extent, t valueType, exact bool) (column, error) {
+func (u *unpacker) column(b *arrowipc.Batch, at extent, t valueType, exact bool) (column, error) {
 	if t.id == typeNull {
 		return func(int) (string, error) { return "", nil }, nil
 	}
 	buffers, err := u.buffersOf(b, at, t)
-	if err != nil || b.rows == 0 {
+	if err != nil || b.Rows == 0 {
 		return nil, err
 	}
 	var values column
 	switch t.id {
 	case typeInt, typeFloat:
-		values, err = numbers(b.rows, buffers[1], t, exact)
+		values, err = numbers(b.Rows, buffers[1], t, exact)
 	case typeBinary, typeUTF8:
-		values, err = texts(b.rows, buffers[1], buffers[2], 4)
+		values, err = texts(b.Rows, buffers[1], buffers[2], 4)
 	case typeLargeBinary, typeLargeUTF8:
-		values, err = texts(b.rows, buffers[1], buffers[2], 8)
+		values, err = texts(b.Rows, buffers[1], buffers[2], 8)
 	default:
-		values, err = views(b.rows, buffers[1], buffers[2:])
+		values, err = views(b.Rows, buffers[1], buffers[2:])
 	}
 	validity := buffers[0]
 	switch {
-	case err != nil || b.nodes[at.nodes].nulls == 0:
+	case err != nil || b.Nodes[at.nodes].Nulls == 0:
 		return values, err
-	case len(validity) < (b.rows+7)/8:
+	case len(validity) < (b.Rows+7)/8:
 		return nil, errLayout
 	}
 	return func(row int) (string, error) {
@@ -48,12 +50,12 @@ func (u *unpacker) column(b *batch, at extent, t valueType, exact bool) (column,
 	}, nil
 }
 
-func (u *unpacker) buffersOf(b *batch, at extent, t valueType) (buffers [][]byte, err error) {
-	if at.nodes >= len(b.nodes) || b.nodes[at.nodes].rows != int64(b.rows) || at.views > len(b.views) {
+func (u *unpacker) buffersOf(b *arrowipc.Batch, at extent, t valueType) (buffers [][]byte, err error) {
+	if at.nodes >= len(b.Nodes) || b.Nodes[at.nodes].Rows != int64(b.Rows) || at.views > len(b.Views) {
 		return nil, errLayout
 	}
 	first, count := at.buffers, 2
-	for _, extra := range b.views[:at.views] {
+	for _, extra := range b.Views[:at.views] {
 		first += extra
 	}
 	switch t.id {
@@ -61,19 +63,19 @@ func (u *unpacker) buffersOf(b *batch, at extent, t valueType) (buffers [][]byte
 	case typeBinary, typeUTF8, typeLargeBinary, typeLargeUTF8:
 		count++
 	case typeBinaryView, typeUTF8View:
-		if at.views == len(b.views) {
+		if at.views == len(b.Views) {
 			return nil, errLayout
 		}
-		count += b.views[at.views]
+		count += b.Views[at.views]
 	default:
 		return nil, errType
 	}
-	if first < 0 || first+count > len(b.buffers) {
+	if first < 0 || first+count > len(b.Buffers) {
 		return nil, errLayout
 	}
 	buffers = make([][]byte, count)
 	for i := range buffers {
-		if buffers[i], err = u.unpack(b, b.buffers[first+i]); err != nil {
+		if buffers[i], err = u.unpack(b.Buffers[first+i]); err != nil {
 			return nil, err
 		}
 	}

@@ -1,15 +1,12 @@
 // Package feather reads Arrow files and streams that pyarrow, pandas or Polars
 // wrote with a trace's column names.
 //
-// It does not use Arrow's own reader, which allocates whatever a file states and
-// so dies beyond recovery on a damaged one. Here each length is checked against
-// the bytes that are there, and cells become text for the plain CSV's rules.
+// Cells become text, so that the rules of the plain CSV apply to them.
 package feather
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -18,6 +15,7 @@ import (
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats/internal/plain"
 	"github.com/allocsim/allocsim/trace/formats/internal/sheet"
+	"github.com/allocsim/allocsim/trace/internal/arrowipc"
 	"github.com/allocsim/allocsim/trace/internal/flat"
 )
 
@@ -34,7 +32,7 @@ const (
 	entryCost = 16
 )
 
-var errLayout = errors.New("the file is damaged: its Arrow metadata does not fit its data")
+var errLayout = arrowipc.ErrLayout
 
 type reader struct {
 	unpacker
@@ -50,7 +48,7 @@ type reader struct {
 // Read adds the rows of an Arrow file or stream to b.
 func Read(ctx context.Context, file io.ReaderAt, size int64, b *trace.Builder) error {
 	r := reader{unpacker: unpacker{budget: freeExpansion + maxExpansion*size}, ctx: ctx, builder: b, dictionaries: map[int64][]string{}}
-	if err := (&source{file: file, size: size, unread: size}).each(r.message); err != nil {
+	if err := arrowipc.NewReader(file, size).Each(r.message); err != nil {
 		return err
 	}
 	if r.rows == nil {
@@ -63,14 +61,14 @@ func Read(ctx context.Context, file io.ReaderAt, size int64, b *trace.Builder) e
 	return nil
 }
 
-func (r *reader) message(m message) error {
+func (r *reader) message(m *arrowipc.Message) error {
 	switch {
-	case m.kind == schemaMessage && r.rows == nil:
-		return r.begin(m.header)
-	case m.kind == dictionaryMessage && r.rows != nil:
+	case m.Kind == arrowipc.SchemaMessage && r.rows == nil:
+		return r.begin(m.Schema)
+	case m.Kind == arrowipc.DictionaryMessage && r.rows != nil:
 		return r.dictionary(m)
-	case m.kind == batchMessage && r.rows != nil:
-		return r.batch(m)
+	case m.Kind == arrowipc.BatchMessage && r.rows != nil:
+		return r.batch(&m.Batch)
 	default:
 		return errLayout
 	}
@@ -110,29 +108,20 @@ func readMeta(text string, meta *trace.Meta) error {
 	return nil
 }
 
-func parseDictionary(header flat.Table) (id int64, isDelta bool, data flat.Table, err error) {
-	defer flat.Recover(&err, errLayout)
-	return header.Int64(dictionaryID), header.Byte(dictionaryIsDelta) != 0, header.Child(dictionaryData), nil
-}
-
-func (r *reader) dictionary(m message) error {
-	id, isDelta, data, err := parseDictionary(m.header)
+func (r *reader) dictionary(m *arrowipc.Message) error {
+	id, b := m.DictionaryID, &m.Batch
 	at := slices.IndexFunc(r.schema.fields, func(f field) bool { return f.indices != nil && f.dictionaryID == id })
-	if err != nil || at < 0 || !r.rows.Reads(at) {
-		return err
+	if at < 0 || !r.rows.Reads(at) {
+		return nil
 	}
-	if !isDelta {
+	if !m.IsDelta {
 		r.dictionaries[id] = nil
 	}
-	b, err := parseBatch(data, m.body)
-	if err != nil {
-		return err
-	}
-	if r.budget -= entryCost * int64(b.rows); r.budget < 0 {
+	if r.budget -= entryCost * int64(b.Rows); r.budget < 0 {
 		return errExpands
 	}
-	values, err := r.column(&b, extent{}, r.schema.fields[at].values, true)
-	for row := 0; row < b.rows && err == nil; row++ {
+	values, err := r.column(b, extent{}, r.schema.fields[at].values, true)
+	for row := 0; row < b.Rows && err == nil; row++ {
 		var entry string
 		entry, err = values(row)
 		r.dictionaries[id] = append(r.dictionaries[id], entry)
@@ -143,20 +132,16 @@ func (r *reader) dictionary(m message) error {
 	return nil
 }
 
-func (r *reader) batch(m message) error {
-	b, err := parseBatch(m.header, m.body)
-	if err != nil {
-		return err
-	}
+func (r *reader) batch(b *arrowipc.Batch) (err error) {
 	columns := make([]column, len(r.header))
 	for i, f := range r.schema.fields {
 		switch {
 		case !r.rows.Reads(i):
 			continue
 		case f.indices == nil:
-			columns[i], err = r.column(&b, f.before, f.values, r.header[i] != "time_ns")
+			columns[i], err = r.column(b, f.before, f.values, r.header[i] != "time_ns")
 		default:
-			columns[i], err = r.column(&b, f.before, *f.indices, true)
+			columns[i], err = r.column(b, f.before, *f.indices, true)
 			columns[i] = lookUp(columns[i], r.dictionaries[f.dictionaryID])
 		}
 		if err != nil {
@@ -164,7 +149,7 @@ func (r *reader) batch(m message) error {
 		}
 	}
 	cells := make([]string, len(columns))
-	for row := range b.rows {
+	for row := range b.Rows {
 		if err := r.addRow(columns, row, cells); err != nil {
 			return fmt.Errorf("row %d (from 0): %w", r.row, err)
 		}

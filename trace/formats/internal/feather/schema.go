@@ -3,18 +3,15 @@ package feather
 import (
 	"fmt"
 
+	"github.com/allocsim/allocsim/trace/internal/arrowipc"
 	"github.com/allocsim/allocsim/trace/internal/flat"
 )
 
-// Field numbers of the tables in Arrow's Schema.fbs, Message.fbs and File.fbs.
+// Field numbers of the tables in Arrow's Schema.fbs.
 const (
-	footerSchema, footerDictionaries, footerBatches                     = 1, 2, 3
-	schemaEndianness, schemaFields, schemaMetadata                      = 0, 1, 2
-	fieldName, fieldTypeID, fieldType, fieldDictionary, fieldChildren   = 0, 2, 3, 4, 5
-	encodingID, encodingIndexType                                       = 0, 1
-	messageHeaderID, messageHeader, messageBodyLength                   = 1, 2, 3
-	dictionaryID, dictionaryData, dictionaryIsDelta                     = 0, 1, 2
-	batchLength, batchNodes, batchBuffers, batchCompression, batchViews = 0, 1, 2, 3, 4
+	schemaEndianness, schemaFields                                    = 0, 1
+	fieldName, fieldTypeID, fieldType, fieldDictionary, fieldChildren = 0, 2, 3, 4, 5
+	encodingID, encodingIndexType                                     = 0, 1
 )
 
 // Arrow's types, in the order of its Type union.
@@ -86,11 +83,9 @@ func parseSchema(table flat.Table) (s schema, err error) {
 		return s, fmt.Errorf("the file is big-endian: write it again on a little-endian machine")
 	}
 	s.metadata = map[string]string{}
-	for i, at := range table.Vector(schemaMetadata, 4) {
-		if pair := flat.At(table.Bytes, at); i < maxFields {
-			if key := pair.Text(0); (key == versionKey || key == metaKey) && s.metadata[key] == "" {
-				s.metadata[key] = pair.Text(1)
-			}
+	for _, key := range []string{versionKey, metaKey} {
+		if s.metadata[key], err = arrowipc.Metadata(table, key); err != nil {
+			return s, err
 		}
 	}
 	var taken extent
