@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -111,10 +110,12 @@ func outputName(output string, s *survey, plain bool, taken map[string]bool) str
 	tagged := func(tag string) string { return strings.TrimSuffix(output, extension) + "." + tag + extension }
 	name := output
 	if !plain || taken[name] {
-		rank, err := strconv.ParseUint(s.facts["rank"], 10, 32)
-		name = tagged(fmt.Sprint("rank", rank))
-		for n := 0; err != nil || taken[name]; n++ {
-			name, err = tagged(fmt.Sprint("pid", s.header.pid, strings.Repeat("+", n))), nil
+		rank := s.rank()
+		if rank != nil {
+			name = tagged(fmt.Sprint("rank", *rank))
+		}
+		for n := 0; rank == nil && n == 0 || taken[name]; n++ {
+			name = tagged(fmt.Sprint("pid", s.header.pid, strings.Repeat("+", n)))
 		}
 	}
 	taken[name] = true

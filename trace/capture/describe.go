@@ -53,7 +53,7 @@ func (c *converter) describe() {
 			meta.Framework = "pytorch"
 		}
 	}
-	meta.FrameworkVersion = s.facts[meta.Framework]
+	meta.FrameworkVersion, meta.Rank = s.facts[meta.Framework], s.rank()
 	for _, argument := range s.command {
 		meta.Command = append(meta.Command, c.paths.text(argument))
 	}

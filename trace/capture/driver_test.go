@@ -70,6 +70,7 @@ func TestThreadsAndForks(t *testing.T) {
 		want(t, "allocations", opened.Count(trace.Alloc), w.allocations)
 		want(t, "frees", opened.Count(trace.Free), w.allocations)
 		want(t, "cut short", opened.Meta.CutShort, w.cutShort)
+		want(t, "the stored rank is the name's", opened.Meta.Rank != nil && *opened.Meta.Rank == i, i > 0)
 	}
 }
 

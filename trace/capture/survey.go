@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -113,6 +114,14 @@ func (s *survey) gpu(device int) *trace.GPU {
 		s.gpus[device] = &trace.GPU{Device: device}
 	}
 	return s.gpus[device]
+}
+
+// rank is the RANK of the process's environment, or nil.
+func (s *survey) rank() *int {
+	if rank, err := strconv.Atoi(s.facts["rank"]); err == nil && rank >= 0 {
+		return &rank
+	}
+	return nil
 }
 
 func (s *survey) usedDevice() bool {

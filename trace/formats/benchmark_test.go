@@ -9,15 +9,15 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
-// BenchmarkImport reads 925,000 events with stacks from a pickle and writes them as Arrow.
+// BenchmarkImport reads a pickle of 140,000 events with stacks and writes them as Arrow.
 func BenchmarkImport(b *testing.B) {
-	packed, err := OpenInput(b.Context(), testfiles.Shared(b, "recordings/pytorch/llama-large-stacks.pickle.xz"), Options{})
+	stored, err := Open(b.Context(), testfiles.Path(b, "traces/llm-generation.arrow"), Options{})
 	if err != nil {
 		b.Fatal(err)
 	}
-	defer packed.Close()
+	defer func() { _ = stored.Close() }()
 	var snapshot strings.Builder
-	if err := packed.Read(b.Context(), func(r io.Reader) error { _, err := io.Copy(&snapshot, r); return err }); err != nil {
+	if _, err := WriteSnapshot(b.Context(), &snapshot, stored, stored.Tracks()); err != nil {
 		b.Fatal(err)
 	}
 	path := testfiles.Write(b, "snapshot.pickle", snapshot.String())

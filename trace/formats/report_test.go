@@ -4,8 +4,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-
-	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 )
 
 var oomDump = abseilLog(`
@@ -38,11 +36,4 @@ func TestReportSaysWhatItIsAndWhoReadsIt(t *testing.T) {
 	wantRefusal(t, "CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 4.00 GiB total capacity; 3.40 GiB already allocated; 0 bytes free; 3.46 GiB reserved in total by PyTorch)",
 		"message of PyTorch", "allocsim explain")
 	wantRefusal(t, "[I] [TRT] Total Activation Memory: 1004032\n", "TensorRT log", "allocsim explain")
-}
-
-func TestRealDump(t *testing.T) {
-	track := open(t, contentOf(t, testfiles.Shared(t, "public/tf-bfc-oom/tf2-a100-3gib.log"))).Tracks()[0]
-	if track.PeakRequestedBytes != 31785630720 || track.PeakReservedBytes != 40231108608 {
-		t.Errorf("got %+v", track)
-	}
 }

@@ -17,9 +17,12 @@ static struct entry {
   void *wrapper, *real;
 } calls[] = {DRIVER_CALLS(AS_ENTRY)};
 
+// AddressSanitizer calls dlsym while it starts, before it can check any access.
+#define UNSANITIZED __attribute__((no_sanitize_address))
+
 typedef void *dlsym_function(void *, const char *);
 
-__attribute__((noinline)) static dlsym_function *libc_dlsym(void) {
+UNSANITIZED __attribute__((noinline)) static dlsym_function *libc_dlsym(void) {
   static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"};
   static dlsym_function *found;
   for (size_t i = 0; !found && i < COUNT(versions); i++) found = dlvsym(RTLD_NEXT, "dlsym", versions[i]);
@@ -60,7 +63,7 @@ static void *wrap(struct entry *entry, void *function) {
   return entry->wrapper;
 }
 
-__attribute__((noinline)) static struct entry *entry_of(const char *symbol) {
+UNSANITIZED __attribute__((noinline)) static struct entry *entry_of(const char *symbol) {
   if (symbol[0] != 'c' || symbol[1] != 'u') return NULL;
   for (struct entry *entry = calls; entry < calls + CALL_COUNT; entry++) {
     if (!strcmp(entry->symbol, symbol)) return entry;

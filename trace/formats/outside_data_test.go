@@ -12,8 +12,11 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
+// The tests in this file read other people's files, which the repository cannot
+// carry. They are skipped where the folder ../shared is absent.
+
 // The expected peaks come with the files, computed by other means.
-func TestPeaksOfOtherPeoplesFiles(t *testing.T) {
+func TestWithOutsideDataPeaks(t *testing.T) {
 	path := testfiles.Shared(t, "recordings/cases.json")
 	var cases []struct {
 		Group  string
@@ -44,14 +47,21 @@ func TestPeaksOfOtherPeoplesFiles(t *testing.T) {
 	}
 }
 
-func TestRealSnapshotThatContradictsItself(t *testing.T) {
+func TestWithOutsideDataSnapshotThatContradictsItself(t *testing.T) {
 	tr := open(t, contentOf(t, testfiles.Shared(t, "public/pytorch-snapshot/mosaic-test-2025.pickle")))
 	wantNotes(t, tr, "live bytes exceed reserved bytes")
 }
 
-func TestRealProfileWithoutAddresses(t *testing.T) {
+func TestWithOutsideDataProfileWithoutAddresses(t *testing.T) {
 	track := open(t, contentOf(t, testfiles.Shared(t, "public/chrome-trace/resnet50-2021.json.gz"))).Tracks()[0]
 	if track.PeakRequestedBytes != 2791636480 || track.Count(trace.Alloc) != 4110 || track.Count(trace.Free) != 4110 {
+		t.Errorf("got %+v", track)
+	}
+}
+
+func TestWithOutsideDataDump(t *testing.T) {
+	track := open(t, contentOf(t, testfiles.Shared(t, "public/tf-bfc-oom/tf2-a100-3gib.log"))).Tracks()[0]
+	if track.PeakRequestedBytes != 31785630720 || track.PeakReservedBytes != 40231108608 {
 		t.Errorf("got %+v", track)
 	}
 }
