@@ -2,9 +2,11 @@ package diff
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/allocsim/allocsim/analysis/internal/collector"
+	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
 	"github.com/allocsim/allocsim/analysis/internal/sites"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -40,41 +42,55 @@ type tally struct {
 	freedAt map[trace.StackID]int64
 }
 
-func (t *tally) add(r *run, i int32, gc *collector.Findings) {
-	a := &r.allocations[i]
+func (t *tally) add(r *lifetimes.Run, i int32, gc *collector.Findings) {
+	a := &r.Allocations[i]
 	if t.Buffers++; t.Buffers == 1 {
-		t.Site, t.freedAt = r.sites.Of(a.stack), map[trace.StackID]int64{}
+		t.Site, t.freedAt = r.Sites.Of(a.Stack), map[trace.StackID]int64{}
 	}
-	t.LargestBytes = max(t.LargestBytes, a.size)
-	t.Lifetime += float64(a.ask - i - 1)
-	t.Wait += float64(a.done - a.ask)
+	t.LargestBytes = max(t.LargestBytes, a.Size)
+	t.Lifetime += float64(a.Ask - i - 1)
+	t.Wait += float64(a.Done - a.Ask)
 	switch {
-	case a.askRow == none:
+	case a.AskRow == lifetimes.Never:
 		t.NeverFreed++
 		return
-	case a.doneRow == none:
+	case a.DoneRow == lifetimes.Never:
 		t.StillWaiting++
 	}
-	if gc != nil && gc.Freed(int64(a.askRow)) {
+	if gc != nil && gc.Freed(int64(a.AskRow)) {
 		t.ByCollector++
 	}
-	if a.askStack != 0 {
-		t.freedAt[a.askStack]++
+	if a.AskStack != 0 {
+		t.freedAt[a.AskStack]++
 	}
 }
 
-func (t *tally) usage(r *run) Usage {
+func (t *tally) usage(r *lifetimes.Run) Usage {
 	u, bySite := t.Usage, map[sites.Site]int64{}
 	if u.Buffers > 0 {
 		u.Lifetime, u.Wait = u.Lifetime/float64(u.Buffers), u.Wait/float64(u.Buffers)
 	}
 	for stack, count := range t.freedAt {
-		site := r.sites.Of(stack)
+		site := r.Sites.Of(stack)
 		if bySite[site] += count; 2*bySite[site] > u.Buffers-u.NeverFreed {
 			u.FreedAt = site
 		}
 	}
 	return u
+}
+
+// origin groups allocations: by their line, or by the magnitude of their size if they have none.
+type origin struct {
+	site      sites.ID
+	magnitude int32
+}
+
+func (s *side) originOf(i int32) origin {
+	a := &s.Allocations[i]
+	if site := s.Sites.ID(a.Stack); site != 0 {
+		return origin{site: site}
+	}
+	return origin{magnitude: int32(bits.Len64(uint64(a.Size)))}
 }
 
 // groups numbers the origins of both runs alike, even where lines have shifted.
@@ -84,7 +100,7 @@ type groups struct {
 }
 
 func (s *substitution) groups() (g groups) {
-	if s.x.lastStack == 0 && s.y.lastStack != 0 {
+	if s.x.LastStack == 0 && s.y.LastStack != 0 {
 		g.ofY, g.ofX, g.count = groupLike(s.y)
 	} else {
 		g.ofX, g.ofY, g.count = groupLike(s.x)
@@ -95,7 +111,7 @@ func (s *substitution) groups() (g groups) {
 // groupLike puts each pair in the group of its origin in the leading run.
 func groupLike(lead *side) (ofLead, ofOther []int32, count int) {
 	other := lead.other
-	ofLead, ofOther = make([]int32, lead.end()), make([]int32, other.end())
+	ofLead, ofOther = make([]int32, lead.End()), make([]int32, other.End())
 	inLead, inOther := map[origin]int32{}, map[origin]int32{}
 	number := func(known map[origin]int32, o origin) int32 {
 		n, seen := known[o]
@@ -105,21 +121,21 @@ func groupLike(lead *side) (ofLead, ofOther []int32, count int) {
 		}
 		return n
 	}
-	for i, j := range lead.partner {
-		own := lead.originOf(&lead.allocations[i])
+	for i, j := range lead.Partner {
+		own := lead.originOf(int32(i))
 		if ofLead[i] = number(inLead, own); j == none {
 			continue
 		}
 		ofOther[j] = ofLead[i]
-		if theirs := other.originOf(&other.allocations[j]); theirs.site != 0 && own.site != 0 {
+		if theirs := other.originOf(j); theirs.site != 0 && own.site != 0 {
 			inOther[theirs] = ofLead[i]
 		}
 	}
-	for j, i := range other.partner {
+	for j, i := range other.Partner {
 		if i != none {
 			continue
 		}
-		if theirs := other.originOf(&other.allocations[j]); theirs.site == 0 {
+		if theirs := other.originOf(int32(j)); theirs.site == 0 {
 			ofOther[j] = number(inLead, theirs) // a magnitude means the same in both runs
 		} else {
 			ofOther[j] = number(inOther, theirs)
@@ -137,23 +153,23 @@ func (s *substitution) blame(step int, g groups, gcOfX, gcOfY *collector.Finding
 		if st.side == s.y {
 			group = g.ofY
 		}
-		for i := range min(st.peakAt+1, st.end()) {
+		for i := range min(st.peakAt+1, st.End()) {
 			bytes[group[i]] += sign * st.atPeak(i)
 		}
 	}
 	inX, inY := make([]tally, g.count), make([]tally, g.count)
 	s.eachChange(causes[step], func(i, j int32) {
 		if i != none {
-			inX[g.ofX[i]].add(s.x.run, i, gcOfX)
+			inX[g.ofX[i]].add(s.x.Run, i, gcOfX)
 		}
 		if j != none {
-			inY[g.ofY[j]].add(s.y.run, j, gcOfY)
+			inY[g.ofY[j]].add(s.y.Run, j, gcOfY)
 		}
 	})
 	changes := []SiteChange{}
 	for n, change := range bytes {
 		if change != 0 && inX[n].Buffers+inY[n].Buffers > 0 {
-			a, b := inOrder(s, inX[n].usage(s.x.run), inY[n].usage(s.y.run))
+			a, b := inOrder(s, inX[n].usage(s.x.Run), inY[n].usage(s.y.Run))
 			changes = append(changes, SiteChange{change, a, b})
 		}
 	}

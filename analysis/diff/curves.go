@@ -14,12 +14,12 @@ type Point struct {
 }
 
 func (s *substitution) curves() []Point {
-	positions := int64(s.x.end()+s.y.end()) - int64(len(s.x.paired))
+	positions := int64(s.x.End()+s.y.End()) - int64(len(s.x.Paired))
 	perPoint := (positions + maxPoints - 1) / maxPoints
 	var points []Point
 	var position, widest int64
 	var nextX, nextY int32
-	eachPosition(s.x, s.y, func(i, j int32) {
+	s.x.EachPosition(func(i, j int32) {
 		if position%perPoint == 0 {
 			points, widest = append(points, Point{Position: position}), 0
 		}

@@ -14,6 +14,8 @@ import (
 	"sync"
 
 	"github.com/allocsim/allocsim/analysis/internal/collector"
+	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
+	"github.com/allocsim/allocsim/analysis/internal/pairing"
 	"github.com/allocsim/allocsim/replay"
 )
 
@@ -92,9 +94,9 @@ type Pairing struct {
 }
 
 func pairingOf(a, b *side) Pairing {
-	paired := int64(len(a.paired))
-	p := Pairing{Paired: paired, OnlyA: int64(a.end()) - paired, OnlyB: int64(b.end()) - paired}
-	p.Uncertain = p.littleInCommon() || !a.hasStacks() && paired > 0 && p.OnlyA+p.OnlyB > 0
+	paired := int64(len(a.Paired))
+	p := Pairing{Paired: paired, OnlyA: int64(a.End()) - paired, OnlyB: int64(b.End()) - paired}
+	p.Uncertain = p.littleInCommon() || !a.HasStacks() && paired > 0 && p.OnlyA+p.OnlyB > 0
 	return p
 }
 
@@ -133,22 +135,25 @@ func Compare(ctx context.Context, a, b *replay.Input, optionsA, optionsB replay.
 }
 
 func pairInputs(ctx context.Context, a, b *replay.Input) (*substitution, error) {
-	var first, second *run
+	var first, second *lifetimes.Run
 	err := both(
-		func() (err error) { first, err = load(ctx, a); return err },
-		func() (err error) { second, err = load(ctx, b); return err })
+		func() (err error) { first, err = lifetimes.Load(ctx, a); return err },
+		func() (err error) { second, err = lifetimes.Load(ctx, b); return err })
 	if err != nil {
 		return nil, err
 	}
-	sign := int64(1)
-	if compareRuns(first, second) > 0 {
-		first, second, sign = second, first, -1
-	}
-	x, y, err := pair(ctx, first, second)
+	ofA, ofB, err := pairing.Pair(ctx, first, second)
 	if err != nil {
 		return nil, err
 	}
-	return substitute(x, y, sign), nil
+	sideA, sideB := &side{Side: ofA}, &side{Side: ofB}
+	sideA.other, sideB.other = sideB, sideA
+	// Starting from the run with fewer requests means that the last step adds requests,
+	// and that no free is put off past requests that the other run never made.
+	if ofA.Leads {
+		return substitute(sideA, sideB, 1), nil
+	}
+	return substitute(sideB, sideA, -1), nil
 }
 
 // findCauses also reports whether any free has moved, whatever that did to the peak.
@@ -176,8 +181,8 @@ func (c *Cause) findSites(ctx context.Context, s *substitution, step int, g grou
 	var ofX, ofY *collector.Findings
 	if c.Cause == LateFree {
 		err := both(
-			func() (err error) { ofX, err = collector.Find(ctx, s.x.input.Trace, s.x.input.Track); return err },
-			func() (err error) { ofY, err = collector.Find(ctx, s.y.input.Trace, s.y.input.Track); return err })
+			func() (err error) { ofX, err = collector.Find(ctx, s.x.Input.Trace, s.x.Input.Track); return err },
+			func() (err error) { ofY, err = collector.Find(ctx, s.y.Input.Trace, s.y.Input.Track); return err })
 		if err != nil {
 			return err
 		}

@@ -27,7 +27,7 @@ func experiment(ctx context.Context, a *side, options replay.Options, own *repla
 	results := [2]*replay.Result{own}
 	err := both(func() (err error) {
 		if own.Addresses != "model" {
-			results[0], err = a.input.Run(ctx, options)
+			results[0], err = a.Input.Run(ctx, options)
 		}
 		return err
 	}, func() (err error) {
@@ -53,7 +53,7 @@ func replayRetimed(ctx context.Context, a *side, options replay.Options) (result
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, t.Close()) }()
-	t.Name = a.input.Trace.Name + " with the other run's free times"
+	t.Name = a.Input.Trace.Name + " with the other run's free times"
 	input, err := replay.Select(ctx, t, replay.Selection{})
 	if err != nil {
 		return nil, err
@@ -79,8 +79,8 @@ type dueFree struct {
 }
 
 func retimed(ctx context.Context, s *side) (*trace.Trace, error) {
-	source := s.input.Trace
-	flushes, err := s.input.Flushes(ctx)
+	source := s.Input.Trace
+	flushes, err := s.Input.Flushes(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func retimed(ctx context.Context, s *side) (*trace.Trace, error) {
 			if len(flushes) > 0 && flushes[0] == first+int64(i) {
 				flushes, err = flushes[1:], r.add(trace.Event{Kind: trace.EmptyCache})
 			}
-			if err == nil && s.input.Track.Includes(&events[i]) {
+			if err == nil && s.Input.Track.Includes(&events[i]) {
 				err = r.copy(&events[i])
 			}
 		}
@@ -109,7 +109,7 @@ func retimed(ctx context.Context, s *side) (*trace.Trace, error) {
 }
 
 func (r *retimer) add(e trace.Event) error {
-	e.Device, e.Level = int16(r.input.Track.Device), r.input.Track.Level
+	e.Device, e.Level = int16(r.Input.Track.Device), r.Input.Track.Level
 	return r.builder.Add(e)
 }
 
@@ -117,7 +117,7 @@ func (r *retimer) add(e trace.Event) error {
 func (r *retimer) copy(e *trace.Event) error {
 	copied := trace.Event{Kind: e.Kind, Size: e.Size, Stream: e.Stream}
 	if e.Pool != 0 {
-		copied.Pool = r.builder.Pool(r.input.Trace.Pool(e.Pool))
+		copied.Pool = r.builder.Pool(r.Input.Trace.Pool(e.Pool))
 	}
 	switch {
 	case e.Kind == trace.Alloc || e.Kind == trace.StartBlock:
@@ -143,11 +143,11 @@ func (r *retimer) allocate(id int64, e trace.Event) error {
 	if moved := r.withOthersFree(index); moved == r.asRecorded(index) {
 		r.unmoved.Put(id, index)
 	} else {
-		if moved.ask < moved.done {
-			r.due[moved.ask] = append(r.due[moved.ask], dueFree{trace.FreeRequested, index})
+		if moved.Ask < moved.Done {
+			r.due[moved.Ask] = append(r.due[moved.Ask], dueFree{trace.FreeRequested, index})
 		}
-		if moved.done < r.end() {
-			r.due[moved.done] = append(r.due[moved.done], dueFree{trace.Free, index})
+		if moved.Done < r.End() {
+			r.due[moved.Done] = append(r.due[moved.Done], dueFree{trace.Free, index})
 		}
 	}
 	e.Kind, e.ID = trace.Alloc, int64(index)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
@@ -41,23 +42,23 @@ func (s *substitution) parting(cause Name) *Parting {
 
 func freeEpoch(s *side, i int32, cause Name) int32 {
 	if cause == LateFree {
-		return s.epoch[s.allocations[i].ask]
+		return s.Epoch[s.Allocations[i].Ask]
 	}
-	return s.epoch[s.allocations[i].done]
+	return s.Epoch[s.Allocations[i].Done]
 }
 
 func (s *substitution) freeParting(early *side, i int32, cause Name) *Parting {
-	a, epoch := &early.allocations[i], freeEpoch(early, i, cause)
-	row, format := a.askRow, "%s frees %s, which %s still holds"
+	a, epoch := &early.Allocations[i], freeEpoch(early, i, cause)
+	row, format := a.AskRow, "%s frees %s, which %s still holds"
 	if cause == StreamWait {
-		row, format = a.doneRow, "%s gets back %s, for which %s still waits"
+		row, format = a.DoneRow, "%s gets back %s, for which %s still waits"
 	}
 	own := int64(row)
-	if row == none {
-		own = early.rowAt(early.end())
+	if row == lifetimes.Never {
+		own = early.RowAt(early.End())
 	}
 	what := fmt.Sprintf(format, s.nameOf(early), early.describe(i), s.nameOf(early.other))
-	return s.partingAt(early, own, early.other.rowAt(early.other.intoEpoch(early.other.end(), epoch)), what, 2*epoch)
+	return s.partingAt(early, own, early.other.RowAt(early.other.intoEpoch(early.other.End(), epoch)), what, 2*epoch)
 }
 
 func (s *substitution) requestParting(i, j int32) *Parting {
@@ -65,14 +66,14 @@ func (s *substitution) requestParting(i, j int32) *Parting {
 	if i == none || j != none && s.sign > 0 {
 		own, index = s.y, j
 	}
-	other, epoch := own.other, own.epoch[index]
+	other, epoch := own.other, own.Epoch[index]
 	what := fmt.Sprintf("%s asks for %s and %s does not", s.nameOf(own), own.describe(index), s.nameOf(other))
 	otherTime := other.intoEpoch(0, epoch)
-	if partner := own.partner[index]; partner != none {
-		what = strings.TrimSuffix(what, "does not") + "for " + units.Bytes(other.allocations[partner].size)
+	if partner := own.Partner[index]; partner != none {
+		what = strings.TrimSuffix(what, "does not") + "for " + units.Bytes(other.Allocations[partner].Size)
 		otherTime = partner
 	}
-	return s.partingAt(own, own.rowAt(index), other.rowAt(otherTime), what, 2*epoch+1)
+	return s.partingAt(own, own.RowAt(index), other.RowAt(otherTime), what, 2*epoch+1)
 }
 
 func (s *substitution) partingAt(own *side, ownRow, otherRow int64, what string, order int32) *Parting {
@@ -89,10 +90,10 @@ func (s *substitution) nameOf(one *side) string {
 	return "B"
 }
 
-func (r *run) describe(i int32) string {
-	a := &r.allocations[i]
-	if site := r.sites.Of(a.stack); site.Known() {
-		return fmt.Sprintf("%s from %s", units.Bytes(a.size), site)
+func (r *side) describe(i int32) string {
+	a := &r.Allocations[i]
+	if site := r.Sites.Of(a.Stack); site.Known() {
+		return fmt.Sprintf("%s from %s", units.Bytes(a.Size), site)
 	}
-	return units.Bytes(a.size)
+	return units.Bytes(a.Size)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -19,11 +20,11 @@ type edit struct {
 	keep, logs, short bool
 }
 
-func (e edit) apply(t *testing.T, r *run, withStacks bool) *trace.Trace {
-	lasting, largest, end := map[int64]bool{}, int64(0), r.end()
-	for _, a := range r.allocations {
-		if lasting[a.size] = lasting[a.size] || a.askRow == none; a.askRow != none {
-			largest = max(largest, a.size)
+func (e edit) apply(t *testing.T, r *lifetimes.Run, withStacks bool) *trace.Trace {
+	lasting, largest, end := map[int64]bool{}, int64(0), r.End()
+	for _, a := range r.Allocations {
+		if lasting[a.Size] = lasting[a.Size] || a.AskRow == lifetimes.Never; a.AskRow != lifetimes.Never {
+			largest = max(largest, a.Size)
 		}
 	}
 	if e.short {
@@ -35,7 +36,7 @@ func (e edit) apply(t *testing.T, r *run, withStacks bool) *trace.Trace {
 			t.Fatal(err)
 		}
 	}
-	for i, a := range r.allocations[:end] {
+	for i, a := range r.Allocations[:end] {
 		for _, id := range due[int32(i)] {
 			add(trace.Event{Kind: trace.Free, ID: id})
 		}
@@ -43,16 +44,16 @@ func (e edit) apply(t *testing.T, r *run, withStacks bool) *trace.Trace {
 			add(trace.Event{Kind: trace.Alloc, ID: -1, Size: 4})
 			add(trace.Event{Kind: trace.Free, ID: -1})
 		}
-		if !e.keep || a.size != largest {
-			due[a.done] = append(due[a.done], int64(i))
+		if !e.keep || a.Size != largest {
+			due[a.Done] = append(due[a.Done], int64(i))
 		}
-		if e.double && !lasting[a.size] {
-			a.size *= 2
+		if e.double && !lasting[a.Size] {
+			a.Size *= 2
 		}
-		if _, seen := stacks[a.stack]; !seen && withStacks {
-			stacks[a.stack] = b.Stack(r.input.Trace.Stack(a.stack))
+		if _, seen := stacks[a.Stack]; !seen && withStacks {
+			stacks[a.Stack] = b.Stack(r.Input.Trace.Stack(a.Stack))
 		}
-		add(trace.Event{Kind: trace.Alloc, ID: int64(i), Size: a.size, Stack: stacks[a.stack]})
+		add(trace.Event{Kind: trace.Alloc, ID: int64(i), Size: a.Size, Stack: stacks[a.Stack]})
 	}
 	edited, err := b.Finish()
 	if err != nil {
@@ -61,7 +62,7 @@ func (e edit) apply(t *testing.T, r *run, withStacks bool) *trace.Trace {
 	return edited
 }
 
-func loadBundled(t *testing.T, name string) *run {
+func loadBundled(t *testing.T, name string) *lifetimes.Run {
 	recorded, err := formats.Open(t.Context(), testfiles.Path(t, "traces/"+name+".arrow"), formats.Options{})
 	if err != nil {
 		t.Fatal(err)
@@ -71,7 +72,7 @@ func loadBundled(t *testing.T, name string) *run {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, err := load(t.Context(), input)
+	r, err := lifetimes.Load(t.Context(), input)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,87 +1,101 @@
 package diff
 
+import (
+	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
+	"github.com/allocsim/allocsim/analysis/internal/pairing"
+)
+
+// none stands for the partner of an allocation that only one run makes.
+const none = pairing.None
+
+// side is one of the two paired runs.
+type side struct {
+	*pairing.Side
+	other *side
+}
+
 // intoEpoch returns the time in an epoch that is nearest to the given one, so
 // that a free moves only as far as the pairs show it to have moved.
 func (s *side) intoEpoch(time, epoch int32) int32 {
-	first, last := int32(0), s.end()
-	if epoch = min(epoch, int32(len(s.paired))); epoch > 0 {
-		first = s.paired[epoch-1] + 1
+	first, last := int32(0), s.End()
+	if epoch = min(epoch, int32(len(s.Paired))); epoch > 0 {
+		first = s.Paired[epoch-1] + 1
 	}
-	if int(epoch) < len(s.paired) {
-		last = s.paired[epoch]
+	if int(epoch) < len(s.Paired) {
+		last = s.Paired[epoch]
 	}
 	return min(max(time, first), last)
 }
 
 // wait returns the epochs for which an allocation awaited free.
-func (s *side) wait(a *allocation) int32 { return s.epoch[a.done] - s.epoch[a.ask] }
+func (s *side) wait(a *lifetimes.Allocation) int32 { return s.Epoch[a.Done] - s.Epoch[a.Ask] }
 
 // withOthersAsk returns an allocation's span if its free is asked for when the
 // other run asks, and waits for as long as it does in this one.
-func (s *side) withOthersAsk(i int32) span {
-	a := &s.allocations[i]
-	if s.partner[i] == none || s.askedAlike(i) {
-		return a.span
+func (s *side) withOthersAsk(i int32) lifetimes.Span {
+	a := &s.Allocations[i]
+	if s.Partner[i] == none || s.AskedAlike(i) {
+		return a.Span
 	}
-	b := &s.other.allocations[s.partner[i]]
-	epoch, wait := s.other.epoch[b.ask], s.wait(a)
-	if a.doneRow == none {
+	b := &s.other.Allocations[s.Partner[i]]
+	epoch, wait := s.other.Epoch[b.Ask], s.wait(a)
+	if a.DoneRow == lifetimes.Never {
 		// The run's end cut this wait short, so it need not differ from the other's.
 		wait = max(wait, s.other.wait(b))
 	}
-	ask := s.intoEpoch(a.ask, epoch)
-	return span{ask, s.intoEpoch(ask+a.done-a.ask, epoch+wait)}
+	ask := s.intoEpoch(a.Ask, epoch)
+	return lifetimes.Span{Ask: ask, Done: s.intoEpoch(ask+a.Done-a.Ask, epoch+wait)}
 }
 
 // withOthersFree returns an allocation's span if its free also completes when the other run's does.
-func (s *side) withOthersFree(i int32) span {
+func (s *side) withOthersFree(i int32) lifetimes.Span {
 	moved := s.withOthersAsk(i)
-	if j := s.partner[i]; j != none {
-		moved.done = max(moved.ask, s.intoEpoch(moved.done, s.other.epoch[s.other.allocations[j].done]))
+	if j := s.Partner[i]; j != none {
+		moved.Done = max(moved.Ask, s.intoEpoch(moved.Done, s.other.Epoch[s.other.Allocations[j].Done]))
 	}
 	return moved
 }
 
-func (s *side) asRecorded(i int32) span { return s.allocations[i].span }
+func (s *side) asRecorded(i int32) lifetimes.Span { return s.Allocations[i].Span }
 
 // stage is one of the four programs that lead from one run to the other.
 type stage struct {
 	*side
-	spanOf func(i int32) span
+	spanOf func(i int32) lifetimes.Span
 	// requested holds the bytes just after each allocation, and then those at the end.
 	requested []int64
 	peak      int64
 	peakAt    int32
 }
 
-func newStage(s *side, spanOf func(int32) span) *stage {
-	st := &stage{side: s, spanOf: spanOf, requested: make([]int64, s.end()+1)}
+func newStage(s *side, spanOf func(int32) lifetimes.Span) *stage {
+	st := &stage{side: s, spanOf: spanOf, requested: make([]int64, s.End()+1)}
 	var live int64
-	for i := range s.end() {
+	for i := range s.End() {
 		// Until its time comes, an entry gathers the frees that precede it.
-		size := s.allocations[i].size
-		st.requested[spanOf(i).done] -= size
+		size := s.Allocations[i].Size
+		st.requested[spanOf(i).Done] -= size
 		live += st.requested[i] + size
 		if st.requested[i] = live; live > st.peak {
 			st.peak, st.peakAt = live, i
 		}
 	}
-	st.requested[s.end()] = live
+	st.requested[s.End()] = live
 	return st
 }
 
 // before returns the bytes requested just before the allocation of a time.
 func (st *stage) before(time int32) int64 {
-	if time == st.end() {
+	if time == st.End() {
 		return st.requested[time]
 	}
-	return st.requested[time] - st.allocations[time].size
+	return st.requested[time] - st.Allocations[time].Size
 }
 
 // atPeak returns what an allocation adds to the peak.
 func (st *stage) atPeak(i int32) int64 {
-	if i <= st.peakAt && st.spanOf(i).done > st.peakAt {
-		return st.allocations[i].size
+	if i <= st.peakAt && st.spanOf(i).Done > st.peakAt {
+		return st.Allocations[i].Size
 	}
 	return 0
 }
@@ -112,37 +126,20 @@ func inOrder[T any](s *substitution, ofX, ofY T) (a, b T) {
 // eachChange visits the allocations that a cause's step changes; i or j is none for an unpaired one.
 func (s *substitution) eachChange(cause Name, visit func(i, j int32)) {
 	x, y := s.x, s.y
-	eachPosition(x, y, func(i, j int32) {
+	x.EachPosition(func(i, j int32) {
 		var changed bool
 		switch {
 		case i == none || j == none:
 			changed = cause == DifferentRequests
 		case cause == LateFree:
-			changed = !x.askedAlike(i)
+			changed = !x.AskedAlike(i)
 		case cause == StreamWait:
-			changed = x.withOthersAsk(i).done != x.withOthersFree(i).done
+			changed = x.withOthersAsk(i).Done != x.withOthersFree(i).Done
 		default:
-			changed = x.allocations[i].size != y.allocations[j].size
+			changed = x.Allocations[i].Size != y.Allocations[j].Size
 		}
 		if changed {
 			visit(i, j)
 		}
 	})
-}
-
-// eachPosition visits the allocations of both runs in one order, a pair at once.
-func eachPosition(x, y *side, visit func(i, j int32)) {
-	for i, j := int32(0), int32(0); i < x.end() || j < y.end(); {
-		switch {
-		case i < x.end() && x.partner[i] == none:
-			visit(i, none)
-			i++
-		case y.partner[j] == none:
-			visit(none, j)
-			j++
-		default:
-			visit(i, j)
-			i, j = i+1, j+1
-		}
-	}
 }

@@ -36,13 +36,13 @@ func (r *Report) note(a, b *side) {
 	if p := r.Pairing; p.OnlyA+p.OnlyB > 0 {
 		note("Allocations paired: %s. Only in A: %s. Only in B: %s.", units.Count(p.Paired), units.Count(p.OnlyA), units.Count(p.OnlyB))
 	}
-	if r.Parting != nil && !a.hasStacks() {
+	if r.Parting != nil && !a.HasStacks() {
 		note("Without stacks in both traces, allocations are paired by order and size alone.")
 	}
-	if levelA, levelB := a.input.Track.Level, b.input.Track.Level; levelA != levelB {
+	if levelA, levelB := a.Input.Track.Level, b.Input.Track.Level; levelA != levelB {
 		note("A has the %s's requests and B the %s's, which are not alike; --level picks one for both.", levelA, levelB)
 	}
-	if failedA, failedB := a.input.Track.Count(trace.OOM), b.input.Track.Count(trace.OOM); failedA+failedB > 0 {
+	if failedA, failedB := a.Input.Track.Count(trace.OOM), b.Input.Track.Count(trace.OOM); failedA+failedB > 0 {
 		note("Requests that failed in the recording, %s in A and %s in B, are not compared, and add to no requested peak.", units.Count(failedA), units.Count(failedB))
 	}
 	if oomsA, oomsB := r.A.Replay.OOMs, r.B.Replay.OOMs; oomsA+oomsB > 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"testing"
 
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/replay"
@@ -135,4 +136,19 @@ func trueSplit(t programtest.T, from, to workload) split {
 	waiting := late
 	waiting.wait = to.wait
 	return split{late.peak(t) - from.peak(t), waiting.peak(t) - late.peak(t), to.peak(t) - waiting.peak(t)}
+}
+
+func BenchmarkCompare(b *testing.B) {
+	for _, events := range []int{1e6, 1e7} {
+		b.Run(fmt.Sprint(events), func(b *testing.B) {
+			quiet := workload{seed: 3, batch: 1}
+			quiet.steps = events / 2 / len(quiet.lines(rand.New(rand.NewPCG(quiet.seed, 1))))
+			logged := quiet
+			logged.collectEvery, logged.logs, logged.batch, logged.edited = 5, 1, 2, true
+			first, second := quiet.trace(b), logged.trace(b)
+			for b.Loop() {
+				compare(b, first, second)
+			}
+		})
+	}
 }

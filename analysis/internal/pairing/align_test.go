@@ -1,7 +1,6 @@
-package diff
+package pairing
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -64,19 +63,4 @@ func TestAlignmentSurvivesLongInsertionsOfFamiliarKeys(t *testing.T) {
 		}
 	}
 	aligned(t, noise(50_000), noise(70_000))
-}
-
-func BenchmarkCompare(b *testing.B) {
-	for _, events := range []int{1e6, 1e7} {
-		b.Run(fmt.Sprint(events), func(b *testing.B) {
-			quiet := workload{seed: 3, batch: 1}
-			quiet.steps = events / 2 / len(quiet.lines(rand.New(rand.NewPCG(quiet.seed, 1))))
-			logged := quiet
-			logged.collectEvery, logged.logs, logged.batch, logged.edited = 5, 1, 2, true
-			first, second := quiet.trace(b), logged.trace(b)
-			for b.Loop() {
-				compare(b, first, second)
-			}
-		})
-	}
 }

@@ -1,8 +1,9 @@
-package diff
+package pairing
 
 import (
 	"hash/fnv"
 
+	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
 	"github.com/allocsim/allocsim/analysis/internal/sites"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -38,9 +39,9 @@ type place struct {
 }
 
 // placesOf returns each run's places, by stack.
-func placesOf(x, y *run) (inX, inY []place) {
-	inX, inY = make([]place, x.lastStack+1), make([]place, y.lastStack+1)
-	if x.lastStack == 0 || y.lastStack == 0 {
+func placesOf(x, y *lifetimes.Run) (inX, inY []place) {
+	inX, inY = make([]place, x.LastStack+1), make([]place, y.LastStack+1)
+	if x.LastStack == 0 || y.LastStack == 0 {
 		return inX, inY
 	}
 	knownToX, knownToY := fillPlaces(x, inX), fillPlaces(y, inY)
@@ -49,11 +50,11 @@ func placesOf(x, y *run) (inX, inY []place) {
 	return inX, inY
 }
 
-func fillPlaces(r *run, places []place) (known map[uint64]bool) {
+func fillPlaces(r *lifetimes.Run, places []place) (known map[uint64]bool) {
 	known = map[uint64]bool{}
-	for i := range r.allocations {
-		if stack := r.allocations[i].stack; stack != 0 && !places[stack].used {
-			places[stack] = place{hashCallers(r.input.Trace.Stack(stack)), r.sites.Of(stack).Line, true}
+	for i := range r.Allocations {
+		if stack := r.Allocations[i].Stack; stack != 0 && !places[stack].used {
+			places[stack] = place{hashCallers(r.Input.Trace.Stack(stack)), r.Sites.Of(stack).Line, true}
 			known[places[stack].callers] = true
 		}
 	}
@@ -81,21 +82,21 @@ func markStrange(places []place, knownToOther map[uint64]bool) {
 }
 
 // appendKeys appends a hash of the traits of each allocation between two times.
-func (s *side) appendKeys(keys []uint32, from, to int32, want traits) []uint32 {
+func (s *Side) appendKeys(keys []uint32, from, to int32, want traits) []uint32 {
 	const shortLife = 8
 	for i := from; i < to; i++ {
-		a := &s.allocations[i]
-		key, life := mix(0, s.places[a.stack].callers), uint64(a.ask-i)
+		a := &s.Allocations[i]
+		key, life := mix(0, s.places[a.Stack].callers), uint64(a.Ask-i)
 		if want&sameSize != 0 {
-			key = mix(key, uint64(a.size))
+			key = mix(key, uint64(a.Size))
 		}
 		if want&scaledSize != 0 {
-			key = mix(key, uint64(a.size)*s.scale)
+			key = mix(key, uint64(a.Size)*s.scale)
 		}
 		if want&sameLine != 0 {
-			key = mix(key, uint64(s.places[a.stack].line))
+			key = mix(key, uint64(s.places[a.Stack].line))
 		}
-		if a.askRow == none {
+		if a.AskRow == lifetimes.Never {
 			life = 0
 		}
 		if want&sameFate != 0 {

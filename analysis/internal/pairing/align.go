@@ -1,4 +1,4 @@
-package diff
+package pairing
 
 import (
 	"math/bits"
