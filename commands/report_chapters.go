@@ -8,8 +8,8 @@ import (
 	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/tune"
+	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/section"
-	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots"
 	"github.com/allocsim/allocsim/plots/report"
 )
@@ -61,27 +61,23 @@ func (in *invocation) addExplanation(c *report.Chapter, run replayed) error {
 	if err != nil {
 		return err
 	}
-	c.Add(account.Sections(reportRows)...)
-	c.Notes = slices.Concat(run.input.Notes, account.Result.Notes, run.input.Trust(in.ctx, account.Result))
-	failures := account.Findings.Sections(reportRows)
-	for _, s := range failures[:min(2, len(failures))] {
-		if s.Title != "" {
-			c.Findings = append(c.Findings, s.Paragraph())
-		}
+	answer := words.Explain(account, words.Detail{Rows: reportRows, All: true})
+	c.Add(answer.Sections...)
+	c.Notes, c.Findings = answer.Notes, answer.Sentences()
+	if len(c.Findings) == 0 {
+		c.Findings = []string{answer.Sections[0].Paragraph()}
 	}
-	ledger := account.LedgerSection(account.Result)
-	c.Findings = append(c.Findings, ledger.Paragraph())
 
 	atPeak, err := explain.UsageAt(in.ctx, run.input, run.options, account.Result, explain.Point{Name: explain.PeakRequested})
 	if err != nil || atPeak.Total.All.Count == 0 {
 		return err
 	}
 	drawn := plots.Account{Run: plots.RunOf(run.input, run.settings), Usage: atPeak}
-	c.Illustrate(account.AlignmentSections(reportRows)[0].Title, plots.Alignment(plots.Account{Run: drawn.Run, Usage: account.Usage}))
+	c.AddFigure(plots.Alignment(plots.Account{Run: drawn.Run, Usage: account.Usage}))
 	if atPeak.Layers.Basis == explain.NoBasis {
 		return nil
 	}
-	layers := atPeak.LayerSection(2 * reportRows)
+	layers := words.Layers(atPeak, 2*reportRows)
 	figure, err := plots.Layers(drawn)
 	if err == nil {
 		c.Add(layers)
@@ -95,14 +91,11 @@ func (in *invocation) addAdvice(c *report.Chapter, run replayed) error {
 	if err != nil {
 		return err
 	}
-	s := section.Section{Title: "What to set", Sentences: advice.Summary()}
-	s.Columns, s.Rows = advice.Table().Cells()
-	part, finding := report.Part{Section: s}, s.Sentences[0]
-	if advice.Helps() {
-		part.Paste, finding = advice.Paste(), fmt.Sprintf("The best setting found is %s. %s", advice.Paste(), finding)
-	}
-	c.Parts, c.Findings = append(c.Parts, part), append(c.Findings, finding)
-	for _, note := range advice.Notes(in.ctx) {
+	answer := words.Tune(in.ctx, advice)
+	c.Parts = append(c.Parts, report.Part{Section: section.Section{Title: "What to set", Sentences: answer.Sentences()}, Paste: answer.Paste})
+	c.Add(answer.Sections...)
+	c.Findings = append(c.Findings, answer.Sentences()[0])
+	for _, note := range answer.Notes {
 		if !slices.Contains(c.Notes, note) {
 			c.Notes = append(c.Notes, note)
 		}
@@ -116,44 +109,23 @@ func (in *invocation) diffChapters(a, b replayed) ([]report.Chapter, error) {
 	if err != nil || d.Pairing.Paired <= min(d.Pairing.OnlyA, d.Pairing.OnlyB) {
 		return nil, err
 	}
+	answer := words.Diff(d)
 	c := report.Chapter{
 		Title: "The two runs", Subtitle: fmt.Sprintf("A is %s and B is %s", a.input.Trace.Name, b.input.Trace.Name),
-		Findings: d.Summary[:min(2, len(d.Summary))], Notes: diffNotes(a.input, b.input, d),
+		Findings: answer.Sentences()[:min(2, len(answer.Verdict))], Notes: answer.Notes,
 	}
 	c.AddFigure(plots.Diff(a.input.Trace.Name, b.input.Trace.Name, d))
-	for _, paragraph := range d.Summary {
+	for _, paragraph := range answer.Sentences() {
 		c.Add(section.Section{Sentences: []string{paragraph}})
 	}
-	c.Add(d.Tables()...)
+	c.Add(answer.Sections...)
 	return []report.Chapter{c}, nil
 }
 
 func (in *invocation) comparisonChapter(comparison *compare.Comparison, byRank bool) report.Chapter {
-	c := report.Chapter{Title: "Policies compared", Subtitle: compareHeading(comparison), Notes: comparison.Notes(in.ctx)}
-	for _, group := range comparison.Groups {
-		c.Findings = append(c.Findings, winnersOf(group, plots.ShortName(group.Input.Trace.Name, in.args)))
-	}
-	ranking := section.Section{Title: "Ranking", Sentences: []string{compare.Legend}}
-	ranking.Columns, ranking.Rows = comparison.Table(byRank).Cells()
-	c.Add(ranking)
+	answer := words.Compare(in.ctx, comparison, byRank)
+	c := report.Chapter{Title: "Policies compared", Findings: answer.Sentences(), Notes: answer.Notes}
+	c.Add(answer.Sections...)
 	c.AddFigure(plots.Waste(comparison, explain.Point{Name: explain.PeakReserved}))
 	return c
-}
-
-func winnersOf(g compare.Group, trace string) string {
-	place := "On " + trace
-	if g.Limit > 0 {
-		place += " under a limit of " + units.Bytes(g.Limit)
-	}
-	var names []string
-	var smallest int64
-	for _, row := range g.Rows {
-		if row.Rank == 1 {
-			names, smallest = append(names, row.Policy.String()), row.Smallest.Limit
-		}
-	}
-	if len(names) == 0 {
-		return place + ", no policy can be ranked."
-	}
-	return fmt.Sprintf("%s, the smallest limit found is %s, with %s. The lower bound is %s.", place, units.Bytes(smallest), section.List(names), units.Bytes(g.RunBound))
 }

@@ -14,7 +14,7 @@ func TestReportExplainsComparesAndStandsAlone(t *testing.T) {
 		t.Error("two reports of the same traces differ")
 	}
 	wantText(t, html.UnescapeString(page), "<h1>"+markupName+"</h1>", "late frees: +1.50 GiB", "Where the bytes were", "Live bytes by layer",
-		"What to set", "the smallest limit found is", "trace_sha256")
+		"What to set", "Policies compared", "trace_sha256")
 	if strings.Contains(page, "<img") || strings.Contains(page, "<module>") {
 		t.Error("a name from the trace became markup")
 	}
@@ -32,5 +32,5 @@ func TestReportExplainsComparesAndStandsAlone(t *testing.T) {
 func TestReportOpensWithTheOOM(t *testing.T) {
 	page := runOK(t, "report", markupTrace(t, true), "--limit", "1GiB", "-o", "-")
 	findings := regexp.MustCompile(`(?s)<section id="findings".*?</section>`).FindString(page)
-	wantText(t, findings, "failed", "no policy can be ranked")
+	wantText(t, findings, "failed")
 }

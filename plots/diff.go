@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/chart"
@@ -44,7 +45,7 @@ func Diff(traceA, traceB string, report *diff.Report) *Plot {
 		p.Data.Row(append(cells(nil, at.Position, at.A, at.B), string(at.Cause))...)
 	}
 	for _, cause := range g.shaded() {
-		p.Legend = append(p.Legend, chart.Key{Label: "gap from " + cause.Title(), Fill: causeColors[cause]})
+		p.Legend = append(p.Legend, chart.Key{Label: "gap from " + words.DiffCause(cause), Fill: causeColors[cause]})
 	}
 	if len(g.shaded()) == 0 {
 		p.Title, p.Subtitle = "Two runs aligned", "no difference in requested bytes"
@@ -134,5 +135,5 @@ func (g gap) label(a *chart.Area) {
 	}
 	a.Line(guideLine, point(0, lowest), point(g.end, lowest))
 	a.Line(draw.LineStyle{Color: black, Width: 0.8}, point(high.Position, lowest), point(high.Position, highest))
-	a.Callout(point(high.Position, (lowest+highest)/2), collect(g.Causes, func(c diff.Cause) string { return c.Title + ": " + signed(c.Bytes) })...)
+	a.Callout(point(high.Position, (lowest+highest)/2), collect(g.Causes, func(c diff.Cause) string { return words.DiffCause(c.Name) + ": " + signed(c.Bytes) })...)
 }
