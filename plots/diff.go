@@ -135,5 +135,5 @@ func (g gap) label(a *chart.Area) {
 	}
 	a.Line(guideLine, point(0, lowest), point(g.end, lowest))
 	a.Line(draw.LineStyle{Color: black, Width: 0.8}, point(high.Position, lowest), point(high.Position, highest))
-	a.Callout(point(high.Position, (lowest+highest)/2), collect(g.Causes, func(c diff.Cause) string { return words.DiffCause(c.Name) + ": " + signed(c.Bytes) })...)
+	a.Callout(point(high.Position, (lowest+highest)/2), collect(g.Causes, func(c diff.Cause) string { return words.DiffCause(c.Cause) + ": " + signed(c.Bytes) })...)
 }
