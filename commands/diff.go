@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/replay"
 )
@@ -51,14 +52,13 @@ func runDiff(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	notes := diffNotes(a, b, report)
+	answer := words.Diff(report)
 	if in.wantsJSON() {
 		runs := map[string]provenance{"a": describe(a, report.A.Replay.Settings), "b": describe(b, report.B.Replay.Settings)}
-		return in.printJSON(runs, report, notesJSON(notes))
+		return in.printJSON(runs, words.DiffJSON(report), notesJSON(answer.Notes))
 	}
 	in.printf("A: %s\nB: %s\n", table.Printable(heading(a, report.A.Replay.Settings)), table.Printable(heading(b, report.B.Replay.Settings)))
-	in.printDiff(report)
-	in.printNotes(notes)
+	in.printf("\n%s", answer)
 	return nil
 }
 
@@ -73,34 +73,4 @@ func (in *invocation) diffInputs(a, b *replay.Input) (*diff.Report, error) {
 		return nil, err
 	}
 	return diff.Compare(in.ctx, a, b, optionsA, optionsB)
-}
-
-// diffNotes gives a note that holds for both runs once.
-func diffNotes(a, b *replay.Input, report *diff.Report) []string {
-	ofA, ofB := slices.Concat(a.Notes, report.A.Replay.Notes), slices.Concat(b.Notes, report.B.Replay.Notes)
-	notes := slices.Clone(report.Notes)
-	for _, note := range ofA {
-		if slices.Contains(ofB, note) {
-			notes = append(notes, "A and B: "+note)
-		} else {
-			notes = append(notes, "A: "+note)
-		}
-	}
-	for _, note := range ofB {
-		if !slices.Contains(ofA, note) {
-			notes = append(notes, "B: "+note)
-		}
-	}
-	return notes
-}
-
-func (in *invocation) printDiff(report *diff.Report) {
-	for _, paragraph := range report.Summary {
-		in.printf("\n")
-		in.printParagraph("%s", paragraph)
-	}
-	if tables := report.Tables(); len(tables) > 0 {
-		in.printf("\n")
-		in.printSections(tables)
-	}
 }

@@ -34,7 +34,10 @@ func TestDiffErrors(t *testing.T) {
 func wantCause(t *testing.T, quiet, logged string, cause diff.Name, words ...string) {
 	t.Helper()
 	for _, paths := range [][]string{{quiet, logged}, {logged, quiet}} {
-		r := runJSON[diff.Report](t, "diff", paths[0], paths[1])
+		r := runJSON[struct {
+			diff.Report
+			Summary []string
+		}](t, "diff", paths[0], paths[1])
 		if len(r.Causes) != 1 || r.Causes[0].Cause != cause || r.Causes[0].Bytes != r.PeakRequestedDelta {
 			t.Fatalf("%v: got %+v, want %s alone", paths, r.Causes, cause)
 		}
@@ -45,7 +48,7 @@ func wantCause(t *testing.T, quiet, logged string, cause diff.Name, words ...str
 	}
 }
 
-func TestDiffOfSnapshots(t *testing.T) {
+func TestDiffOfOutsideSnapshots(t *testing.T) {
 	path := func(name string) string { return testfiles.Shared(t, "recordings/logger/"+name+".pickle.gz") }
 	wantCause(t, path("cycle-none"), path("cycle-before"), diff.LateFree,
 		"logger_pairs.py:11", "garbage collector", "inferred", "at least 16 times", "logger_pairs.py:25 (forward), by its call of memory_allocated()")

@@ -16,16 +16,33 @@ type Account struct {
 	ToAllocated []Part `json:"to_allocated"`
 	ToReserved  []Part `json:"to_reserved"`
 
-	// Replay is the replay that the figures come from.
+	// Input is the run, and Replay the replay of it that the figures come from.
+	Input  *replay.Input  `json:"-"`
 	Replay *replay.Result `json:"-"`
 }
 
 // Part is one term of an account. Every account has the same terms in the same order.
 type Part struct {
-	Name  string `json:"part"`
-	Bytes int64  `json:"bytes"`
-	title string
+	Name  PartName `json:"part"`
+	Bytes int64    `json:"bytes"`
 }
+
+// PartName says what a [Part] counts.
+type PartName string
+
+// The terms of an account.
+const (
+	// FailedRequests is not 0 if the replay had OOMs that the recording did not, or the reverse.
+	FailedRequests   PartName = "failed_requests"
+	AwaitingFree     PartName = "awaiting_free"
+	RoundingAndTails PartName = "rounding_and_tails"
+	Rounding         PartName = "rounding"
+	UnsplitTails     PartName = "unsplit_tails"
+	Fragmentation    PartName = "fragmentation"
+	FreeSegments     PartName = "free_segments"
+	// OtherMoment is how much higher the total got before or after the requested peak.
+	OtherMoment PartName = "other_moment"
+)
 
 func accountFor(ctx context.Context, input *replay.Input, options replay.Options, peak int64) (Account, error) {
 	result, at, ledger, err := replayPast(ctx, input, options, peak)
@@ -37,22 +54,22 @@ func accountFor(ctx context.Context, input *replay.Input, options replay.Options
 		return Account{}, err
 	}
 	allocated, reserved := result.PeakAllocated.Allocated, result.PeakReserved.Reserved
-	failed := Part{"failed_requests", at.Requested - peak, "failed requests"}
+	failed := Part{FailedRequests, at.Requested - peak}
 	return Account{
-		PeakRequested: peak, PeakAllocated: allocated, PeakReserved: reserved, Replay: result,
+		PeakRequested: peak, PeakAllocated: allocated, PeakReserved: reserved, Input: input, Replay: result,
 		ToAllocated: []Part{
 			failed,
-			{"awaiting_free", -ledger.AwaitingFree, "awaiting free"},
-			{"rounding_and_tails", at.Allocated - at.InUse, "rounding and tails"},
-			{"other_moment", allocated - at.Allocated, "more at another moment"},
+			{AwaitingFree, -ledger.AwaitingFree},
+			{RoundingAndTails, at.Allocated - at.InUse},
+			{OtherMoment, allocated - at.Allocated},
 		},
 		ToReserved: []Part{
 			failed,
-			{"rounding", ledger.Rounding, "rounding"},
-			{"unsplit_tails", ledger.UnsplitTails, "unsplit tails"},
-			{"fragmentation", ledger.FreeInSegments, "fragmentation"},
-			{"free_segments", ledger.FreeSegments, "wholly free segments"},
-			{"other_moment", reserved - at.Reserved, "more at another moment"},
+			{Rounding, ledger.Rounding},
+			{UnsplitTails, ledger.UnsplitTails},
+			{Fragmentation, ledger.FreeInSegments},
+			{FreeSegments, ledger.FreeSegments},
+			{OtherMoment, reserved - at.Reserved},
 		},
 	}, nil
 }

@@ -1,4 +1,4 @@
-package diff
+package diff_test
 
 import (
 	"flag"
@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -65,8 +67,8 @@ func wrongSeeds(t *testing.T, seeds uint64, noStacks bool, change func(*workload
 		if isWrong {
 			wrong = append(wrong, seed)
 		}
-		if said := strings.Contains(r.Summary[0], "uncertain"); isWrong && !r.Pairing.Uncertain || !noStacks && r.Pairing.Uncertain || said != (r.Pairing.Uncertain && len(r.Causes) > 0) {
-			t.Errorf("seed %d: wrong is %v, with %+v and %q", seed, isWrong, r.Pairing, r.Summary[0])
+		if said := strings.Contains(words.Diff(r).Sentences()[0], "uncertain"); isWrong && !r.Pairing.Uncertain || !noStacks && r.Pairing.Uncertain || said != (r.Pairing.Uncertain && len(r.Causes) > 0) {
+			t.Errorf("seed %d: wrong is %v, with %+v and %q", seed, isWrong, r.Pairing, words.Diff(r).Sentences()[0])
 		}
 	}
 	return wrong
@@ -75,14 +77,14 @@ func wrongSeeds(t *testing.T, seeds uint64, noStacks bool, change func(*workload
 func TestRequestsThatFailedAreMentioned(t *testing.T) {
 	failing := programtest.New(t)
 	failing.Add(trace.Event{Kind: trace.OOM, Size: 5000}, "")
-	if r := compare(t, programtest.New(t).Trace(), failing.Trace()); !strings.Contains(strings.Join(r.Notes, " "), "0 in A and 1 in B, are not compared") {
-		t.Errorf("got %v", r.Notes)
+	if r := compare(t, programtest.New(t).Trace(), failing.Trace()); !strings.Contains(strings.Join(words.Diff(r).Notes, " "), "0 in A and 1 in B, are not compared") {
+		t.Errorf("got %v", words.Diff(r).Notes)
 	}
 }
 
-func wantSummary(t *testing.T, r *Report, parts ...string) {
+func wantSummary(t *testing.T, r *diff.Report, parts ...string) {
 	t.Helper()
-	text := strings.Join(r.Summary, "\n")
+	text := strings.Join(words.Diff(r).Sentences(), "\n")
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
 			t.Errorf("%q is missing from:\n%s", part, text)
@@ -111,8 +113,8 @@ func TestRecordedCollector(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 	// B's third row starts the collector; A's third is its third allocation.
-	if p := r.Parting; p.EventA != 2 || p.EventB != 3 || p.What != "B frees 1.00 MiB from train.py:11 (scratch), which A still holds" {
-		t.Errorf("the runs part %s", p)
+	if p := r.Parting; p.EventA != 2 || p.EventB != 3 || !strings.Contains(words.Diff(r).Sections[1].Paragraph(), "B frees 1.00 MiB from train.py:11 (scratch), which A still holds") {
+		t.Errorf("the runs part at %+v", p)
 	}
 }
 
@@ -130,7 +132,7 @@ func TestCollectorThatFreedOtherBuffersIsNotBlamed(t *testing.T) {
 	r := compare(t, program(false), program(true))
 	wantSummary(t, r, "B never frees the buffers from train.py:11 (step), but A does.", "A lets go of them at train.py:12 (step).")
 	if r.Causes[0].Collector != nil {
-		t.Errorf("the collector is blamed: %v", r.Summary)
+		t.Errorf("the collector is blamed: %v", words.Diff(r).Sentences())
 	}
 }
 
@@ -191,7 +193,7 @@ func TestUnrelatedRunsHaveOnlyDifferentRequests(t *testing.T) {
 		return p.Trace()
 	}
 	r := compare(t, churn(1), churn(2))
-	if splitOf(r) != (split{0, 0, r.PeakRequestedDelta}) || !strings.Contains(r.Summary[0], "little in common") {
-		t.Errorf("got %v %v", r.Summary, r.Notes)
+	if splitOf(r) != (split{0, 0, r.PeakRequestedDelta}) || !strings.Contains(words.Diff(r).Sentences()[0], "little in common") {
+		t.Errorf("got %v %v", words.Diff(r).Sentences(), words.Diff(r).Notes)
 	}
 }

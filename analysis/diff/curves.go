@@ -9,6 +9,8 @@ type Point struct {
 	// Position counts the allocations of either run so far, a pair as one.
 	Position int64
 	A, B     int64
+	// EventA and EventB are the rows in each trace of the first allocation at or after Position.
+	EventA, EventB int64
 	// Cause accounts for the most of the gap between the runs here, and is empty if there is none.
 	Cause Name
 }
@@ -21,7 +23,8 @@ func (s *substitution) curves() []Point {
 	var nextX, nextY int32
 	s.x.EachPosition(func(i, j int32) {
 		if position%perPoint == 0 {
-			points, widest = append(points, Point{Position: position}), 0
+			rowA, rowB := inOrder(s, s.x.RowAt(nextX), s.y.RowAt(nextY))
+			points, widest = append(points, Point{Position: position, EventA: rowA, EventB: rowB}), 0
 		}
 		var levels [len(s.stages)]int64
 		for k, st := range s.stages {

@@ -31,16 +31,8 @@ const (
 
 var causes = [...]Name{LateFree, StreamWait, DifferentRequests}
 
-// Title returns a few words for a label.
-func (n Name) Title() string {
-	return map[Name]string{LateFree: "late frees", StreamWait: "waits for a stream", DifferentRequests: "different requests"}[n]
-}
-
 // Report is the answer. Every change is B less A.
 type Report struct {
-	// Summary is the answer in a few paragraphs.
-	Summary []string `json:"summary"`
-
 	PeakRequestedDelta int64 `json:"peak_requested_delta_bytes"`
 	PeakAllocatedDelta int64 `json:"peak_allocated_delta_bytes"`
 	PeakReservedDelta  int64 `json:"peak_reserved_delta_bytes"`
@@ -55,20 +47,15 @@ type Report struct {
 	// Experiment is nil if free times can explain nothing.
 	Experiment *Experiment `json:"experiment"`
 
-	// Notes are sentences on what limits the answer.
-	Notes []string `json:"-"`
 	// Curves are both runs' requested bytes along one axis.
 	Curves []Point `json:"-"`
 }
 
 // Cause is one part of the change of the requested peak.
 type Cause struct {
-	Cause       Name         `json:"cause"`
-	Bytes       int64        `json:"bytes"`
-	Title       string       `json:"title"`
-	Explanation string       `json:"explanation"`
-	Advice      string       `json:"advice"`
-	Sites       []SiteChange `json:"sites"`
+	Cause Name         `json:"cause"`
+	Bytes int64        `json:"bytes"`
+	Sites []SiteChange `json:"sites"`
 	// OtherBytes is the rest of Bytes: unchanged buffers that are live at only one of the two peaks.
 	OtherBytes int64    `json:"other_bytes"`
 	Parting    *Parting `json:"first_parting"`
@@ -91,16 +78,24 @@ type Pairing struct {
 	OnlyB  int64 `json:"only_in_b"`
 	// Uncertain says that requests may have been mistaken for one another, and bytes given to the wrong cause.
 	Uncertain bool `json:"uncertain"`
+	// ByStacks says that both runs have stacks. Without them only order and size pair the allocations.
+	ByStacks bool `json:"-"`
 }
 
 func pairingOf(a, b *side) Pairing {
 	paired := int64(len(a.Paired))
-	p := Pairing{Paired: paired, OnlyA: int64(a.End()) - paired, OnlyB: int64(b.End()) - paired}
-	p.Uncertain = p.littleInCommon() || !a.HasStacks() && paired > 0 && p.OnlyA+p.OnlyB > 0
+	p := Pairing{Paired: paired, OnlyA: int64(a.End()) - paired, OnlyB: int64(b.End()) - paired, ByStacks: a.HasStacks()}
+	p.Uncertain = p.LittleInCommon() || !p.ByStacks && paired > 0 && p.OnlyA+p.OnlyB > 0
 	return p
 }
 
-func (p Pairing) littleInCommon() bool { return p.Paired < min(p.OnlyA, p.OnlyB) }
+// LittleInCommon reports whether most allocations of both runs found no partner.
+func (p Pairing) LittleInCommon() bool { return p.Paired < min(p.OnlyA, p.OnlyB) }
+
+// SamePeaks reports whether the requested, allocated and reserved peaks are all unchanged.
+func (r *Report) SamePeaks() bool {
+	return r.PeakRequestedDelta == 0 && r.PeakAllocatedDelta == 0 && r.PeakReservedDelta == 0
+}
 
 // Compare explains the change from a to b. The options say under which policy and
 // limit each run's allocated and reserved bytes are found; they must not confine
@@ -129,8 +124,6 @@ func Compare(ctx context.Context, a, b *replay.Input, optionsA, optionsB replay.
 			return nil, err
 		}
 	}
-	r.write(cmp.Or(b.Trace.Meta.Framework, a.Trace.Meta.Framework))
-	r.note(sideA, sideB)
 	return r, nil
 }
 
@@ -161,7 +154,7 @@ func (r *Report) findCauses(ctx context.Context, s *substitution) (retimed bool,
 	r.Causes = []Cause{}
 	groups := sync.OnceValue(s.groups)
 	for step, name := range causes {
-		c := Cause{Cause: name, Title: name.Title(), Bytes: s.sign * (s.stages[step+1].peak - s.stages[step].peak), Parting: s.parting(name)}
+		c := Cause{Cause: name, Bytes: s.sign * (s.stages[step+1].peak - s.stages[step].peak), Parting: s.parting(name)}
 		if c.Parting != nil && (r.Parting == nil || c.Parting.order < r.Parting.order) {
 			r.Parting = c.Parting
 		}
@@ -191,19 +184,20 @@ func (c *Cause) findSites(ctx context.Context, s *substitution, step int, g grou
 	for _, site := range c.Sites {
 		c.OtherBytes -= site.Bytes
 	}
-	if main := c.mainSites(); len(main) > 0 && (main[0].A.isCollected() || main[0].B.isCollected()) {
+	if main := c.MainSites(); len(main) > 0 && (main[0].A.Collected() || main[0].B.Collected()) {
 		a, b := inOrder(s, ofX, ofY)
-		c.Collector = &Collector{main[0].A.isCollected() && !a.Recorded || main[0].B.isCollected() && !b.Recorded, a, b}
+		c.Collector = &Collector{main[0].A.Collected() && !a.Recorded || main[0].B.Collected() && !b.Recorded, a, b}
 	}
 	return nil
 }
 
-// mainSites are those that moved the peak in the cause's direction.
-func (c *Cause) mainSites() []SiteChange {
+// MainSites returns the sites that moved the peak in the cause's direction, the largest first.
+func (c *Cause) MainSites() []SiteChange {
 	return slices.DeleteFunc(slices.Clone(c.Sites), func(site SiteChange) bool { return site.Bytes < 0 != (c.Bytes < 0) })
 }
 
-func (u *Usage) isCollected() bool { return 2*u.ByCollector > u.Buffers-u.NeverFreed }
+// Collected reports whether the garbage collector freed most of the buffers that were freed.
+func (u *Usage) Collected() bool { return 2*u.ByCollector > u.Buffers-u.NeverFreed }
 
 // both runs two jobs at once, and returns the first one's error before the second's.
 func both(first, second func() error) error {

@@ -130,7 +130,7 @@ func (r *retimer) copy(e *trace.Event) error {
 		if copied.ID = int64(*index); e.Kind == trace.Free {
 			r.unmoved.Take(e.ID)
 		}
-	case e.Kind == trace.OOM || e.Kind >= trace.EmptyCache && !e.Kind.IsMarker():
+	case e.Kind == trace.OOM || e.Kind.IsControl():
 		copied.Label = e.Label
 	default:
 		return nil

@@ -1,19 +1,23 @@
 package diff
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
-	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/analysis/internal/sites"
 )
 
 // Parting is the first place where the runs differ.
 type Parting struct {
 	EventA int64 `json:"event_a"`
 	EventB int64 `json:"event_b"`
-	// What is a clause, such as "B frees 4.00 MiB from train.py:12 (step), which A still holds".
-	What string `json:"what"`
+	// Cause says what one run does here and the other does not: it asks for a free, completes a free
+	// or makes a request. InB says which run that is.
+	Cause Name `json:"-"`
+	InB   bool `json:"-"`
+	// Bytes and Site describe the buffer in that run.
+	Bytes int64      `json:"-"`
+	Site  sites.Site `json:"-"`
+	// OtherBytes is set if the other run makes the same request with another size.
+	OtherBytes *int64 `json:"-"`
 
 	// order is twice the epoch, plus one for a request, which follows that epoch's frees.
 	order int32
@@ -49,16 +53,17 @@ func freeEpoch(s *side, i int32, cause Name) int32 {
 
 func (s *substitution) freeParting(early *side, i int32, cause Name) *Parting {
 	a, epoch := &early.Allocations[i], freeEpoch(early, i, cause)
-	row, format := a.AskRow, "%s frees %s, which %s still holds"
+	row := a.AskRow
 	if cause == StreamWait {
-		row, format = a.DoneRow, "%s gets back %s, for which %s still waits"
+		row = a.DoneRow
 	}
 	own := int64(row)
 	if row == lifetimes.Never {
 		own = early.RowAt(early.End())
 	}
-	what := fmt.Sprintf(format, s.nameOf(early), early.describe(i), s.nameOf(early.other))
-	return s.partingAt(early, own, early.other.RowAt(early.other.intoEpoch(early.other.End(), epoch)), what, 2*epoch)
+	p := s.partingAt(early, i, own, early.other.RowAt(early.other.intoEpoch(early.other.End(), epoch)))
+	p.Cause, p.order = cause, 2*epoch
+	return p
 }
 
 func (s *substitution) requestParting(i, j int32) *Parting {
@@ -67,33 +72,22 @@ func (s *substitution) requestParting(i, j int32) *Parting {
 		own, index = s.y, j
 	}
 	other, epoch := own.other, own.Epoch[index]
-	what := fmt.Sprintf("%s asks for %s and %s does not", s.nameOf(own), own.describe(index), s.nameOf(other))
 	otherTime := other.intoEpoch(0, epoch)
+	var otherBytes *int64
 	if partner := own.Partner[index]; partner != none {
-		what = strings.TrimSuffix(what, "does not") + "for " + units.Bytes(other.Allocations[partner].Size)
-		otherTime = partner
+		otherTime, otherBytes = partner, new(other.Allocations[partner].Size)
 	}
-	return s.partingAt(own, own.RowAt(index), other.RowAt(otherTime), what, 2*epoch+1)
+	p := s.partingAt(own, index, own.RowAt(index), other.RowAt(otherTime))
+	p.Cause, p.OtherBytes, p.order = DifferentRequests, otherBytes, 2*epoch+1
+	return p
 }
 
-func (s *substitution) partingAt(own *side, ownRow, otherRow int64, what string, order int32) *Parting {
-	if s.nameOf(own) == "B" {
-		ownRow, otherRow = otherRow, ownRow
+// partingAt describes the allocation i of the run that acts.
+func (s *substitution) partingAt(own *side, i int32, ownRow, otherRow int64) *Parting {
+	a := &own.Allocations[i]
+	p := &Parting{EventA: ownRow, EventB: otherRow, Bytes: a.Size, Site: own.Sites.Of(a.Stack)}
+	if _, b := inOrder(s, s.x, s.y); own == b {
+		p.EventA, p.EventB, p.InB = otherRow, ownRow, true
 	}
-	return &Parting{ownRow, otherRow, what, order}
-}
-
-func (s *substitution) nameOf(one *side) string {
-	if a, _ := inOrder(s, s.x, s.y); one == a {
-		return "A"
-	}
-	return "B"
-}
-
-func (r *side) describe(i int32) string {
-	a := &r.Allocations[i]
-	if site := r.Sites.Of(a.Stack); site.Known() {
-		return fmt.Sprintf("%s from %s", units.Bytes(a.Size), site)
-	}
-	return units.Bytes(a.Size)
+	return p
 }

@@ -1,4 +1,4 @@
-package diff
+package diff_test
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -99,7 +100,7 @@ func (w workload) extra(p *programtest.Program, count int, size int64, function 
 
 func (w workload) peak(t programtest.T) int64 { return w.trace(t).Tracks()[0].PeakRequestedBytes }
 
-func compare(t programtest.T, a, b *trace.Trace) *Report {
+func compare(t programtest.T, a, b *trace.Trace) *diff.Report {
 	t.Helper()
 	var inputs [2]*replay.Input
 	for i, recorded := range []*trace.Trace{a, b} {
@@ -108,17 +109,19 @@ func compare(t programtest.T, a, b *trace.Trace) *Report {
 			t.Fatal(err)
 		}
 	}
-	report, err := Compare(context.Background(), inputs[0], inputs[1], replay.Options{}, replay.Options{})
+	report, err := diff.Compare(context.Background(), inputs[0], inputs[1], replay.Options{}, replay.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return report
 }
 
+var causes = [...]diff.Name{diff.LateFree, diff.StreamWait, diff.DifferentRequests}
+
 // split is the bytes of each cause, in the order of substitution.
 type split [len(causes)]int64
 
-func splitOf(r *Report) (s split) {
+func splitOf(r *diff.Report) (s split) {
 	for _, c := range r.Causes {
 		for i, name := range causes {
 			if c.Cause == name {

@@ -1,11 +1,246 @@
 package words
 
-import "github.com/allocsim/allocsim/analysis/diff"
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/internal/section"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// A cause below this part of the largest is left to the tables.
+const minorCause = 20
 
 // Diff words why the peak moved between two runs.
-func Diff(r *diff.Report) Answer {
-	return Answer{Verdict: findings(r.Summary...), Sections: r.Tables(), Notes: r.Notes}
+func Diff(report *diff.Report) Answer {
+	r := diffWords{report}
+	return Answer{Verdict: findings(r.summary()...), Sections: r.tables(), Notes: slices.Concat(r.notes(), r.notesOfRuns())}
 }
 
 // DiffCause names a cause in a few words, as for a label.
-func DiffCause(cause diff.Name) string { return cause.Title() }
+func DiffCause(cause diff.Name) string {
+	return map[diff.Name]string{diff.LateFree: "late frees", diff.StreamWait: "waits for a stream", diff.DifferentRequests: "different requests"}[cause]
+}
+
+type diffWords struct{ *diff.Report }
+
+func (r diffWords) isPyTorch() bool {
+	return cmp.Or(r.B.Input.Trace.Meta.Framework, r.A.Input.Trace.Meta.Framework) == "pytorch"
+}
+
+func (r diffWords) summary() []string {
+	summary := []string{joinSentences(r.headline(), r.doubt())}
+	var advice []string
+	for i := range r.Causes {
+		c := &r.Causes[i]
+		if magnitude(c.Bytes) >= magnitude(r.Causes[0].Bytes)/minorCause {
+			explanation, remedy := explainCause(c, r.isPyTorch())
+			summary, advice = append(summary, explanation), append(advice, remedy)
+		}
+	}
+	if text := joinSentences(r.carriedOn(), r.experiment()); text != "" {
+		summary = append(summary, text)
+	}
+	if len(advice) > 0 {
+		summary = append(summary, "What to do: "+joinSentences(advice...))
+	}
+	return summary
+}
+
+func (r diffWords) notes() (notes []string) {
+	a, b := r.A, r.B
+	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
+	if p := r.Pairing; p.OnlyA+p.OnlyB > 0 {
+		note("Allocations paired: %s. Only in A: %s. Only in B: %s.", units.Count(p.Paired), units.Count(p.OnlyA), units.Count(p.OnlyB))
+	}
+	if r.Parting != nil && !r.Pairing.ByStacks {
+		note("Without stacks in both traces, allocations are paired by order and size alone.")
+	}
+	if levelA, levelB := a.Input.Track.Level, b.Input.Track.Level; levelA != levelB {
+		note("A has the %s's requests and B the %s's, which are not alike; --level picks one for both.", levelA, levelB)
+	}
+	if failedA, failedB := a.Input.Track.Count(trace.OOM), b.Input.Track.Count(trace.OOM); failedA+failedB > 0 {
+		note("Requests that failed in the recording, %s in A and %s in B, are not compared, and add to no requested peak.", units.Count(failedA), units.Count(failedB))
+	}
+	if oomsA, oomsB := r.A.Replay.OOMs, r.B.Replay.OOMs; oomsA+oomsB > 0 {
+		note("The replay of A has %s and that of B %s. A request that fails adds to no allocated or reserved peak.", units.Plural(oomsA, "OOM"), units.Count(oomsB))
+	}
+	return notes
+}
+
+// notesOfRuns says which run each note of a trace or a replay is about, and gives one that holds for both once.
+func (r diffWords) notesOfRuns() (notes []string) {
+	ofA, ofB := slices.Concat(r.A.Input.Notes, r.A.Replay.Notes), slices.Concat(r.B.Input.Notes, r.B.Replay.Notes)
+	for _, note := range ofA {
+		if slices.Contains(ofB, note) {
+			notes = append(notes, "A and B: "+note)
+		} else {
+			notes = append(notes, "A: "+note)
+		}
+	}
+	for _, note := range ofB {
+		if !slices.Contains(ofA, note) {
+			notes = append(notes, "B: "+note)
+		}
+	}
+	return notes
+}
+
+// doubt qualifies the headline's split.
+func (r diffWords) doubt() string {
+	switch {
+	case !r.Pairing.Uncertain || len(r.Causes) == 0:
+		return ""
+	case r.Pairing.LittleInCommon():
+		return "The runs have little in common, so the split between the causes is uncertain."
+	}
+	return "The split between the causes is uncertain: without stacks, a request that only one run makes can be mistaken for its neighbour."
+}
+
+func joinSentences(all ...string) string {
+	var some []string
+	for _, sentence := range all {
+		if sentence != "" {
+			some = append(some, sentence)
+		}
+	}
+	return strings.Join(some, " ")
+}
+
+func (r diffWords) headline() string {
+	peak := units.Bytes(r.A.PeakRequested)
+	switch {
+	case r.Parting == nil && r.SamePeaks():
+		return fmt.Sprintf("There is no difference: both runs make the same %s, free them at the same points and peak at %s requested.",
+			units.Plural(r.Pairing.Paired, "request"), peak)
+	case r.Parting == nil:
+		return fmt.Sprintf("Both runs make the same %s, free them at the same points and peak at %s requested.", units.Plural(r.Pairing.Paired, "request"), peak)
+	case len(r.Causes) == 0:
+		return fmt.Sprintf("There is no difference in peak requested memory, which is %s in both runs, although they are not alike. They first part %s.", peak, partingPlace(r.Parting))
+	}
+	moved := fmt.Sprintf("Peak requested memory %s, from %s in A to %s in B", movement(r.PeakRequestedDelta), peak, units.Bytes(r.B.PeakRequested))
+	if len(r.Causes) == 1 {
+		return fmt.Sprintf("%s, all of it because of %s.", moved, DiffCause(r.Causes[0].Cause))
+	}
+	var parts []string
+	for _, c := range r.Causes {
+		parts = append(parts, fmt.Sprintf("%s from %s", signedBytes(c.Bytes), DiffCause(c.Cause)))
+	}
+	if r.PeakRequestedDelta == 0 {
+		moved = fmt.Sprintf("Peak requested memory is %s in both runs, but only because changes cancel out", peak)
+	}
+	return fmt.Sprintf("%s: %s.", moved, section.List(parts))
+}
+
+// partingPlace returns the place and what happens there, to follow "they part".
+func partingPlace(p *diff.Parting) string {
+	return fmt.Sprintf("at event %s of A and %s of B, where %s", units.Count(p.EventA), units.Count(p.EventB), partingEvent(p))
+}
+
+// partingEvent is a clause, such as "B frees 4.00 MiB from train.py:12 (step), which A still holds".
+func partingEvent(p *diff.Parting) string {
+	own, other, buffer := "A", "B", units.Bytes(p.Bytes)
+	if p.InB {
+		own, other = other, own
+	}
+	if p.Site.Known() {
+		buffer += " from " + p.Site.String()
+	}
+	switch {
+	case p.Cause == diff.LateFree:
+		return fmt.Sprintf("%s frees %s, which %s still holds", own, buffer, other)
+	case p.Cause == diff.StreamWait:
+		return fmt.Sprintf("%s gets back %s, for which %s still waits", own, buffer, other)
+	case p.OtherBytes != nil:
+		return fmt.Sprintf("%s asks for %s and %s for %s", own, buffer, other, units.Bytes(*p.OtherBytes))
+	}
+	return fmt.Sprintf("%s asks for %s and %s does not", own, buffer, other)
+}
+
+// carriedOn says what became of the allocated and reserved peaks.
+func (r diffWords) carriedOn() string {
+	if r.SamePeaks() {
+		return ""
+	}
+	text := fmt.Sprintf("Peak allocated %s and peak reserved %s.", movement(r.PeakAllocatedDelta), movement(r.PeakReservedDelta))
+	if part := largestChange(r.A.ToAllocated, r.B.ToAllocated); part.Name == diff.AwaitingFree && 2*magnitude(part.Bytes) > magnitude(r.PeakRequestedDelta) {
+		text += " Allocated leaves out the bytes that await free."
+	}
+	if own := r.PeakReservedDelta - r.PeakRequestedDelta; magnitude(own) > magnitude(r.PeakReservedDelta)/minorCause {
+		part := largestChange(r.A.ToReserved, r.B.ToReserved)
+		text += fmt.Sprintf(" What the allocator reserves beyond the requested peak %s; the largest part of that is \"%s\" (%s).", movement(own), diffPartTitles[part.Name], signedBytes(part.Bytes))
+	}
+	if a, b := r.A.Replay.Settings.Policy.String(), r.B.Replay.Settings.Policy.String(); a != b {
+		text += fmt.Sprintf(" The allocators differ: A ran under %s and B under %s.", a, b)
+	}
+	return text
+}
+
+func largestChange(a, b []diff.Part) (largest diff.Part) {
+	for i, part := range b {
+		if part.Bytes -= a[i].Bytes; magnitude(part.Bytes) > magnitude(largest.Bytes) {
+			largest = part
+		}
+	}
+	return largest
+}
+
+func (r diffWords) experiment() string {
+	const tolerance = 0.05
+	e, shift, pairing := r.Experiment, r.PeakReservedDelta, r.Pairing
+	if e == nil {
+		return ""
+	}
+	text := fmt.Sprintf("replayed with B's free times, A reserves %s instead of %s", units.Bytes(e.PeakReserved), units.Bytes(e.Baseline))
+	switch {
+	case e.Reproduced == 0:
+		text = "Replayed with B's free times, A reserves as much as before."
+	case e.Share == nil:
+		text = fmt.Sprintf("In an experiment, %s.", text)
+	case *e.Share < 0:
+		text = fmt.Sprintf("Free times do not explain that: %s.", text)
+	case math.Abs(*e.Share-1) <= tolerance:
+		text = fmt.Sprintf("An experiment confirms the cause: %s, which is %s of the shift.", text, units.Percent(e.Reproduced, shift))
+	default:
+		text = fmt.Sprintf("In an experiment, %s, which is %s of the shift.", text, units.Percent(e.Reproduced, shift))
+	}
+	if pairing.OnlyA > pairing.Paired/minorCause {
+		text += fmt.Sprintf(" The %s that only A makes had no other free times to take.", units.Plural(pairing.OnlyA, "request"))
+	}
+	if e.NewOOMs > 0 {
+		text += fmt.Sprintf(" It then has %s more, and would have needed more than that.", units.Plural(e.NewOOMs, "OOM"))
+	}
+	return text
+}
+
+func magnitude(n int64) int64 { return max(n, -n) }
+
+func movement(delta int64) string {
+	switch {
+	case delta > 0:
+		return "rose by " + units.Bytes(delta)
+	case delta < 0:
+		return "fell by " + units.Bytes(-delta)
+	}
+	return "did not move"
+}
+
+func signedBytes(bytes int64) string {
+	if bytes > 0 {
+		return "+" + units.Bytes(bytes)
+	}
+	return units.Bytes(bytes)
+}
+
+// meanCount writes an average with no more digits than matter.
+func meanCount(value float64) string {
+	if value < 10 {
+		return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0")
+	}
+	return units.Count(int64(math.Round(value)))
+}

@@ -1,24 +1,25 @@
-package diff
+package words
 
 import (
 	"cmp"
 	"fmt"
 	"strings"
 
+	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/analysis/internal/collector"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
-// party is one run as a sentence sees it.
-type party struct {
+// diffParty is one run as a sentence sees it.
+type diffParty struct {
 	name string
-	Usage
+	diff.Usage
 	collector *collector.Findings
 }
 
-// story is a cause told from the side of the run that needs more memory.
-type story struct {
-	more, less party
+// causeStory is a cause told from the side of the run that needs more memory.
+type causeStory struct {
+	more, less diffParty
 	// subject names the buffers; the parties' figures are those of the first site.
 	subject string
 	// share is a sentence on how much of the cause they are, or empty.
@@ -26,24 +27,25 @@ type story struct {
 	pytorch bool
 }
 
-func (c *Cause) explain(pytorch bool) (explanation, advice string) {
-	main := c.mainSites()
+// explainCause says what happened, and what to do about it.
+func explainCause(c *diff.Cause, pytorch bool) (explanation, advice string) {
+	main := c.MainSites()
 	if len(main) == 0 {
-		return fmt.Sprintf("The %s put the peak at another moment, at which other buffers are live.", c.Title),
+		return fmt.Sprintf("The %s put the peak at another moment, at which other buffers are live.", DiffCause(c.Cause)),
 			"Run 'allocsim explain --at peak-requested' on each trace to see what is live at its peak."
 	}
-	s := story{more: party{name: "B", Usage: main[0].B}, less: party{name: "A", Usage: main[0].A}, pytorch: pytorch}
+	s := causeStory{more: diffParty{name: "B", Usage: main[0].B}, less: diffParty{name: "A", Usage: main[0].A}, pytorch: pytorch}
 	if c.Collector != nil {
 		s.more.collector, s.less.collector = c.Collector.B, c.Collector.A
 	}
 	if c.Bytes < 0 {
 		s.more, s.less = s.less, s.more
 	}
-	s.subject, s.share = subject(main[0]), share(main, c.Bytes)
+	s.subject, s.share = buffersOf(main[0]), firstSiteShare(main, c.Bytes)
 	switch {
-	case c.Cause == DifferentRequests:
+	case c.Cause == diff.DifferentRequests:
 		return s.differentRequests()
-	case c.Cause == StreamWait:
+	case c.Cause == diff.StreamWait:
 		return s.streamWait()
 	case c.Collector != nil:
 		return s.collected(c.Collector.Inferred)
@@ -51,8 +53,8 @@ func (c *Cause) explain(pytorch bool) (explanation, advice string) {
 	return s.held()
 }
 
-// place names a site as B has it, which is likely to match the script as it is now.
-func (s *SiteChange) place() string {
+// changedPlace names a site as B has it, which is likely to match the script as it is now.
+func changedPlace(s diff.SiteChange) string {
 	switch a, b := s.A.Site, cmp.Or(s.B.Site, s.A.Site); {
 	case !b.Known():
 		return ""
@@ -65,49 +67,49 @@ func (s *SiteChange) place() string {
 	}
 }
 
-func subject(site SiteChange) string {
+func buffersOf(site diff.SiteChange) string {
 	noun := "the buffers"
 	if max(site.A.Buffers, site.B.Buffers) == 1 {
 		noun = "the buffer"
 	}
-	if place := site.place(); place != "" {
+	if place := changedPlace(site); place != "" {
 		return noun + " from " + place
 	}
 	return fmt.Sprintf("%s of up to %s", noun, units.Bytes(max(site.A.LargestBytes, site.B.LargestBytes)))
 }
 
-// share says how much of a cause the first site is, unless that is nearly all.
-func share(main []SiteChange, bytes int64) string {
-	if len(main) == 1 || abs(main[0].Bytes) >= abs(bytes)-abs(bytes)/minorCause {
+// firstSiteShare says how much of a cause the first site is, unless that is nearly all.
+func firstSiteShare(main []diff.SiteChange, bytes int64) string {
+	if len(main) == 1 || magnitude(main[0].Bytes) >= magnitude(bytes)-magnitude(bytes)/minorCause {
 		return ""
 	}
 	next := "the table has the rest"
-	if place := main[1].place(); place != "" {
-		next = fmt.Sprintf("next comes %s with %s", place, units.Bytes(abs(main[1].Bytes)))
+	if place := changedPlace(main[1]); place != "" {
+		next = fmt.Sprintf("next comes %s with %s", place, units.Bytes(magnitude(main[1].Bytes)))
 	}
-	return fmt.Sprintf("That is %s of the change; %s.", units.Bytes(abs(main[0].Bytes)), next)
+	return fmt.Sprintf("That is %s of the change; %s.", units.Bytes(magnitude(main[0].Bytes)), next)
 }
 
 // pronoun stands for the subject.
-func (s *story) pronoun() string {
+func (s *causeStory) pronoun() string {
 	if max(s.more.Buffers, s.less.Buffers) == 1 {
 		return "it"
 	}
 	return "them"
 }
 
-func (s *story) holdsLonger() string {
+func (s *causeStory) holdsLonger() string {
 	if s.more.NeverFreed == s.more.Buffers {
-		return sentences(fmt.Sprintf("%s never frees %s, but %s does.", s.more.name, s.subject, s.less.name), s.share)
+		return joinSentences(fmt.Sprintf("%s never frees %s, but %s does.", s.more.name, s.subject, s.less.name), s.share)
 	}
-	return sentences(fmt.Sprintf("%s holds %s longer: for %s, against %s in %s.",
-		s.more.name, s.subject, s.allocations(s.more.Lifetime), mean(s.less.Lifetime), s.less.name), s.share)
+	return joinSentences(fmt.Sprintf("%s holds %s longer: for %s, against %s in %s.",
+		s.more.name, s.subject, s.allocations(s.more.Lifetime), meanCount(s.less.Lifetime), s.less.name), s.share)
 }
 
 // allocations words a length of time.
-func (s *story) allocations(count float64) string {
-	text := mean(count) + " further allocation"
-	if mean(count) != "1" {
+func (s *causeStory) allocations(count float64) string {
+	text := meanCount(count) + " further allocation"
+	if meanCount(count) != "1" {
 		text += "s"
 	}
 	if s.more.Buffers > 1 {
@@ -116,7 +118,7 @@ func (s *story) allocations(count float64) string {
 	return text
 }
 
-func (s *story) held() (explanation, advice string) {
+func (s *causeStory) held() (explanation, advice string) {
 	explanation = s.holdsLonger()
 	switch more, less := s.more.FreedAt, s.less.FreedAt; {
 	case more.Known() && less.Known() && more != less:
@@ -131,11 +133,11 @@ func (s *story) held() (explanation, advice string) {
 	return explanation, advice
 }
 
-func (s *story) collected(inferred bool) (explanation, advice string) {
+func (s *causeStory) collected(inferred bool) (explanation, advice string) {
 	where := ""
-	if s.more.isCollected() != s.less.isCollected() {
+	if s.more.Collected() != s.less.Collected() {
 		where = " in " + s.less.name
-		if s.more.isCollected() {
+		if s.more.Collected() {
 			where = " in " + s.more.name
 		}
 	}
@@ -147,23 +149,23 @@ func (s *story) collected(inferred bool) (explanation, advice string) {
 	if a.name == "B" {
 		a, b = b, a
 	}
-	explanation = sentences(s.holdsLonger(), verdict, frequency(a, b), a.trigger(), b.trigger())
+	explanation = joinSentences(s.holdsLonger(), verdict, collectorRuns(a, b), a.trigger(), b.trigger())
 	advice = fmt.Sprintf("Break the reference cycle that holds %s, or release %s after use; a closure or bound method stored on self "+
 		"is the usual culprit. Until then any line that makes Python objects changes when the collector runs, and the peak with it.", s.subject, s.pronoun())
 	return explanation, advice
 }
 
-func (p *party) runs() string {
+func (p *diffParty) runs() string {
 	switch {
 	case p.collector.Recorded:
-		return fmt.Sprintf("%s in %s", times(p.collector.Runs), p.name)
+		return fmt.Sprintf("%s in %s", howOften(p.collector.Runs), p.name)
 	case p.collector.Runs == 0:
 		return ""
 	}
-	return fmt.Sprintf("at least %s in %s", times(p.collector.Runs), p.name)
+	return fmt.Sprintf("at least %s in %s", howOften(p.collector.Runs), p.name)
 }
 
-func frequency(a, b party) string {
+func collectorRuns(a, b diffParty) string {
 	if a.runs() == "" {
 		a, b = b, a
 	}
@@ -173,15 +175,15 @@ func frequency(a, b party) string {
 	return fmt.Sprintf("It ran %s and %s.", a.runs(), b.runs())
 }
 
-func times(n int) string {
+func howOften(n int) string {
 	if n == 1 {
 		return "once"
 	}
 	return units.Count(n) + " times"
 }
 
-func (p *party) trigger() string {
-	if len(p.collector.Triggers) == 0 || !p.isCollected() {
+func (p *diffParty) trigger() string {
+	if len(p.collector.Triggers) == 0 || !p.Collected() {
 		return ""
 	}
 	first, call, share := p.collector.Triggers[0], "", ""
@@ -189,14 +191,14 @@ func (p *party) trigger() string {
 		call = fmt.Sprintf(", by its call of %s()", first.Call)
 	}
 	if first.Runs < p.collector.Runs {
-		share = " " + times(first.Runs)
+		share = " " + howOften(first.Runs)
 	}
 	return fmt.Sprintf("In %s it was set off%s at %s%s.", p.name, share, first.Site, call)
 }
 
-func (s *story) streamWait() (explanation, advice string) {
+func (s *causeStory) streamWait() (explanation, advice string) {
 	explanation = fmt.Sprintf("Once the program has let go of %s, the memory stays busy until a stream has finished with it. "+
-		"In %s that takes %s, against %s in %s.", s.subject, s.more.name, s.allocations(s.more.Wait), mean(s.less.Wait), s.less.name)
+		"In %s that takes %s, against %s in %s.", s.subject, s.more.name, s.allocations(s.more.Wait), meanCount(s.less.Wait), s.less.name)
 	if s.more.StillWaiting > s.less.StillWaiting {
 		explanation = fmt.Sprintf("%s, and %s of %s had not come back when %s ended.",
 			strings.TrimSuffix(explanation, "."), units.Count(s.more.StillWaiting), units.Count(s.more.Buffers), s.more.name)
@@ -205,10 +207,10 @@ func (s *story) streamWait() (explanation, advice string) {
 	if s.pytorch {
 		advice += " Or replace record_stream by an explicit wait between the streams. A line that logs with .item() or print also waits for the GPU, and so hides the problem."
 	}
-	return sentences(explanation, s.share), advice
+	return joinSentences(explanation, s.share), advice
 }
 
-func (s *story) differentRequests() (explanation, advice string) {
+func (s *causeStory) differentRequests() (explanation, advice string) {
 	at := ""
 	if site := cmp.Or(s.more.Site, s.less.Site); site.Known() {
 		at = " at " + site.String()
@@ -223,15 +225,15 @@ func (s *story) differentRequests() (explanation, advice string) {
 	default:
 		explanation = fmt.Sprintf("%s makes %s%s, where %s makes %s.", more.name, more.requests(), at, less.name, less.requests())
 	}
-	return sentences(explanation, s.share), fmt.Sprintf("Compare what sets the size and number of the requests%s: batch size, input shapes, precision or added work.", at)
+	return joinSentences(explanation, s.share), fmt.Sprintf("Compare what sets the size and number of the requests%s: batch size, input shapes, precision or added work.", at)
 }
 
-func (u *Usage) requests() string {
-	switch u.Buffers {
+func (p *diffParty) requests() string {
+	switch p.Buffers {
 	case 0:
 		return "none"
 	case 1:
-		return "a request of " + units.Bytes(u.LargestBytes)
+		return "a request of " + units.Bytes(p.LargestBytes)
 	}
-	return fmt.Sprintf("%s of up to %s", units.Plural(u.Buffers, "request"), units.Bytes(u.LargestBytes))
+	return fmt.Sprintf("%s of up to %s", units.Plural(p.Buffers, "request"), units.Bytes(p.LargestBytes))
 }

@@ -1,0 +1,55 @@
+package words
+
+import "github.com/allocsim/allocsim/analysis/diff"
+
+// DiffJSON returns a value that encodes as the report does, with its sentences added under their keys.
+func DiffJSON(report *diff.Report) any {
+	r := diffWords{report}
+	causes := make([]causeJSON, len(r.Causes))
+	for i := range r.Causes {
+		c := &r.Causes[i]
+		explanation, advice := explainCause(c, r.isPyTorch())
+		causes[i] = causeJSON{c.Cause, c.Bytes, DiffCause(c.Cause), explanation, advice, c.Sites, c.OtherBytes, partingWithWords(c.Parting), c.Collector}
+	}
+	return diffJSON{
+		r.summary(), r.PeakRequestedDelta, r.PeakAllocatedDelta, r.PeakReservedDelta, causes,
+		r.A, r.B, r.Pairing, partingWithWords(r.Parting), r.Experiment,
+	}
+}
+
+type diffJSON struct {
+	Summary            []string         `json:"summary"`
+	PeakRequestedDelta int64            `json:"peak_requested_delta_bytes"`
+	PeakAllocatedDelta int64            `json:"peak_allocated_delta_bytes"`
+	PeakReservedDelta  int64            `json:"peak_reserved_delta_bytes"`
+	Causes             []causeJSON      `json:"causes"`
+	A                  diff.Account     `json:"account_a"`
+	B                  diff.Account     `json:"account_b"`
+	Pairing            diff.Pairing     `json:"pairing"`
+	Parting            *partingJSON     `json:"first_parting"`
+	Experiment         *diff.Experiment `json:"experiment"`
+}
+
+type causeJSON struct {
+	Cause       diff.Name         `json:"cause"`
+	Bytes       int64             `json:"bytes"`
+	Title       string            `json:"title"`
+	Explanation string            `json:"explanation"`
+	Advice      string            `json:"advice"`
+	Sites       []diff.SiteChange `json:"sites"`
+	OtherBytes  int64             `json:"other_bytes"`
+	Parting     *partingJSON      `json:"first_parting"`
+	Collector   *diff.Collector   `json:"collector,omitempty"`
+}
+
+type partingJSON struct {
+	*diff.Parting
+	What string `json:"what"`
+}
+
+func partingWithWords(p *diff.Parting) *partingJSON {
+	if p == nil {
+		return nil
+	}
+	return &partingJSON{p, partingEvent(p)}
+}

@@ -1,0 +1,96 @@
+package words
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+// listedChanges is the number of a cause's sites that get a row of their own.
+const listedChanges = 6
+
+var diffPartTitles = map[diff.PartName]string{
+	diff.FailedRequests: "failed requests", diff.AwaitingFree: "awaiting free", diff.RoundingAndTails: "rounding and tails",
+	diff.Rounding: "rounding", diff.UnsplitTails: "unsplit tails", diff.Fragmentation: "fragmentation",
+	diff.FreeSegments: "wholly free segments", diff.OtherMoment: "more at another moment",
+}
+
+// tables returns the account of the peaks and then each cause's sites, or nothing if no figure differs.
+func (r diffWords) tables() []Section {
+	if r.SamePeaks() && len(r.Causes) == 0 {
+		return nil
+	}
+	tables := []Section{r.peaksTable()}
+	for i := range r.Causes {
+		tables = append(tables, causeTable(&r.Causes[i]))
+	}
+	return tables
+}
+
+func (r diffWords) peaksTable() Section {
+	t := Section{Columns: []string{"peak", ">A", ">B", ">B - A", ">bytes"}}
+	t.Say("Allocated and reserved are each the requested peak plus the rows beneath them.")
+	row := func(title string, a, b int64) {
+		t.Row(title, units.Bytes(a), units.Bytes(b), signedBytes(b-a), units.Count(b-a))
+	}
+	parts := func(a, b []diff.Part) {
+		for i, part := range a {
+			if part.Bytes != 0 || b[i].Bytes != 0 {
+				row("  "+diffPartTitles[part.Name], part.Bytes, b[i].Bytes)
+			}
+		}
+	}
+	row("requested", r.A.PeakRequested, r.B.PeakRequested)
+	for _, c := range r.Causes {
+		t.Row("  "+string(c.Cause), "", "", signedBytes(c.Bytes), units.Count(c.Bytes))
+	}
+	row("allocated", r.A.PeakAllocated, r.B.PeakAllocated)
+	parts(r.A.ToAllocated, r.B.ToAllocated)
+	row("reserved", r.A.PeakReserved, r.B.PeakReserved)
+	parts(r.A.ToReserved, r.B.ToReserved)
+	return t
+}
+
+func causeTable(c *diff.Cause) Section {
+	t := Section{Title: fmt.Sprintf("%s: %s", c.Cause, signedBytes(c.Bytes))}
+	if c.Parting != nil {
+		t.Say("The runs first part in this way %s.", partingPlace(c.Parting))
+	}
+	t.Say("The table counts only the buffers that differ, and gives their mean times in allocations.")
+	t.Columns = []string{"site", ">B - A", ">buffers in A", ">in B", ">largest in A", ">in B", ">lifetime in A", ">in B"}
+	if c.Cause == diff.StreamWait {
+		t.Columns[4] = ">wait in A"
+	}
+	rest := int64(0)
+	for i, site := range c.Sites {
+		if i >= listedChanges {
+			rest += site.Bytes
+			continue
+		}
+		a, b := usageCells(site.A, c.Cause), usageCells(site.B, c.Cause)
+		t.Row(cmp.Or(changedPlace(site), "no stack, up to "+units.Bytes(cmp.Or(site.A.LargestBytes, site.B.LargestBytes))), signedBytes(site.Bytes), a[0], b[0], a[1], b[1], a[2], b[2])
+	}
+	if more := len(c.Sites) - listedChanges; more > 0 {
+		t.Row(units.Plural(more, "more site"), signedBytes(rest), "", "", "", "", "", "")
+	}
+	if c.OtherBytes != 0 {
+		t.Row("unchanged, but live at one peak", signedBytes(c.OtherBytes), "", "", "", "", "", "")
+	}
+	return t
+}
+
+func usageCells(u diff.Usage, cause diff.Name) [3]string {
+	if u.Buffers == 0 {
+		return [3]string{"0", "-", "-"}
+	}
+	cells := [3]string{units.Count(u.Buffers), units.Bytes(u.LargestBytes), meanCount(u.Lifetime)}
+	if cause == diff.StreamWait {
+		cells[1] = meanCount(u.Wait)
+	}
+	if u.NeverFreed == u.Buffers {
+		cells[2] = "never freed"
+	}
+	return cells
+}
