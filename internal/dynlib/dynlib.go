@@ -1,6 +1,6 @@
 // Package dynlib calls C libraries that are opened at run time, so that a build
 // needs neither NVIDIA's headers nor its libraries. It holds all the cgo that the
-// CUDA and NVML bindings need, and their only stub.
+// CUDA binding needs, and its only stub.
 package dynlib
 
 import (

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/allocsim/allocsim/internal/nvml"
@@ -69,7 +70,21 @@ func TestAnotherProcessIsFoundOnItsOwnGPU(t *testing.T) {
 func TestUnknownUUID(t *testing.T) {
 	standin.Load(t)
 	_, err := must(nvml.Open()).DeviceByUUID([16]byte{1})
-	if err == nil || err.Error() != "nvmlDeviceGetHandleByUUID: not found" {
+	if err == nil || err.Error() != "nvmlDeviceGetHandleByUUID: NVML error 6" {
 		t.Errorf("err = %v", err)
+	}
+}
+
+func TestABinaryThatBindsAtOnceStartsWithAndWithoutADriver(t *testing.T) {
+	driver, probe := standin.Load(t), filepath.Join(t.TempDir(), "probe")
+	if output, err := exec.Command("go", "build", "-ldflags=-extldflags=-Wl,-z,now", "-o", probe, "./testdata/probe").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	for want, env := range map[string][]string{"1.2.3": driver.Env(), "probed": {}} {
+		run := exec.Command(probe)
+		run.Env = env
+		if output, err := run.CombinedOutput(); err != nil || !strings.Contains(string(output), want) {
+			t.Errorf("want %q, got %q and %v", want, output, err)
+		}
 	}
 }
