@@ -52,7 +52,7 @@ func runReplay(in *invocation) error {
 	if err != nil || in.flags.String("events") == "-" || in.flags.String("plot") == "-" {
 		return cmp.Or(err, checkStatus(onGPU.GPU))
 	}
-	notes := slices.Concat(input.Notes, result.Notes, input.Trust(in.ctx, result))
+	notes := input.NotesOn(in.ctx, result)
 	if in.wantsJSON() {
 		return cmp.Or(in.printJSON(describe(input, result.Settings), figuresOf(result), onGPU, notesJSON(notes)), checkStatus(onGPU.GPU))
 	}

@@ -10,9 +10,16 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
+
+// flagNames lets the notes and errors of the packages below name our flags.
+var flagNames = policies.Controls{
+	Policy: "--policy", Limit: "--limit", MemoryFraction: "--memory-fraction", DeviceMemory: "--device-memory",
+	MergeStreams: "--streams merge", Device: "--device", Level: "--level", GPU: "--gpu",
+}
 
 // selectFlags choose the requests of a trace; openInput reads them.
 func selectFlags() []cli.Flag {
@@ -75,7 +82,7 @@ func (in *invocation) openInput(path string) (*replay.Input, error) {
 }
 
 func (in *invocation) selectInput(t *trace.Trace) (*replay.Input, error) {
-	var selection replay.Selection
+	selection := replay.Selection{Controls: flagNames}
 	if in.flags.IsSet("device") {
 		device, err := strconv.Atoi(strings.TrimPrefix(in.flags.String("device"), "cuda:"))
 		if err != nil {

@@ -3,7 +3,6 @@ package commands
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -22,16 +21,13 @@ func gpuFlags() []cli.Flag {
 	}
 }
 
-// parsePolicy is policies.Parse that also knows async, if --gpu is set.
+// parsePolicy is policies.Parse, but refuses a policy without a model unless --gpu is set.
 func (in *invocation) parsePolicy(text string) (policies.Spec, error) {
-	name, options, _ := strings.Cut(text, ":")
-	switch {
-	case !strings.EqualFold(strings.TrimSpace(name), gpureplay.Async.Name):
-		return policies.Parse(text)
-	case !in.flags.IsSet("gpu"):
-		return policies.Spec{}, errors.New("policy async is NVIDIA's own pool and has no model: use it with replay or compare and --gpu 0")
+	policy, err := policies.Parse(text)
+	if err == nil && policy.Unmodelled != "" && !in.flags.IsSet("gpu") {
+		err = fmt.Errorf("policy %s is %s and has no model: use it with replay or compare and --gpu 0", policy.Name, policy.Unmodelled)
 	}
-	return gpureplay.Async.Parse(options)
+	return policy, err
 }
 
 // replayOnDevice replays where gpuFlags say. The report is nil without --gpu.

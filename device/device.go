@@ -28,3 +28,19 @@ type Device interface {
 	// Unmap takes away whole pieces, which may come from several calls of Map.
 	Unmap(addr uint64, size int64) error
 }
+
+// Pooler is a device whose driver has a pool of its own, the one behind cudaMallocAsync.
+type Pooler interface {
+	// NewPool makes a pool that holds at most limit bytes, or any number if that is 0.
+	NewPool(limit int64) (Pool, error)
+}
+
+// Pool is the driver's own allocator.
+type Pool interface {
+	Alloc(size int64, stream uint64) (addr uint64, err error)
+	Free(addr uint64) error
+	// Trim gives back what the pool can do without.
+	Trim() error
+	// Reserved returns the bytes that the pool holds.
+	Reserved() int64
+}

@@ -71,6 +71,8 @@ type Env struct {
 	// Wait waits for the GPU, as an allocator does before it gives up. It calls the
 	// policy's Free for each free still held up by a stream, and says if there was one.
 	Wait func() bool
+	// Controls names the user's settings, for errors and caveats.
+	Controls Controls
 }
 
 // Reserver is a policy whose reserved bytes are not the sum of its device calls.

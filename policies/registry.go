@@ -1,8 +1,10 @@
 package policies
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,6 +47,28 @@ type Definition struct {
 	Variants []string
 	// Unrepeatable says why the real allocator's addresses differ between equal runs, if they do.
 	Unrepeatable string
+	// FixedRequests says that programs which use the real allocator ask for the same
+	// sizes however much memory is free. Those that call cuDNN do not.
+	FixedRequests bool
+	// AgainstFragmentation names the real allocator's setting that is meant for fragmentation, if it has one.
+	AgainstFragmentation string
+	// Unmodelled says what the policy is, if it has no model and runs only on a real GPU.
+	Unmodelled string
+
+	// Standard is the policy's part in the set that a comparison takes by default.
+	Standard Standard
+	// Color is the policy's in every figure, as 0xRRGGBB. With 0 its name picks one.
+	Color uint32
+}
+
+// Standard places a policy in [StandardSet]. The zero value enters it once, with its defaults.
+type Standard struct {
+	// Place orders the policies, from 1. Those without one follow, by name.
+	Place int
+	// Options has the options of each of the policy's entries.
+	Options []string
+	// Omit leaves the policy out.
+	Omit bool
 }
 
 // SizeRule is what a policy makes of one size of request.
@@ -93,23 +117,50 @@ func (d *Definition) validate() error {
 			return fmt.Errorf("the default of %s: %w", option.Name, err)
 		}
 	}
+	for _, options := range d.Standard.Options {
+		if _, err := d.Parse(options); err != nil {
+			return fmt.Errorf("its standard options: %w", err)
+		}
+	}
 	return nil
 }
 
-// All returns the registered policies, by name.
+// All returns the registered policies, by name. It leaves out those that are
+// Unmodelled, so that each can be replayed anywhere.
 func All() []*Definition {
 	registry.RLock()
 	defer registry.RUnlock()
-	return slices.SortedFunc(maps.Values(registry.byName), func(a, b *Definition) int { return strings.Compare(a.Name, b.Name) })
+	all := slices.SortedFunc(maps.Values(registry.byName), func(a, b *Definition) int { return strings.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(all, func(d *Definition) bool { return d.Unmodelled != "" })
+}
+
+// StandardSet returns the policies that a comparison takes by default, in their order.
+func StandardSet() (set []Spec) {
+	definitions := slices.DeleteFunc(All(), func(d *Definition) bool { return d.Standard.Omit || d.Argument != "" })
+	place := func(d *Definition) int { return cmp.Or(d.Standard.Place, math.MaxInt) }
+	slices.SortStableFunc(definitions, func(a, b *Definition) int { return cmp.Compare(place(a), place(b)) })
+	for _, d := range definitions {
+		if len(d.Standard.Options) == 0 {
+			set = append(set, Spec{Definition: d})
+		}
+		for _, options := range d.Standard.Options {
+			spec, _ := d.Parse(options) // Register has tried it
+			set = append(set, spec)
+		}
+	}
+	return set
 }
 
 // Lookup returns the registered policy of a name.
 func Lookup(name string) (*Definition, error) {
+	registry.RLock()
+	found := registry.byName[strings.ToLower(name)]
+	registry.RUnlock()
+	if found != nil {
+		return found, nil
+	}
 	var names []string
 	for _, d := range All() {
-		if strings.EqualFold(d.Name, name) {
-			return d, nil
-		}
 		names = append(names, d.Name)
 	}
 	return nil, fmt.Errorf("unknown policy %q; the policies are %s", name, strings.Join(names, ", "))

@@ -73,3 +73,15 @@ func ExampleParse() {
 	// 128 512
 	// PYTORCH_ALLOC_CONF=expandable_segments:True,max_split_size_mb:128
 }
+
+func TestStandardSetFollowsTheDefinitions(t *testing.T) {
+	set := policies.StandardSet()
+	if len(set) < 2 || set[0].String() != "caching" || set[1].String() != "caching:expandable_segments=true" {
+		t.Errorf("the set is %v", set)
+	}
+	for _, spec := range set {
+		if spec.Argument != "" || spec.Unmodelled != "" || spec.Standard.Omit {
+			t.Errorf("%s is in the set", spec)
+		}
+	}
+}

@@ -49,9 +49,9 @@ type engine struct {
 	step      Step
 }
 
-func newEngine(s Settings, d device.Device, options Options) (*engine, error) {
+func newEngine(s Settings, d device.Device, options Options, controls policies.Controls) (*engine, error) {
 	e := &engine{Result: Result{Settings: s}, meter: meter{Device: d}, observe: options.Observe, stopAtOOM: options.StopAtOOM}
-	e.env = policies.Env{Device: &e.meter, Limit: s.Limit, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait}
+	e.env = policies.Env{Device: &e.meter, Limit: s.Limit, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait, Controls: controls}
 	if e.setLimit(s.Limit); !s.MergeStreams {
 		e.streamMask = math.MaxUint64
 	}

@@ -108,7 +108,7 @@ func TestMemoryFractionMeansWhatTheFrameworkMeans(t *testing.T) {
 			t.Errorf("%s at %v: the limit is %d, %v; want %d", c.policy, c.fraction, s.Limit, err, c.want)
 		}
 	}
-	if _, err := input.Resolve(Options{MemoryFraction: 0.5}); err == nil || !strings.Contains(err.Error(), "--device-memory") {
+	if _, err := input.Resolve(Options{MemoryFraction: 0.5}); err == nil || !strings.Contains(err.Error(), "Options.DeviceMemory") {
 		t.Errorf("got %v for a fraction of an unknown device", err)
 	}
 }

@@ -49,7 +49,7 @@ func newFollower(r *run, d *recorded.Device) *follower {
 		if r.in.Track.Level == trace.DriverLevel {
 			r.note("The run ran out of memory: the device refuses what the real one refused.")
 		} else {
-			r.note("The run ran out of memory, and the trace gives no limit: the device refuses what the real one refused, and all above the recorded peak. If there was a memory fraction, --limit states it.")
+			r.note("The run ran out of memory, and the trace gives no limit: the device refuses what the real one refused, and all above the recorded peak. If there was a memory fraction, %s states it.", r.in.Controls.Limit)
 		}
 	}
 	return f

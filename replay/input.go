@@ -6,6 +6,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
+	_ "github.com/allocsim/allocsim/policies/async"   // until builtin has it
 	_ "github.com/allocsim/allocsim/policies/builtin" // a trace may name any of them
 	"github.com/allocsim/allocsim/trace"
 )
@@ -27,6 +29,13 @@ const driverPolicy = "direct"
 type Selection struct {
 	Device *int
 	Level  *trace.Level
+	// Controls is how notes and errors name the user's settings; by default, as the Go fields.
+	Controls policies.Controls
+}
+
+var fieldNames = policies.Controls{
+	Policy: "Options.Policy", Limit: "Options.Limit", MemoryFraction: "Options.MemoryFraction", DeviceMemory: "Options.DeviceMemory",
+	MergeStreams: "Options.MergeStreams", Device: "Selection.Device", Level: "Selection.Level", GPU: "gpureplay.Options.GPU",
 }
 
 // Input is the requests of one device and level, with what is known about their
@@ -36,6 +45,8 @@ type Input struct {
 	Track trace.Track
 	// Notes are sentences on the choice of requests and on what the source lacks.
 	Notes []string
+	// Controls is how sentences about this input name the user's settings.
+	Controls policies.Controls
 
 	policy      policies.Spec
 	policyKnown bool
@@ -47,13 +58,14 @@ type Input struct {
 
 // Select picks the requests to replay.
 func Select(ctx context.Context, t *trace.Trace, selection Selection) (*Input, error) {
+	selection.Controls = cmp.Or(selection.Controls, fieldNames)
 	track, err := pickTrack(t, selection)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", t.Name, err)
 	}
-	in := &Input{Trace: t, Track: track, Notes: slices.Clone(t.Meta.Notes)}
+	in := &Input{Trace: t, Track: track, Notes: slices.Clone(t.Meta.Notes), Controls: selection.Controls}
 	if devices := devicesOf(t); len(devices) > 1 && selection.Device == nil {
-		in.note("This is device %d, the busiest of %s; --device picks another.", track.Device, strings.Join(devices, ", "))
+		in.note("This is device %d, the busiest of %s; %s picks another.", track.Device, strings.Join(devices, ", "), in.Controls.Device)
 	}
 	if track.Memory == trace.HostMemory {
 		in.note("These are requests for pinned host memory: the trace has none for device memory.")
@@ -91,7 +103,7 @@ func pickTrack(t *trace.Trace, selection Selection) (trace.Track, error) {
 	if selection.Level != nil {
 		tracks = slices.DeleteFunc(tracks, func(track trace.Track) bool { return track.Level != *selection.Level })
 		if len(tracks) == 0 {
-			return trace.Track{}, fmt.Errorf("has no events at the %s level: leave --level out", *selection.Level)
+			return trace.Track{}, fmt.Errorf("has no events at the %s level: leave %s out", *selection.Level, selection.Controls.Level)
 		}
 	}
 	rank := func(track trace.Track) []int64 {
@@ -135,7 +147,7 @@ func (in *Input) readRecordedPolicy() {
 		}
 	}
 	if err != nil {
-		in.policyErr = fmt.Errorf("%s: its recorded allocator cannot be replayed, so choose a --policy: %w", in.Trace.Name, err)
+		in.policyErr = fmt.Errorf("%s: its recorded allocator cannot be replayed, so choose a %s: %w", in.Trace.Name, in.Controls.Policy, err)
 	}
 }
 

@@ -1,6 +1,10 @@
 package replay
 
-import "github.com/allocsim/allocsim/device"
+import (
+	"errors"
+
+	"github.com/allocsim/allocsim/device"
+)
 
 // meter counts what a policy takes from its device, and applies the limit for a
 // policy that has no rule of its own.
@@ -41,4 +45,12 @@ func (m *meter) Map(addr uint64, size, page int64) error {
 
 func (m *meter) Unmap(addr uint64, size int64) error {
 	return m.count(m.Device.Unmap(addr, size), &m.calls.Unmaps, -size)
+}
+
+// NewPool passes on to a device that has the driver's own pool.
+func (m *meter) NewPool(limit int64) (device.Pool, error) {
+	if pooler, ok := m.Device.(device.Pooler); ok {
+		return pooler.NewPool(limit)
+	}
+	return nil, errors.ErrUnsupported
 }

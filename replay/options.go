@@ -151,7 +151,7 @@ func (in *Input) resolveLimit(options Options, s Settings) (limit int64, own boo
 	case s.DeviceMemory == 0 && s.Policy.Limit != nil && s.Policy.Limit(fraction, trace.MaxSize) == 0:
 		// No limit on a GPU of any size.
 	case s.DeviceMemory == 0:
-		return 0, false, fmt.Errorf("%s does not say how much memory its GPU had, so a fraction of it is unknown: add --device-memory SIZE", in.Trace.Name)
+		return 0, false, fmt.Errorf("%s does not say how much memory its GPU had, so a fraction of it is unknown: add %s SIZE", in.Trace.Name, in.Controls.DeviceMemory)
 	case s.Policy.Limit != nil:
 		limit = s.Policy.Limit(fraction, s.DeviceMemory)
 	default:

@@ -158,7 +158,8 @@ func cutAt(events []trace.Event, cut int) (rest []trace.Event) {
 	return append(rest, events[cut:]...)
 }
 
-func TestHiddenTailIsFoundFromLaterAddresses(t *testing.T) {
+// The snapshot is another project's, so the repository does not carry it.
+func TestWithOutsideDataHiddenTailIsFoundFromLaterAddresses(t *testing.T) {
 	v := verified(t, open(t, testfiles.Shared(t, "public/pytorch-snapshot/cs336-train-2026.pickle.gz")), Options{})
 	if !v.Holds() || v.Matched != 7591 {
 		t.Errorf("%d of %d match", v.Matched, v.Allocations)

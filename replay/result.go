@@ -36,12 +36,29 @@ type DeviceCalls struct {
 // Total returns the number of calls.
 func (c DeviceCalls) Total() int64 { return c.Allocs + c.Frees + c.Maps + c.Unmaps }
 
+// AddressSource says what gave a replay's segments their addresses.
+type AddressSource uint8
+
+// A replay follows the recording for as long as the policy does, and then the model of the driver.
+const (
+	FromModel AddressSource = iota
+	FromRecording
+	FromRecordingThenModel
+	// FromDevice is Options.Device.
+	FromDevice
+)
+
+// String returns "model", "recorded", "recorded, then model" or "device".
+func (s AddressSource) String() string {
+	return [...]string{"model", "recorded", "recorded, then model", "device"}[s]
+}
+
 // Result is what a replay found, between Options.From and Options.To.
 type Result struct {
 	Settings Settings
-	// Addresses says where segments came from: "model", "recorded", "recorded,
-	// then model", or "device" for Options.Device.
-	Addresses string
+	// AddressSource says where the segments' addresses came from, and Addresses is its text.
+	AddressSource AddressSource
+	Addresses     string
 
 	Events, Allocations int64
 	// OOMs counts the requests that failed, and SkippedBytes adds up their sizes.

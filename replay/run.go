@@ -50,17 +50,17 @@ type run struct {
 func (r *run) play(ctx context.Context, settings Settings, follow bool) (err error) {
 	var recording *recorded.Device
 	var d device.Device
-	var addresses string
+	var source AddressSource
 	switch {
 	case follow:
 		recording = recorded.New(nil, r.capacityAfterParting(settings))
-		d, addresses = recording, "recorded"
+		d, source = recording, FromRecording
 	case r.options.Device != nil:
-		d, addresses = r.options.Device, "device"
+		d, source = r.options.Device, FromDevice
 	default:
-		d, addresses = model.New(settings.capacity), "model"
+		d, source = model.New(settings.capacity), FromModel
 	}
-	if r.engine, err = newEngine(settings, d, r.options); err != nil {
+	if r.engine, err = newEngine(settings, d, r.options, r.in.Controls); err != nil {
 		return err
 	}
 	if closer, ok := r.inner.(io.Closer); ok {
@@ -70,7 +70,7 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 			}
 		}()
 	}
-	r.Addresses = addresses
+	r.AddressSource = source
 	if follow {
 		r.follower = newFollower(r, recording)
 	}
@@ -82,7 +82,7 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 		r.openWindow()
 	}
 	r.noteSettings()
-	r.Final, r.DeviceCalls = r.now.Totals, r.meter.calls
+	r.Final, r.DeviceCalls, r.Addresses = r.now.Totals, r.meter.calls, r.AddressSource.String()
 	return nil
 }
 
@@ -178,7 +178,7 @@ func (r *run) begin(ctx context.Context) (err error) {
 			return err
 		}
 		r.follower.device.Part()
-		r.follower, r.Addresses = nil, "model"
+		r.follower, r.AddressSource = nil, FromModel
 	}
 	if startBlocks > 0 {
 		r.note("The trace starts in mid-run. The replay allocates its %s first, on an empty heap, so the fragmentation that the run had by then is not carried over.",
@@ -190,7 +190,7 @@ func (r *run) begin(ctx context.Context) (err error) {
 func (r *run) leaveRecording(ctx context.Context, from int64) error {
 	r.note("The replay parted from the recording at event %d and went on with the model of the driver.", r.follower.partedAt)
 	r.follower.device.Part()
-	r.follower, r.Addresses = nil, "recorded, then model"
+	r.follower, r.AddressSource = nil, FromRecordingThenModel
 	return r.planFlushes(ctx, from)
 }
 
@@ -233,7 +233,7 @@ func (r *run) openWindow() {
 	last.Seq = max(0, last.Seq-1)
 	r.inWindow, r.meter.calls = true, DeviceCalls{}
 	r.Result = Result{
-		Settings: r.Settings, Addresses: r.Addresses, Notes: r.Notes,
+		Settings: r.Settings, AddressSource: r.AddressSource, Notes: r.Notes,
 		PeakInUse: last, PeakRequested: last, PeakAllocated: last, PeakReserved: last,
 	}
 }

@@ -11,7 +11,7 @@ import (
 func TestSettingsThatMayMisleadAreNoted(t *testing.T) {
 	input := program(t, "alloc,a,1")
 	for policy, want := range map[string]string{
-		"caching:backend:cudaMallocAsync":          "--policy async",
+		"caching:backend:cudaMallocAsync":          "Options.Policy async",
 		"caching:garbage_collection_threshold:0.6": "does nothing without a memory fraction",
 		"bfc:preallocate=true":                     "75% of the device, which is 6.00 GiB",
 		"bfc:spatial_partitioning=true":            "does nothing without preallocate",

@@ -177,5 +177,5 @@ func TestPartingDoesNotLiftAnUnknownLimit(t *testing.T) {
 
 func TestVerifySaysThatReservationsDependOnTheDevice(t *testing.T) {
 	input, _ := snapshotCase{settings: "expandable_segments:True", capacity: 1400 * mib}.record(t, churn(10))
-	wantNote(t, verified(t, input, Options{}).Notes, "--device-memory states it")
+	wantNote(t, verified(t, input, Options{}).Notes, "Options.DeviceMemory states it")
 }

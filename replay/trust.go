@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
@@ -39,11 +40,17 @@ func (in *Input) Flushes(ctx context.Context) ([]int64, error) {
 	return verdict.flushes, nil
 }
 
+// NotesOn returns all that the reader of a result should know: the input's notes,
+// the result's, and those of [Input.Trust].
+func (in *Input) NotesOn(ctx context.Context, result *Result) []string {
+	return slices.Concat(in.Notes, result.Notes, in.Trust(ctx, result))
+}
+
 // Trust returns sentences on how far a result can be trusted: whether the model
 // holds on this trace, and what no replay can know. It has none for a replay that
 // kept to the recording, which is not a what-if.
 func (in *Input) Trust(ctx context.Context, result *Result) []string {
-	if result.Addresses == "recorded" || in.Trace.Meta.Synthetic {
+	if result.AddressSource == FromRecording || in.Trace.Meta.Synthetic {
 		return nil
 	}
 	notes := []string{in.provenOn(ctx)}
@@ -51,9 +58,9 @@ func (in *Input) Trust(ctx context.Context, result *Result) []string {
 		notes = append(notes, fmt.Sprintf("The run used %d streams. Frees complete when they did in the recording; another run's timing will differ.", in.Track.Streams))
 	}
 	if own, known := in.RecordedPolicy(); known && result.Settings.Policy.CrossStream && !own.CrossStream && in.Track.Streams > 1 {
-		notes = append(notes, fmt.Sprintf("%s reuses blocks across streams, which the recorded allocator does not; --streams merge compares like with like.", result.Settings.Policy.Name))
+		notes = append(notes, fmt.Sprintf("%s reuses blocks across streams, which the recorded allocator does not; %s compares like with like.", result.Settings.Policy.Name, in.Controls.MergeStreams))
 	}
-	if in.Trace.Meta.Framework != "" && in.Trace.Meta.Framework != "cupy" {
+	if pool, err := policies.Lookup(in.Trace.Meta.Allocator); in.Trace.Meta.Framework != "" && (err != nil || !pool.FixedRequests) {
 		notes = append(notes, "The requests are taken as fixed, but cuDNN sizes its workspaces by the memory that is free.")
 	}
 	if failures := in.Track.Count(trace.OOM); failures > 0 {
@@ -68,7 +75,7 @@ func (in *Input) provenOn(ctx context.Context) string {
 	case !in.canVerify():
 		return "This is a what-if, and the trace has no addresses to verify a model against."
 	case !known:
-		return "This is a what-if. The trace does not name its allocator; 'allocsim verify --policy P' holds a model to its addresses."
+		return fmt.Sprintf("This is a what-if. The trace does not name its allocator; 'allocsim verify %s P' holds a model to its addresses.", in.Controls.Policy)
 	case in.Track.Level == trace.DriverLevel:
 		return "This is a what-if on the driver's requests, which has no pool's model to verify."
 	}

@@ -250,11 +250,11 @@ func (v *verifier) caveats(f *follower) (notes []string) {
 	add(!failed && v.trivial, "Each request had a segment of its own, whose address came from the recording, so this shows little.")
 	add(failed && policy.Unrepeatable != "", "The real allocator is not repeatable: %s. A mismatch at a tie is no fault of the model.", policy.Unrepeatable)
 	add(failed && in.Trace.Meta.SizesRounded, "The source has the sizes of blocks, not of requests, and no streams or segments: it cannot support an exact replay.")
-	add(failed && !in.policyKnown && f.options.Policy.Definition == nil, "The trace does not say which allocator made it; --policy names one.")
+	add(failed && !in.policyKnown && f.options.Policy.Definition == nil, "The trace does not say which allocator made it; %s names one.", in.Controls.Policy)
 	add(failed && f.limit == 0 && (v.Failures > 0 || !in.policyKnown || len(policy.Changed()) > 0) && in.Trace.Meta.GPU(in.Track.Device).TotalBytes == 0,
-		"The trace does not give the limit that the run had, if any; --limit states it.")
+		"The trace does not give the limit that the run had, if any; %s states it.", in.Controls.Limit)
 	add(failed && f.Settings.DeviceMemory == 0 && in.Track.Count(trace.SegmentMap) > 0,
-		"The trace does not give its GPU's memory, which decides when an expandable segment runs out of addresses; --device-memory states it.")
+		"The trace does not give its GPU's memory, which decides when an expandable segment runs out of addresses; %s states it.", in.Controls.DeviceMemory)
 	add(failed && f.explicit && !in.Trace.Meta.FlushesRecorded && in.Trace.Count(trace.PoolBegin) == 0 && in.Track.Streams > 1,
 		"The source lacks the pool ids of requests, so those of CUDA graphs and memory pools cannot be told apart. 'allocsim capture' records them.")
 	add(v.resyncErr != nil, "The recorded heap could not always be taken up (%v), so one mismatch may have led to more.", v.resyncErr)

@@ -61,6 +61,10 @@ func init() {
 		Paste:      paste,
 		ForRelease: forRelease,
 		Variants:   []string{optTieBreak + "=age"},
+
+		AgainstFragmentation: "PyTorch's " + optExpandable + ":True",
+		Standard:             policies.Standard{Place: 1, Options: []string{"", optExpandable + "=true"}},
+		Color:                0x0072b2,
 	})
 }
 
@@ -73,10 +77,12 @@ func limitOf(fraction float64, deviceMemory int64) int64 {
 
 func caveats(env policies.Env) (sentences []string) {
 	if env.Options.Text(optBackend) != "native" {
-		sentences = append(sentences, "These figures are for PyTorch's native backend. With backend:cudaMallocAsync it uses NVIDIA's pool, which --policy async --gpu N replays.")
+		sentences = append(sentences, fmt.Sprintf("These figures are for PyTorch's native backend. With backend:cudaMallocAsync it uses NVIDIA's pool, which %s async %s N replays.",
+			env.Controls.Policy, env.Controls.GPU))
 	}
 	if env.Options.Float(optCollect) > 0 && env.Limit == 0 {
-		sentences = append(sentences, "As in PyTorch, "+optCollect+" does nothing without a memory fraction; --memory-fraction or --limit gives one.")
+		sentences = append(sentences, fmt.Sprintf("As in PyTorch, %s does nothing without a memory fraction; %s or %s gives one.",
+			optCollect, env.Controls.MemoryFraction, env.Controls.Limit))
 	}
 	return sentences
 }

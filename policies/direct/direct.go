@@ -24,6 +24,7 @@ func init() {
 		CrossStream: true,
 		OwnLimit:    true,
 		Unchecked:   true,
+		Color:       0xe69f00,
 		Rule: func(options policies.Spec, size int64) policies.SizeRule {
 			rounded := units.RoundUp(size, options.Alignment())
 			return policies.SizeRule{Rounded: rounded, Largest: rounded, Text: fmt.Sprintf(

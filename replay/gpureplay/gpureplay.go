@@ -15,6 +15,9 @@ import (
 	"github.com/allocsim/allocsim/replay"
 )
 
+// Async replays through cudaMallocAsync, in place of a policy of ours. Only [Run] can replay it.
+var Async, _ = policies.Parse("async")
+
 // Options says where to replay, and whether to check each block's memory.
 type Options struct {
 	GPU   int
@@ -76,7 +79,7 @@ func Run(ctx context.Context, input *replay.Input, options replay.Options, where
 	report.Name, report.DriverVersion, report.WholeGPU = usage.Name, usage.DriverVersion, usage.WholeGPU
 	report.ContextBytes, report.PeakBytes, report.LeftBytes = usage.ContextBytes, usage.PeakBytes, usage.LeftBytes
 	report.DriverCalls, report.DriverTime = usage.DriverCalls, usage.DriverTime
-	if options.Policy.Definition != Async.Definition {
+	if result.Settings.Policy.Unmodelled == "" {
 		if report.Predicted, err = predict(ctx, input, options, usage.FreeBytes); err != nil {
 			return nil, nil, err
 		}
@@ -96,9 +99,6 @@ func measure(ctx context.Context, g *gpu.GPU, input *replay.Input, options repla
 		report.Check = &patterns.found
 	}
 	watch := &stopwatch{}
-	if options.Policy.Definition == Async.Definition {
-		options.Policy = asyncOn(g, watch)
-	}
 	options.Device = untimedDevice{g, watch}
 	options.Wrap = func(p policies.Policy) policies.Policy { return timedPolicy{p, watch, patterns} }
 	observe := options.Observe

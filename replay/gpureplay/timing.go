@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/device/gpu"
 	"github.com/allocsim/allocsim/policies"
 )
 
@@ -58,7 +59,7 @@ func (p timedPolicy) ReleaseCache() error {
 
 // untimedDevice stops the watch.
 type untimedDevice struct {
-	device device.Device
+	device *gpu.GPU
 	watch  *stopwatch
 }
 
@@ -90,4 +91,30 @@ func (d untimedDevice) Map(addr uint64, size, page int64) error {
 func (d untimedDevice) Unmap(addr uint64, size int64) error {
 	defer d.watch.set(d.watch.set(false))
 	return d.device.Unmap(addr, size)
+}
+
+func (d untimedDevice) NewPool(limit int64) (device.Pool, error) {
+	pool, err := d.device.NewPool(limit)
+	return untimedPool{pool, d.watch}, err
+}
+
+// untimedPool stops the watch, since all its work is the driver's.
+type untimedPool struct {
+	*gpu.Pool
+	watch *stopwatch
+}
+
+func (p untimedPool) Alloc(size int64, stream uint64) (uint64, error) {
+	defer p.watch.set(p.watch.set(false))
+	return p.Pool.Alloc(size, stream)
+}
+
+func (p untimedPool) Free(addr uint64) error {
+	defer p.watch.set(p.watch.set(false))
+	return p.Pool.Free(addr)
+}
+
+func (p untimedPool) Trim() error {
+	defer p.watch.set(p.watch.set(false))
+	return p.Pool.Trim()
 }
