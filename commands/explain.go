@@ -93,11 +93,12 @@ func (in *invocation) explainTrace(file *formats.Input, t *trace.Trace) error {
 	if err := in.addLogged(account, file, t, options); err != nil {
 		return err
 	}
+	answer := words.Explain(account, words.Detail{Rows: in.flags.Int("top")})
 	if in.wantsJSON() {
 		return in.printJSON(describe(input, account.Result.Settings), account, notesJSON(account.Notes))
 	}
 	in.printf("%s\n\n", heading(input, account.Result.Settings))
-	in.printf("%s", words.Explain(account, words.Detail{Rows: in.flags.Int("top")}))
+	in.printf("%s", answer)
 	return nil
 }
 
@@ -132,7 +133,7 @@ func (in *invocation) explainSize() error {
 	if in.wantsJSON() {
 		return in.printJSON(blocks, map[string]any{"options": map[string]any{"policy": policy.Values()}})
 	}
-	in.printSections([]section.Section{blocks.Section()})
+	in.printf("%s", words.Size(blocks))
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -60,8 +61,9 @@ func (in *invocation) printReport(file *formats.Input, report *reports.Report) (
 		}
 	}
 	reading := explain.Report(report, policy)
+	answer := words.Reading(reading, words.Detail{Rows: in.flags.Int("top")})
 	if !in.wantsJSON() {
-		in.printSections(reading.Sections(in.flags.Int("top")))
+		in.printf("%s", answer)
 		in.printNotes(report.Notes)
 		return nil
 	}

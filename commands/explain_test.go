@@ -133,7 +133,7 @@ func TestExplainRefuses(t *testing.T) {
 	}
 }
 
-func TestExplainPublicLogs(t *testing.T) {
+func TestWithOutsideDataExplainPublicLogs(t *testing.T) {
 	folder := testfiles.Shared(t, "public")
 	for name, want := range map[string]string{"tf2-a100-3gib.log": "fragmentation", "tf2-a100-conv.log": "capacity", "tf2-windows-2020.log": "capacity"} {
 		if got := runJSON[explained](t, "explain", filepath.Join(folder, "tf-bfc-oom", name)); len(got.Failures) != 1 || got.Failures[0].Cause != want {

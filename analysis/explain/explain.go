@@ -11,7 +11,6 @@ import (
 	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/analysis/internal/tensorrt"
 	"github.com/allocsim/allocsim/analysis/internal/usage"
-	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace/formats/reports"
@@ -104,53 +103,6 @@ func (a *Account) watch(ctx context.Context, in *replay.Input, options replay.Op
 	return err
 }
 
-// The rows of a table unless the caller says otherwise: few in an overview, and more where it stands alone.
-const (
-	overviewRows = 5
-	soleRows     = 25
-)
-
-// Sections tell the account, failures first. A top of 0 leaves the number of rows to each table.
-func (a *Account) Sections(top int) []section.Section {
-	if a.Breakdown != nil {
-		return []section.Section{a.breakdownSection(cmp.Or(top, soleRows))}
-	}
-	top = cmp.Or(top, overviewRows)
-	sections := append(a.Findings.Sections(top), a.LedgerSection(a.Result))
-	if a.Total.Live.Count > 0 && a.HasSites() {
-		sections = append(sections, a.SiteSection(top))
-	}
-	if a.Total.All.Count+a.Total.Live.Count == 0 {
-		return sections
-	}
-	sections = append(sections, a.AlignmentSections(top)...)
-	if len(a.Descriptions) > 0 {
-		sections = append(sections, a.Descriptions.Section(top))
-	}
-	if a.Outside != nil {
-		sections = append(sections, a.Outside.Section())
-	}
-	return slices.Concat(sections, a.Habits.Sections(top))
-}
-
-func (a *Account) breakdownSection(top int) section.Section {
-	var s section.Section
-	switch a.By {
-	case ByLayer:
-		s = a.Breakdown.LayerSection(top)
-	case BySite:
-		s = a.Breakdown.SiteSection(top)
-	case BySize:
-		s = a.Breakdown.SizeSection()
-	default:
-		s = a.Breakdown.StreamSection(top)
-	}
-	if a.Count > 0 {
-		s.Say("Requests that failed hold nothing here; without --by they are explained.")
-	}
-	return s
-}
-
 // AddLogged adds what the log that held the trace says besides. Its dumps speak for the
 // recorded run, so they stand in only where a replay of that run has no verdict of its own.
 func (a *Account) AddLogged(log *Reading, options replay.Options) {
@@ -173,19 +125,6 @@ func Report(report *reports.Report, policy policies.Spec) *Reading {
 		r.Ranking = tensorrt.Rank(report.TensorRT)
 	}
 	return r
-}
-
-// Sections tell the reading. A top of 0 leaves the number of rows to each table.
-func (r *Reading) Sections(top int) []section.Section {
-	top = cmp.Or(top, soleRows)
-	sections := r.Findings.Sections(top)
-	if len(r.Descriptions) > 0 {
-		sections = append(sections, r.Descriptions.Section(top))
-	}
-	if r.Ranking != nil {
-		sections = append(sections, r.Ranking.Sections(top)...)
-	}
-	return sections
 }
 
 // UsageAt replays the input once more, to give its usage at a point of the replay that gave the result.

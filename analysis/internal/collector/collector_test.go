@@ -2,9 +2,7 @@ package collector
 
 import (
 	"fmt"
-	"path/filepath"
 	"reflect"
-	"strings"
 	"testing"
 
 	"github.com/allocsim/allocsim/analysis/internal/sites"
@@ -85,19 +83,17 @@ func TestInference(t *testing.T) {
 
 // The true counts are those of gc.callbacks in the recorded programs.
 func TestInferenceOnRealSnapshots(t *testing.T) {
-	want := map[string]int{"cycle-none": 3, "cycle-before": 16, "cycle-both": 30}
-	for _, pattern := range []string{"logger/*.pickle.gz", "pytorch/*-default.pickle.gz"} {
-		paths, _ := filepath.Glob(filepath.Join(testfiles.Shared(t, "recordings"), pattern))
-		for _, path := range paths {
-			recorded, err := formats.Open(t.Context(), path, formats.Options{})
-			if err != nil {
-				t.Fatal(err)
-			}
-			name := strings.TrimSuffix(filepath.Base(path), ".pickle.gz")
-			if f := find(t, recorded); f.Runs != want[name] {
-				t.Errorf("%s: %d runs, want %d: %+v %+v", name, f.Runs, want[name], f.Triggers, f.Sites)
-			}
-			_ = recorded.Close()
+	for name, want := range map[string]int{
+		"analysis/testdata/cycle-none.pickle.gz": 3, "analysis/testdata/cycle-before.pickle.gz": 16, "analysis/testdata/cycle-both.pickle.gz": 30,
+		"traces/resnet18-snapshot.arrow": 0, "traces/gpt2-snapshot.arrow": 0, "replay/testdata/streams-default.pickle.gz": 0,
+	} {
+		recorded, err := formats.Open(t.Context(), testfiles.Path(t, name), formats.Options{})
+		if err != nil {
+			t.Fatal(err)
 		}
+		if f := find(t, recorded); f.Runs != want {
+			t.Errorf("%s: %d runs, want %d: %+v %+v", name, f.Runs, want, f.Triggers, f.Sites)
+		}
+		_ = recorded.Close()
 	}
 }

@@ -1,10 +1,13 @@
-package oom
+package oom_test
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/allocsim/allocsim/analysis/explain"
+	. "github.com/allocsim/allocsim/analysis/internal/oom"
+	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
@@ -63,9 +66,13 @@ var texts = map[string]struct {
 	"error without dump": {"RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4096 bytes.", Unknown, "TF_CPP_MIN_LOG_LEVEL"},
 }
 
+func sections(findings *Findings, rows int) []words.Section {
+	return words.Reading(&explain.Reading{Findings: findings}, words.Detail{Rows: rows, All: true}).Sections
+}
+
 func told(findings *Findings) string {
 	var text strings.Builder
-	for _, s := range findings.Sections(5) {
+	for _, s := range sections(findings, 5) {
 		fmt.Fprintln(&text, s.Paragraph(), s.Rows)
 	}
 	return text.String()
@@ -94,12 +101,13 @@ func FuzzVerdict(f *testing.F) {
 			return
 		}
 		findings := FromText(report.Failures)
+		said := told(findings)
 		for _, failure := range findings.Failures {
 			if failure.Reason == "" || (failure.Cause == Unknown) != (failure.Missing != "") {
 				t.Fatalf("%+v", failure)
 			}
 		}
-		if said := told(findings); strings.Contains(said, "%!") && !strings.Contains(text, "%!") {
+		if strings.Contains(said, "%!") && !strings.Contains(text, "%!") {
 			t.Fatal(said)
 		}
 	})
@@ -135,6 +143,7 @@ func findingsOf(t *testing.T, in *replay.Input, options replay.Options) *Finding
 	if err != nil {
 		t.Fatal(err)
 	}
+	told(findings) // which fills in the sentences
 	return findings
 }
 
@@ -180,7 +189,7 @@ func TestTheDevicesRowsAddUpToItsSize(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rows := FromText(report.Failures).Sections(1)[0].Rows
+	rows := sections(FromText(report.Failures), 1)[0].Rows
 	if got := fmt.Sprint(rows[len(rows)-1]); got != "[the device 23.65 GiB]" {
 		t.Errorf("got %v", rows)
 	}

@@ -3,8 +3,6 @@ package oom
 import (
 	"context"
 
-	"github.com/allocsim/allocsim/internal/section"
-	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -83,7 +81,7 @@ type Outside struct {
 	PinnedHost int64  `json:"peak_pinned_host_bytes"`
 	Limit      *int64 `json:"limit_bytes"`
 
-	hasPool bool
+	HasPool bool `json:"-"`
 }
 
 // FindOutside returns nil for a trace that has none of the driver's events.
@@ -106,7 +104,7 @@ func FindOutside(ctx context.Context, in *replay.Input, options replay.Options) 
 			search.observe(row, e, held)
 		}
 	})
-	search.best.hasPool = hasPool
+	search.best.HasPool = hasPool
 	return search.result(), err
 }
 
@@ -125,7 +123,7 @@ func (s *outsideSearch) observe(row int64, e *trace.Event, held holdings) {
 	// A pool reports a segment just after the driver has given it.
 	if held.driver > s.best.Process || held.driver == s.best.Process && held.pool > s.best.Pool {
 		s.best.Event, s.best.Process, s.best.Pool = row, held.driver, held.pool
-		s.best.Limit = figure{Known: s.limit > 0, Bytes: s.limit}.OrNil()
+		s.best.Limit = Figure{Known: s.limit > 0, Bytes: s.limit}.OrNil()
 	}
 	if e.Kind == trace.Sample {
 		if s.inHighest = e.Size > s.highestSample; s.inHighest {
@@ -145,37 +143,4 @@ func (s *outsideSearch) result() *Outside {
 		o.Process += *o.Context
 	}
 	return &o
-}
-
-// Section says what a cap does and does not cover.
-func (o *Outside) Section() section.Section {
-	s := section.Section{Title: "Outside the pool", Columns: []string{"", ">Size", ">Bytes", ">Share"}}
-	row := func(name string, bytes int64) {
-		s.Row(name, units.Bytes(bytes), units.Count(bytes), units.Percent(bytes, o.Process))
-	}
-	s.Say("As recorded, the process held up to %s of the device (event %d).", units.Bytes(o.Process), o.Event)
-	switch {
-	case !o.hasPool:
-		row("allocations from the driver", o.Libraries)
-	case o.Limit != nil:
-		s.Say("The cap of %s covers only the pool, which held %s; the other %s lay outside it.", units.Bytes(*o.Limit), units.Bytes(o.Pool), units.Bytes(o.Process-o.Pool))
-	default:
-		s.Say("Of that, %s lay outside the pool, where a memory fraction does not reach.", units.Bytes(o.Process-o.Pool))
-	}
-	if o.hasPool {
-		row("the pool", o.Pool)
-		row("other libraries' allocations", o.Libraries)
-	}
-	if o.Context != nil {
-		row("the context and loaded code", *o.Context)
-	} else {
-		s.Say("The context comes on top: the trace has no readings from NVML to size it by.")
-	}
-	row("the process", o.Process)
-	if o.PinnedHost > 0 {
-		s.Say("Pinned host memory, which is no part of the device, peaked at %s.", units.Bytes(o.PinnedHost))
-	} else {
-		s.Say("It pinned no host memory.")
-	}
-	return s
 }

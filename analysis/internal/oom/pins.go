@@ -49,7 +49,8 @@ type piece struct {
 	row  *int64
 }
 
-const mostPins = 5
+// MostPins is the number of pinned segments that a failure lists.
+const MostPins = 5
 
 // inspect finds the holes of a heap and what stands between them.
 func (f *Failure) inspect(heap []segment) {
@@ -71,10 +72,10 @@ func (f *Failure) inspect(heap []segment) {
 		}
 	}
 	if f.LargestHole = &largest; idle > 0 && f.Cause != Capacity {
-		f.remark("Wholly free segments held %s, which the policy did not release to make room.", size(exactly(idle)))
+		f.remarkOn(IdleSegments, idle)
 	}
 	slices.SortStableFunc(pinned, func(a, b candidate) int { return cmp.Compare(b.Free, a.Free) })
-	for _, c := range pinned[:min(len(pinned), mostPins)] {
+	for _, c := range pinned[:min(len(pinned), MostPins)] {
 		c.Holders = holders(c.pieces)
 		f.Pins = append(f.Pins, c.Pin)
 	}

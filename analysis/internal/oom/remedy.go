@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -26,8 +25,23 @@ type Remedies struct {
 	UnlimitedInUse     int64 `json:"unlimited_peak_in_use_bytes"`
 }
 
-// Change is one thing done differently, and what a replay made of it.
+// ChangeKind is a way to avoid a failure.
+type ChangeKind uint8
+
+// The kinds of change.
+const (
+	// OtherSetting gives the allocator other options.
+	OtherSetting ChangeKind = iota
+	NoCap
+	OneStream
+	PromptFrees
+)
+
+// Change is one thing done differently, and what a replay made of it. Package words fills in its texts.
 type Change struct {
+	Kind ChangeKind `json:"-"`
+	// Settings are those of the failing run, with the policy that was tried.
+	Settings replay.Settings `json:"-"`
 	// Change is what to do to the real program, and Flags repeats the replay.
 	Change string `json:"change"`
 	Flags  string `json:"flags"`
@@ -62,7 +76,7 @@ func (w *Watcher) findRemedies(ctx context.Context) (*Remedies, error) {
 	for i := range w.findings.Failures {
 		f := &w.findings.Failures[i]
 		if j := slices.IndexFunc(t.remedies.Changes, func(c Change) bool { return has(c.served, *f.Event) }); j >= 0 {
-			f.AvoidedBy = t.remedies.Changes[j].Change
+			f.Remedy = &t.remedies.Changes[j]
 		}
 	}
 	return &t.remedies, nil
@@ -89,8 +103,8 @@ func (t *trials) setConditions() {
 		t.base.DeviceMemory = max(t.deviceRoom(t.failed[0]).Bytes, t.result.PeakReserved.Reserved)
 	}
 	first := t.findings.Failures[max(0, slices.IndexFunc(t.findings.Failures, func(f Failure) bool { return *f.Event == t.failed[0] }))]
-	limit := first.evidence.Limit
-	if !limit.Known && (first.Cause == Limit || !first.evidence.DeviceFree.Known) {
+	limit := first.Evidence.Limit
+	if !limit.Known && (first.Cause == Limit || !first.Evidence.DeviceFree.Known) {
 		// Whatever the cap was, it allowed the peak.
 		t.base.Limit = max(1, t.in.Track.PeakReservedBytes, t.result.PeakReserved.Reserved)
 		limit = exactly(t.base.Limit)
@@ -144,13 +158,10 @@ func (t *trials) trySettings(ctx context.Context) error {
 				continue
 			}
 			options.Policy = spec
-			settings := t.result.Settings
-			settings.Policy = spec
-			change, err := t.try(ctx, options, setting.Line(settings), "--policy "+spec.String())
+			change, err := t.try(ctx, options, OtherSetting)
 			if err != nil {
 				return err
 			}
-			change.Needs = setting.Needs(settings)
 			if best.Avoided == 0 || compareChanges(change, best) < 0 {
 				best = change
 			}
@@ -168,23 +179,21 @@ func (t *trials) keep(c Change) {
 	}
 }
 
-const liftingTheCap = "lifting the cap"
-
 func (t *trials) tryOtherChanges(ctx context.Context) error {
 	uncapped, merged, prompt := t.base, t.base, t.base
 	uncapped.Limit, uncapped.MemoryFraction, merged.MergeStreams = replay.NoLimit, 0, true
 	prompt.Frees, _ = replay.ParseFrees("immediate") // it is one of the rules
 	for _, other := range []struct {
-		applies       bool
-		options       replay.Options
-		change, flags string
+		applies bool
+		options replay.Options
+		kind    ChangeKind
 	}{
-		{t.findings.Causes[Limit] > 0, uncapped, liftingTheCap, "--limit none"},
-		{t.stranded, merged, "using one stream", "--streams merge"},
-		{t.awaited, prompt, "completing each free at once", "--frees immediate"},
+		{t.findings.Causes[Limit] > 0, uncapped, NoCap},
+		{t.stranded, merged, OneStream},
+		{t.awaited, prompt, PromptFrees},
 	} {
 		if other.applies && len(t.recurring) > 0 {
-			change, err := t.try(ctx, other.options, other.change, other.flags)
+			change, err := t.try(ctx, other.options, other.kind)
 			if err != nil {
 				return err
 			}
@@ -195,8 +204,9 @@ func (t *trials) tryOtherChanges(ctx context.Context) error {
 }
 
 // try stops at a failure that the run did not have: it would be skipped, and so make room that no program has.
-func (t *trials) try(ctx context.Context, options replay.Options, name, flags string) (Change, error) {
-	c := Change{Change: name, Flags: flags}
+func (t *trials) try(ctx context.Context, options replay.Options, kind ChangeKind) (Change, error) {
+	c := Change{Kind: kind, Settings: t.result.Settings}
+	c.Settings.Policy = options.Policy
 	options.Observe = func(s *replay.Step) error {
 		switch {
 		case s.Row < options.From:

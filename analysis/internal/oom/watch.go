@@ -14,7 +14,7 @@ import (
 
 // Findings are the verdicts on all failures of a replay or a text.
 type Findings struct {
-	// Count and Causes cover all failures; Failures lists the first mostListed.
+	// Count and Causes cover all failures; Failures lists the first MostListed.
 	Count    int64           `json:"failure_count"`
 	Causes   map[Cause]int64 `json:"failures_by_cause"`
 	Failures []Failure       `json:"failures"`
@@ -24,7 +24,8 @@ type Findings struct {
 }
 
 const (
-	mostListed = 10_000
+	// MostListed is the number of failures that are kept in full.
+	MostListed = 10_000
 	// walkBudget is the number of blocks and holes after which no more heaps are inspected.
 	walkBudget = 2_000_000
 )
@@ -33,7 +34,7 @@ func newFindings() *Findings { return &Findings{Causes: map[Cause]int64{}, Failu
 
 func (all *Findings) add(f Failure) {
 	all.Count++
-	if all.Causes[f.Cause]++; len(all.Failures) < mostListed {
+	if all.Causes[f.Cause]++; len(all.Failures) < MostListed {
 		all.Failures = append(all.Failures, f)
 	}
 }
@@ -91,7 +92,7 @@ func (w *Watcher) findRoom(row int64) (int, bool) {
 }
 
 // deviceRoom returns the most that the pool could hold on the device at a row.
-func (w *Watcher) deviceRoom(row int64) figure {
+func (w *Watcher) deviceRoom(row int64) Figure {
 	if len(w.rooms) > 0 {
 		i, _ := w.findRoom(row)
 		return exactly(w.rooms[min(i, len(w.rooms)-1)].bytes)
@@ -100,12 +101,12 @@ func (w *Watcher) deviceRoom(row int64) figure {
 	if w.options.DeviceMemory == 0 && total > 0 {
 		total = max(total, w.result.Settings.Limit)
 	}
-	return figure{Known: total > 0, Bytes: total}
+	return Figure{Known: total > 0, Bytes: total}
 }
 
-func (w *Watcher) evidence(s *replay.Step) evidence {
-	e := evidence{modelled: s.Event.Kind != trace.OOM || w.result.Addresses == "model", mayHideCap: w.in.Trace.Meta.GPU(w.in.Track.Device).TotalBytes == 0}
-	e.Request, e.Limit = exactly(s.Allocation.Request.Size), figure{Known: s.Limit() > 0, Bytes: s.Limit()}
+func (w *Watcher) evidence(s *replay.Step) Evidence {
+	e := Evidence{modelled: s.Event.Kind != trace.OOM || w.result.Addresses == "model", mayHideCap: w.in.Trace.Meta.GPU(w.in.Track.Device).TotalBytes == 0}
+	e.Request, e.Limit = exactly(s.Allocation.Request.Size), Figure{Known: s.Limit() > 0, Bytes: s.Limit()}
 	e.Reserved, e.InUse, e.Cached = exactly(s.Reserved), exactly(w.handedOut), exactly(s.Reserved-w.handedOut)
 	room := w.deviceRoom(s.Row)
 	if e.DeviceFree = room.Minus(e.Reserved); w.result.Settings.DeviceMemory > 0 {
@@ -117,14 +118,14 @@ func (w *Watcher) evidence(s *replay.Step) evidence {
 func (w *Watcher) fail(s *replay.Step) {
 	f := judge(w.evidence(s))
 	w.failed, w.awaited = append(w.failed, s.Row), w.awaited || s.Requested > s.InUse
-	if w.walked < walkBudget && len(w.findings.Failures) < mostListed {
+	if w.walked < walkBudget && len(w.findings.Failures) < MostListed {
 		w.walk(&f, s)
 	}
 	if awaiting := s.Requested - s.InUse; awaiting > 0 {
-		f.remark("Of the blocks handed out, %s was awaiting free.", size(exactly(awaiting)))
+		f.remarkOn(AwaitingFree, awaiting)
 	}
-	if e := &f.evidence; e.Limit.Known && !e.DeviceFree.Known {
-		f.remark("The size of the device is not known, so the limit stands in for it; --device-memory tells the two apart.")
+	if e := &f.Evidence; e.Limit.Known && !e.DeviceFree.Known {
+		f.remark(DeviceSizeUnknown)
 	}
 	w.add(f, s)
 }
@@ -146,13 +147,13 @@ func (w *Watcher) nowFits(s *replay.Step) {
 		w.findings.NowFit++
 		return
 	}
-	e := evidence{mayHideCap: w.evidence(s).mayHideCap}
+	e := Evidence{mayHideCap: w.evidence(s).mayHideCap}
 	e.Request = exactly(s.Allocation.Request.Size)
 	if i, found := w.findRoom(s.Row); found {
 		e.DeviceFree = exactly(w.rooms[i].deviceFree)
 	}
 	f := judge(e)
-	f.remark("It failed in the recording, but the replay serves it.")
+	f.remark(ServedInReplay)
 	w.add(f, s)
 }
 
@@ -177,7 +178,7 @@ func (w *Watcher) walk(f *Failure, s *replay.Step) {
 	}
 	f.OtherStreams, f.OtherPools, w.stranded = &otherStreams, &otherPools, w.stranded || otherStreams > 0
 	if f.Cause == Fragmentation && f.usableHole >= request.Size {
-		f.remark("One hole was large enough, but the policy's rules on rounding and splitting kept it from this request.")
+		f.remark(HoleNotUsable)
 	}
 }
 

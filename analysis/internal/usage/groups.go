@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/analysis/internal/sites"
@@ -106,4 +107,18 @@ func StreamName(stream uint64) string {
 		return fmt.Sprintf("stream %d", stream)
 	}
 	return fmt.Sprintf("stream %#x", stream)
+}
+
+// HasSites reports whether any allocation has a call site.
+func (u *Usage) HasSites() bool {
+	return slices.ContainsFunc(u.Sites, func(g Group) bool { return g.Site.Known() })
+}
+
+// Together adds up groups. Their own peaks fell at different times, so the sum has none.
+func Together(groups []Group) (sum Figures) {
+	for _, g := range groups {
+		sum.Live.Add(g.Live, 1)
+		sum.All.Add(g.All, 1)
+	}
+	return sum
 }

@@ -184,3 +184,12 @@ func (n *layerNode) layer() *Layer {
 	slices.SortStableFunc(layer.Children, func(a, b *Layer) int { return compareFigures(a.Figures, b.Figures) })
 	return layer
 }
+
+// Own returns the live blocks that no child made.
+func (l *Layer) Own() Blocks {
+	own := l.Live
+	for _, child := range l.Children {
+		own.Add(child.Live, -1)
+	}
+	return own
+}

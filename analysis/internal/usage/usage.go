@@ -95,7 +95,8 @@ type Blocks struct {
 // Waste returns the bytes of the blocks that nobody asked for.
 func (b Blocks) Waste() int64 { return b.Rounding + b.UnsplitTails }
 
-func (b *Blocks) add(other Blocks, sign int64) {
+// Add adds other blocks to these, or with a sign of -1 takes them away.
+func (b *Blocks) Add(other Blocks, sign int64) {
 	b.Count += sign * other.Count
 	b.Requested += sign * other.Requested
 	b.Rounding += sign * other.Rounding
@@ -118,11 +119,11 @@ type tally struct {
 // change takes in (+1) or gives up (-1) a block. Only what is counted enters the peak and the sums.
 func (t *tally) change(block Blocks, sign int64, counted bool) {
 	before := t.now.Requested
-	t.now.add(block, sign)
+	t.now.Add(block, sign)
 	if counted {
 		t.OwnPeak = max(t.OwnPeak, before, t.now.Requested)
 		if sign > 0 {
-			t.All.add(block, 1)
+			t.All.Add(block, 1)
 			t.All.Requested = min(t.All.Requested, mostInAll)
 		}
 	}

@@ -93,7 +93,7 @@ func TestLedgerAddsUpAtEveryStepUnderEveryPolicy(t *testing.T) {
 		limit := rapid.Int64Range(1, 200).Draw(rt, "limit") * units.MiB
 		for _, spec := range specs {
 			_, err := in.Run(t.Context(), replay.Options{Policy: spec, Limit: limit, Observe: func(s *replay.Step) error {
-				if ledger := s.Ledger(); ledger.Total() != s.Reserved || slices.ContainsFunc(Parts(ledger), func(p Part) bool { return p.Bytes < 0 }) {
+				if ledger := s.Ledger(); ledger.Total() != s.Reserved || min(ledger.InUse, ledger.AwaitingFree, ledger.Rounding, ledger.UnsplitTails, ledger.FreeInSegments, ledger.FreeSegments) < 0 {
 					return fmt.Errorf("%+v is not %d", ledger, s.Reserved)
 				}
 				return nil
@@ -117,11 +117,11 @@ func TestEveryBreakdownAddsUpToTheLedger(t *testing.T) {
 		for _, pass := range u.Layers.Passes {
 			passes = append(passes, Group{Figures: pass.Figures})
 		}
-		for _, groups := range [][]Group{u.Sites, u.Sizes, u.Streams, passes, u.withRest(u.Sizes, 1)[:min(2, len(u.Sizes))]} {
+		for _, groups := range [][]Group{u.Sites, u.Sizes, u.Streams, passes, {{Figures: Together(u.Sizes)}}} {
 			var live, all Blocks
 			for _, g := range groups {
-				live.add(g.Live, 1)
-				all.add(g.All, 1)
+				live.Add(g.Live, 1)
+				all.Add(g.All, 1)
 			}
 			if live != want || all != u.Total.All || u.Ledger.Total() != u.At.Reserved {
 				rt.Fatalf("%+v and %+v, want %+v and %+v; %+v at %+v", live, all, want, u.Total.All, u.Ledger, u.At)
@@ -187,18 +187,5 @@ func TestLayers(t *testing.T) {
 	}
 	if got := flatten(u.Layers.Passes, ""); !reflect.DeepEqual(got, want) || u.Layers.Basis != Modules {
 		t.Errorf("by %s:\n%s", u.Layers.Basis, strings.Join(got, "\n"))
-	}
-	if s := u.LayerSection(10); !strings.Contains(s.Paragraph(), "net.conv in the backward pass") {
-		t.Error(s.Paragraph())
-	}
-}
-
-func TestLayersFallBackToFramesAndSaySo(t *testing.T) {
-	p := programtest.New(t)
-	p.Alloc(64, "site-packages/torch/nn/modules/conv.py:5:forward site-packages/torch/nn/modules/module.py:9:_call_impl net.py:3:forward")
-	u := usageOf(t, t.Fatal, p.Trace(), replay.Options{}, Point{Name: PeakRequested})
-	s := u.LayerSection(10)
-	if got := s.Rows[1][len(s.Columns)-1]; got != "  net.py:3 > conv.py:5" || !strings.Contains(s.Paragraph(), "falls back to stack frames") {
-		t.Errorf("%q: %s", got, s.Paragraph())
 	}
 }

@@ -2,6 +2,7 @@
 package programtest
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -21,12 +22,19 @@ type Program struct {
 	t       T
 	builder *trace.Builder
 	stacks  map[string]trace.StackID
+	scope   trace.ScopeID
 	lastID  int64
 }
 
 // New starts a program.
 func New(t T) *Program {
 	return &Program{t: t, builder: trace.NewBuilder(), stacks: map[string]trace.StackID{}}
+}
+
+// Scope sets the scope of the events that follow, written as in a trace's scope column.
+func (p *Program) Scope(text string) *Program {
+	p.scope = p.builder.Scope(trace.ParseScope(text))
+	return p
 }
 
 // Alloc makes a request and returns its id.
@@ -57,7 +65,7 @@ func (p *Program) Collect(place string, ids ...int64) {
 
 // Add records any event.
 func (p *Program) Add(e trace.Event, place string) {
-	e.Stack = p.stack(place)
+	e.Stack, e.Scope = p.stack(place), cmp.Or(e.Scope, p.scope)
 	if err := p.builder.Add(e); err != nil {
 		p.t.Fatal(err)
 	}

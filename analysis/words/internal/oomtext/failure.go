@@ -1,16 +1,37 @@
-package oom
+// Package oomtext words why requests ran out of memory, and what avoids that.
+package oomtext
 
 import (
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
+// failure words one failure.
+type failure struct{ *oom.Failure }
+
+// Fill writes the sentences that the findings carry into JSON.
+func Fill(all *oom.Findings) {
+	if all.Remedies != nil {
+		for i := range all.Remedies.Changes {
+			fillChange(&all.Remedies.Changes[i])
+		}
+	}
+	for i := range all.Failures {
+		f := failure{&all.Failures[i]}
+		if f.Reason, f.Missing = f.reason(), f.missing(); f.Remedy != nil {
+			f.AvoidedBy = f.Remedy.Change
+		}
+	}
+}
+
 // Sections give the first failure of each cause in full, list up to top of all, and say what avoids them.
-func (all *Findings) Sections(top int) []section.Section {
+func Sections(all *oom.Findings, top int) []section.Section {
+	Fill(all)
 	var sections []section.Section
 	if all.NowFit > 0 {
 		s := section.Section{Title: "Out of memory in the recording"}
@@ -18,24 +39,24 @@ func (all *Findings) Sections(top int) []section.Section {
 		sections = append(sections, s)
 	}
 	if all.Count > 1 {
-		sections = append(sections, all.overview(top))
+		sections = append(sections, overview(all, top))
 	}
-	var explained []Cause
+	var explained []oom.Cause
 	for i := range all.Failures {
-		if f := &all.Failures[i]; !slices.Contains(explained, f.Cause) {
+		if f := (failure{&all.Failures[i]}); !slices.Contains(explained, f.Cause) {
 			explained, sections = append(explained, f.Cause), append(sections, f.sections()...)
 		}
 	}
 	if all.Remedies != nil {
-		sections = append(sections, all.Remedies.section(all.Count))
+		sections = append(sections, remedySection(all.Remedies, all.Count))
 	}
 	return sections
 }
 
-func (all *Findings) overview(top int) section.Section {
+func overview(all *oom.Findings, top int) section.Section {
 	s := section.Section{Title: "Out of memory", Columns: []string{"At", ">Request", ">Free", ">Largest hole", "Cause", ""}}
 	var counts []string
-	for _, cause := range []Cause{Limit, Fragmentation, Capacity, Unknown} {
+	for _, cause := range []oom.Cause{oom.Limit, oom.Fragmentation, oom.Capacity, oom.Unknown} {
 		if n := all.Causes[cause]; n > 0 {
 			counts = append(counts, fmt.Sprintf("%s with the cause %s", units.Count(n), cause))
 		}
@@ -46,16 +67,17 @@ func (all *Findings) overview(top int) section.Section {
 		s.Say("%s requests failed: %s. The first of each cause is explained below.", units.Count(all.Count), section.List(counts))
 	}
 	shown := all.Failures[:min(top, len(all.Failures))]
-	for _, f := range shown {
+	for i := range shown {
+		f := failure{&shown[i]}
 		s.Row(f.place(), section.Size(f.Request), section.Size(f.Free), section.Size(f.LargestHole), string(f.Cause), f.origin())
 	}
 	if int64(len(shown)) < all.Count {
-		s.Say("The table has the first %s; --top shows more, and --json up to %s.", units.Count(len(shown)), units.Count(mostListed))
+		s.Say("The table has the first %s; --top shows more, and --json up to %s.", units.Count(len(shown)), units.Count(oom.MostListed))
 	}
 	return s
 }
 
-func (f *Failure) place() string {
+func (f failure) place() string {
 	if f.Event != nil {
 		return fmt.Sprintf("event %d", *f.Event)
 	}
@@ -63,7 +85,7 @@ func (f *Failure) place() string {
 }
 
 // origin says who made the request, as far as is known.
-func (f *Failure) origin() string {
+func (f failure) origin() string {
 	var parts []string
 	if f.Site.Known() {
 		parts = append(parts, "from "+f.Site.String())
@@ -77,8 +99,8 @@ func (f *Failure) origin() string {
 	return strings.Join(parts, " ")
 }
 
-func (f *Failure) sections() []section.Section {
-	s := section.Section{Title: fmt.Sprintf("Out of memory at %s: %s", f.place(), f.Cause)}
+func (f failure) sections() []section.Section {
+	s := section.Section{Title: fmt.Sprintf("Out of memory at %s: %s", f.place(), f.Cause), Topic: section.Failure}
 	request := "A request"
 	if f.Request != nil && *f.Request >= units.PiB {
 		request += " for 1 PiB or more"
@@ -90,29 +112,31 @@ func (f *Failure) sections() []section.Section {
 		s.Say("The largest hole was %s.", units.Bytes(*f.LargestHole))
 	}
 	f.sayStranded(&s)
-	s.Sentences = append(s.Sentences, f.remarks...)
+	for _, r := range f.Remarks {
+		s.Say("%s", f.remark(r))
+	}
 	if f.Missing != "" {
 		s.Say("What is missing is %s.", f.Missing)
 	}
 	f.addBalance(&s)
 	sections := []section.Section{s}
 	switch {
-	case f.Cause == Capacity && len(f.Holders) > 0:
+	case f.Cause == oom.Capacity && len(f.Holders) > 0:
 		sections = append(sections, f.holderSection())
-	case f.Cause != Capacity && len(f.Pins) > 0:
+	case f.Cause != oom.Capacity && len(f.Pins) > 0:
 		sections = append(sections, f.pinSection())
 	}
 	return sections
 }
 
-func (f *Failure) holderSection() section.Section {
+func (f failure) holderSection() section.Section {
 	const mostHolders = 3
 	var s section.Section
 	s.Say("The pool had handed out %s.", section.List(holderTexts(f.Holders, mostHolders)))
 	return s
 }
 
-func (f *Failure) sayStranded(s *section.Section) {
+func (f failure) sayStranded(s *section.Section) {
 	var places []string
 	if f.OtherStreams != nil && *f.OtherStreams > 0 {
 		places = append(places, units.Bytes(*f.OtherStreams)+" on other streams")
@@ -126,14 +150,14 @@ func (f *Failure) sayStranded(s *section.Section) {
 }
 
 // addBalance splits the device, or else the limit, without remainder.
-func (f *Failure) addBalance(s *section.Section) {
-	e := &f.evidence
+func (f failure) addBalance(s *section.Section) {
+	e := &f.Evidence
 	if !e.InUse.Known || !e.Cached.Known && !e.Limit.Known {
 		return
 	}
 	var total int64
 	s.Columns = []string{"", ">Size"}
-	row := func(name string, bytes figure, always bool) {
+	row := func(name string, bytes oom.Figure, always bool) {
 		if bytes.Known && (always || bytes.Bytes > bytes.Margin) {
 			s.Row(name, size(bytes))
 			total += bytes.Bytes
@@ -142,10 +166,10 @@ func (f *Failure) addBalance(s *section.Section) {
 	row("handed out by the pool", e.InUse, true)
 	row("free in the pool", e.Cached, true)
 	whole := "the pool"
-	switch outside := e.DeviceTotal.Minus(e.DeviceFree).Minus(e.Reserved); {
-	case e.exceedsDevice():
-	case outside.Known && e.Process.Known && !below(outside, e.Process.Minus(e.Reserved)):
-		own := smaller(outside, e.Process.Minus(e.Reserved))
+	switch outside := e.OutsidePool(); {
+	case e.ExceedsDevice():
+	case e.OwnOutsidePool().Known:
+		own := e.OwnOutsidePool()
 		row("the context and other libraries", own, own.Bytes > 0)
 		row("other processes and the driver", outside.Minus(own), outside.Bytes > own.Bytes)
 		row("free on the device", e.DeviceFree, true)
@@ -154,26 +178,27 @@ func (f *Failure) addBalance(s *section.Section) {
 		row("the context, other libraries and processes", outside, outside.Bytes > 0)
 		row("free on the device", e.DeviceFree, true)
 		whole = "the device"
-	case e.DeviceFree.Known && !e.Limit.Known && f.Cause != Limit:
+	case e.DeviceFree.Known && !e.Limit.Known && f.Cause != oom.Limit:
 		row("free on the device", e.DeviceFree, true)
 		whole = "all that the pool could have"
 	case e.Limit.Known && !e.Cached.Known:
 		row("free under the limit", e.Limit.Minus(e.InUse), true)
 		whole = "the limit"
 	case e.Limit.Known:
-		row("not yet reserved", e.underLimit(), false)
+		row("not yet reserved", e.UnderLimit(), false)
 		whole = "the limit"
 	}
 	s.Row(whole, units.Bytes(total))
+	s.HasTotal = true
 }
 
-func (f *Failure) pinSection() section.Section {
+func (f failure) pinSection() section.Section {
 	s := section.Section{Columns: []string{"Segment", ">Size", ">Free", ">Largest hole", "Pinned by"}}
 	if o := f.Opening; o != nil {
 		s.Say("The request would have fitted at %#x but for %s.", o.Addr, section.List(holderTexts(o.Holders, 2)))
 	}
 	s.Say("A segment can be released, and its holes joined, only when the blocks that pin it are gone.")
-	if len(f.Pins) == mostPins {
+	if len(f.Pins) == oom.MostPins {
 		s.Say("These have the most free bytes.")
 	}
 	for _, pin := range f.Pins {
@@ -191,24 +216,24 @@ func (f *Failure) pinSection() section.Section {
 	return s
 }
 
-func holderTexts(holders []Holder, most int) []string {
+func holderTexts(holders []oom.Holder, most int) []string {
 	var texts []string
-	var rest Holder
+	var rest oom.Holder
 	for i, h := range holders {
 		if i < most || len(holders) == most+1 {
-			texts = append(texts, h.String())
+			texts = append(texts, holderText(h))
 		} else {
 			rest.Blocks, rest.Bytes = rest.Blocks+h.Blocks, rest.Bytes+h.Bytes
 		}
 	}
 	if rest.Blocks > 0 {
-		texts = append(texts, fmt.Sprintf("%s from %s", rest, units.Plural(len(holders)-most, "other site")))
+		texts = append(texts, fmt.Sprintf("%s from %s", holderText(rest), units.Plural(len(holders)-most, "other site")))
 	}
 	return texts
 }
 
-// String returns, for example, "16.00 MiB in 2 blocks from train.py:12 (step)".
-func (h Holder) String() string {
+// holderText returns, for example, "16.00 MiB in 2 blocks from train.py:12 (step)".
+func holderText(h oom.Holder) string {
 	text := fmt.Sprintf("%s in %s", units.Bytes(h.Bytes), units.Plural(h.Blocks, "block"))
 	switch {
 	case h.Site.Known():
@@ -219,70 +244,4 @@ func (h Holder) String() string {
 		return fmt.Sprintf("%s, the oldest from event %d", text, *h.FirstEvent)
 	}
 	return text
-}
-
-func (r *Remedies) section(failures int64) section.Section {
-	s := section.Section{Title: "What avoids it"}
-	switch {
-	case r.Reproduced == 0:
-		s.Say("The failure does not recur on the model of the driver with %s, so no replay can show what avoids it.", units.Bytes(r.Memory))
-	case len(r.Changes) == 0 && r.Tried == 0:
-		s.Say("The policy names no settings to try.")
-	case len(r.Changes) == 0:
-		s.Say("None of the %s tried avoids it in a replay with the same %s.", units.Plural(r.Tried, "change"), units.Bytes(r.Memory))
-	default:
-		best := r.Changes[0]
-		memory := " with the same " + units.Bytes(r.Memory)
-		if best.Change == liftingTheCap {
-			memory = ""
-		}
-		s.Say("In a replay%s, %s avoids %s%s.", memory, best.Change, share(best.Avoided, r.Reproduced), best.ending())
-		s.Columns = []string{"Change", ">Avoids", ">Peak reserved", "Then"}
-	}
-	if r.Reproduced > 0 && int64(r.Reproduced) < failures {
-		s.Say("That counts only the %s of the %s failures that recur on the model of the driver with nothing changed.", units.Count(r.Reproduced), units.Count(failures))
-	}
-	r.sayDemand(&s)
-	for _, c := range r.Changes {
-		for _, need := range c.Needs {
-			if !slices.Contains(s.Sentences, need) {
-				s.Say("%s", need)
-			}
-		}
-		then := "no new failure"
-		if c.FailsAt != nil {
-			then = fmt.Sprintf("fails at event %d", *c.FailsAt)
-		}
-		s.Row(c.Change, fmt.Sprintf("%s of %s", units.Count(c.Avoided), units.Count(r.Reproduced)), units.Bytes(c.PeakReserved), then)
-	}
-	return s
-}
-
-func (r *Remedies) sayDemand(s *section.Section) {
-	switch {
-	case r.UnlimitedInUse > r.Memory:
-		s.Say("The bytes in use alone peak at %s, so no allocator could serve them all in %s.", units.Bytes(r.UnlimitedInUse), units.Bytes(r.Memory))
-	case r.UnlimitedRequested > r.Memory:
-		s.Say("With those that await free the requests peak at %s, so an allocator could serve them all in %s only by waiting for frees to complete.",
-			units.Bytes(r.UnlimitedRequested), units.Bytes(r.Memory))
-	case r.UnlimitedReserved > 0:
-		s.Say("With no bound on memory and nothing else changed, the pool would grow to %s.", units.Bytes(r.UnlimitedReserved))
-	}
-}
-
-func share(avoided, failures int) string {
-	switch {
-	case failures == 1:
-		return "the failure"
-	case avoided == failures:
-		return "all " + units.Count(failures) + " failures"
-	}
-	return fmt.Sprintf("%s of the %s failures", units.Count(avoided), units.Count(failures))
-}
-
-func (c Change) ending() string {
-	if c.FailsAt == nil {
-		return ""
-	}
-	return fmt.Sprintf(", but then fails at event %d", *c.FailsAt)
 }

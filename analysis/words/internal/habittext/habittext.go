@@ -1,20 +1,22 @@
-package habits
+// Package habittext words why memory climbs although a program lets go of its buffers.
+package habittext
 
 import (
 	"slices"
 
 	"github.com/allocsim/allocsim/analysis/internal/collector"
+	"github.com/allocsim/allocsim/analysis/internal/habits"
 	"github.com/allocsim/allocsim/analysis/internal/sites"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
 // Sections have one section for each habit found, with up to top rows, and one that names those not found.
-func (h *Habits) Sections(top int) []section.Section {
+func Sections(h *habits.Habits, top int) []section.Section {
 	var sections []section.Section
 	absent := section.Section{Title: "Not found"}
 	if h.Awaiting.Bytes > 0 {
-		sections = append(sections, h.Awaiting.section(top))
+		sections = append(sections, awaitingSection(&h.Awaiting, top))
 	} else {
 		absent.Say("No request was served while bytes were awaiting free.")
 	}
@@ -24,7 +26,7 @@ func (h *Habits) Sections(top int) []section.Section {
 		absent.Say("The garbage collector freed no buffer.")
 	}
 	if len(h.Growth.Sites) > 0 {
-		sections = append(sections, h.Growth.section(top))
+		sections = append(sections, growthSection(&h.Growth, top))
 	} else if h.Growth.Periods > 0 && h.Growth.BySteps {
 		absent.Say("No call site grows from step to step.")
 	} else if h.Growth.Periods > 0 {
@@ -49,7 +51,7 @@ func subject(site sites.Site) string {
 	return "The program"
 }
 
-func (a *Awaiting) section(top int) section.Section {
+func awaitingSection(a *habits.Awaiting, top int) section.Section {
 	s := section.Section{Title: "Awaiting free"}
 	s.Say("Up to %s was awaiting free (event %d): the program had let go of it, but a stream, a queue or a collector still held it.", units.Bytes(a.Bytes), a.Event)
 	if a.PeakInUse < a.PeakRequested {
@@ -58,7 +60,7 @@ func (a *Awaiting) section(top int) section.Section {
 	} else {
 		s.Say("That does not raise the peak of requested bytes.")
 	}
-	if !slices.ContainsFunc(a.Sites, func(site SiteBytes) bool { return site.Site.Known() }) {
+	if !slices.ContainsFunc(a.Sites, func(site habits.SiteBytes) bool { return site.Site.Known() }) {
 		return s
 	}
 	s.Columns = []string{">Awaiting", ">Share", "Allocated at"}
@@ -96,7 +98,7 @@ func sayLeftOut(s *section.Section, all int, noun string) {
 	}
 }
 
-func (g *Growth) section(top int) section.Section {
+func growthSection(g *habits.Growth, top int) section.Section {
 	first := g.Sites[0]
 	s := section.Section{Title: "Growth"}
 	if g.BySteps {
@@ -116,7 +118,7 @@ func (g *Growth) section(top int) section.Section {
 	return s
 }
 
-func repeatSection(repeats []Repeat, top int) section.Section {
+func repeatSection(repeats []habits.Repeat, top int) section.Section {
 	first := repeats[0]
 	s := section.Section{Title: "Repeated sizes", Columns: []string{">Size", ">Times", "Call site"}}
 	s.Say("%s allocates %s %s and never uses two at once, so one reused buffer would do.", subject(first.Site), units.Bytes(first.Size), units.Plural(first.Times, "time"))

@@ -1,0 +1,83 @@
+package oom
+
+import (
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace/formats/reports"
+)
+
+// Figure is a byte count that may be rounded, or unknown.
+type Figure = reports.Figure
+
+func exactly(bytes int64) Figure { return Figure{Known: true, Bytes: bytes} }
+
+// atLeast and below hold only if the rounding of printed figures leaves no doubt.
+func atLeast(a, b Figure) bool { return a.Known && b.Known && a.Bytes-a.Margin >= b.Bytes+b.Margin }
+func below(a, b Figure) bool   { return a.Known && b.Known && a.Bytes+a.Margin < b.Bytes-b.Margin }
+
+func smaller(a, b Figure) Figure {
+	if !a.Known || b.Known && b.Bytes < a.Bytes {
+		return b
+	}
+	return a
+}
+
+// driverSlack covers the last free bytes of a device, which the driver does not
+// hand out, and the segment that a pool asks for in place of a small request.
+var driverSlack = exactly(32 * units.MiB)
+
+// Evidence is what is known of the pool and the device at a failure.
+type Evidence struct {
+	reports.Failure
+	// modelled says that the failure is a model's own, so that nothing unseen can have caused it.
+	modelled bool
+	// mayHideCap says that the source would not show a cap if there were one, but shows that nothing else refused.
+	mayHideCap bool
+}
+
+// UnderLimit is what the limit let the pool grow by.
+func (e *Evidence) UnderLimit() Figure { return e.Limit.Minus(e.Reserved) }
+
+// ExceedsDevice holds if the pool cannot all have lain on the device.
+func (e *Evidence) ExceedsDevice() bool { return below(e.DeviceTotal, e.Reserved.Plus(e.DeviceFree)) }
+
+// OutsidePool is the part of the device that neither was free nor belonged to the pool.
+func (e *Evidence) OutsidePool() Figure { return e.DeviceTotal.Minus(e.DeviceFree).Minus(e.Reserved) }
+
+// OwnOutsidePool is the part of OutsidePool that this process held, for its context and other libraries.
+func (e *Evidence) OwnOutsidePool() Figure {
+	outside, own := e.OutsidePool(), e.Process.Minus(e.Reserved)
+	if !outside.Known || !own.Known || below(outside, own) {
+		return Figure{}
+	}
+	return smaller(outside, own)
+}
+
+// deviceHadRoom holds if the device could clearly have served the request.
+func (e *Evidence) deviceHadRoom() bool { return atLeast(e.DeviceFree, e.Request.Plus(driverSlack)) }
+
+// refusedNearFull holds if the device had the bytes, but so few more that it is not surprising that it refused.
+func (e *Evidence) refusedNearFull() bool {
+	return !e.modelled && e.DeviceFree.Known && !below(e.DeviceFree, e.Request) && !e.deviceHadRoom() && !below(e.UnderLimit(), e.DeviceFree)
+}
+
+// refusedGrowth holds if a dump's pool was allowed to grow by enough, and did not.
+func (e *Evidence) refusedGrowth() bool { return e.Dump && atLeast(e.UnderLimit(), e.Request) }
+
+// Headroom is what the pool could still have taken.
+func (e *Evidence) Headroom() Figure {
+	if e.refusedNearFull() || e.refusedGrowth() {
+		return exactly(0)
+	}
+	return smaller(e.UnderLimit(), e.DeviceFree)
+}
+
+// Free is what was free in the pool, and what the pool could still have taken.
+func (e *Evidence) Free() Figure {
+	if e.Dump && !e.refusedGrowth() {
+		return e.Limit.Minus(e.InUse)
+	}
+	return e.Cached.Plus(e.Headroom())
+}
+
+// MostFree bounds Free for a text that gives only the bytes in use.
+func (e *Evidence) MostFree() Figure { return smaller(e.Limit, e.DeviceTotal).Minus(e.InUse) }

@@ -1,0 +1,60 @@
+package oom
+
+import "github.com/allocsim/allocsim/internal/units"
+
+func judge(e Evidence) Failure {
+	f := Failure{
+		Evidence: e, Line: e.Line, Allocator: e.Allocator, Op: e.Op, Request: e.Request.OrNil(), Reserved: e.Reserved.OrNil(),
+		PoolFree: e.Cached.OrNil(), Free: e.Free().OrNil(), Limit: e.Limit.OrNil(), DeviceFree: e.DeviceFree.OrNil(), OtherPools: e.PrivateCached.OrNil(),
+	}
+	if !e.Request.Known {
+		f.decide(Unknown, NoRequestSize)
+	} else if !f.judgeCap() {
+		f.judgeBytes()
+	}
+	return f
+}
+
+// judgeCap settles the cases in which the device had room.
+func (f *Failure) judgeCap() (settled bool) {
+	e := &f.Evidence
+	capRefused := below(e.UnderLimit(), e.DeviceFree) && (e.modelled || !atLeast(e.UnderLimit(), e.Request.Plus(driverSlack)))
+	switch {
+	case capRefused && atLeast(e.DeviceFree, e.Request):
+		if f.decide(Limit, CapRefused); atLeast(e.Free(), e.Request) {
+			f.remark(HolesUnderCap)
+		}
+	case !e.deviceHadRoom() || e.modelled:
+		return false
+	case e.mayHideCap && !e.Limit.Known:
+		f.Free = nil
+		f.decide(Limit, CapUnrecorded)
+	case e.Limit.Known:
+		f.decide(Unknown, RoomUnderCap)
+	default:
+		f.decide(Unknown, RoomAndNoCap)
+	}
+	return true
+}
+
+func (f *Failure) judgeBytes() {
+	e := &f.Evidence
+	switch free := e.Free(); {
+	case below(e.DeviceTotal, e.Request):
+		f.decide(Capacity, LargerThanDevice)
+	case atLeast(e.Request, exactly(units.PiB)):
+		f.decide(Capacity, Overflowed)
+	case atLeast(free, e.Request):
+		f.decide(Fragmentation, NoHole)
+	case atLeast(e.Cached, e.Request):
+		f.decide(Fragmentation, NoHoleInPool)
+	case below(free, e.Request):
+		f.decide(Capacity, TooLittleFree)
+	case below(e.MostFree(), e.Request):
+		f.decide(Capacity, TooMuchInUse)
+	case free.Known:
+		f.decide(Unknown, TooCloseToCall)
+	default:
+		f.decide(Unknown, FreeUnknown)
+	}
+}

@@ -1,0 +1,141 @@
+package oomtext
+
+import (
+	"fmt"
+
+	"github.com/allocsim/allocsim/analysis/internal/oom"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+func size(f oom.Figure) string { return units.Bytes(f.Bytes) }
+
+// reason says why the failure has its cause.
+func (f failure) reason() string {
+	e := &f.Evidence
+	switch f.Ground {
+	case oom.NoRequestSize:
+		return "The text does not say how large the request was."
+	case oom.RoomUnderCap:
+		return fmt.Sprintf("The device had %s free and the cap left %s, both enough for it.", size(e.DeviceFree), size(e.UnderLimit()))
+	case oom.RoomAndNoCap:
+		return fmt.Sprintf("The device had %s free, enough for it, and no cap is named.", size(e.DeviceFree))
+	case oom.TooCloseToCall:
+		return fmt.Sprintf("About %s was free, and the text rounds its figures too much to tell whether that was enough.", size(e.Free()))
+	case oom.FreedBeforeDump:
+		return "The dump lists a hole large enough for it, so another thread must have freed memory before the dump was written."
+	case oom.CapRefused:
+		return fmt.Sprintf("The device had %s free, enough for it, but the pool is capped at %s%s.", size(e.DeviceFree), size(e.Limit), partOfCapHeld(e))
+	case oom.CapUnrecorded:
+		return fmt.Sprintf("The device had %s free, enough for it, so a cap must have refused it. The trace does not record the cap; --limit states it.", size(e.DeviceFree))
+	case oom.NoHole:
+		return fmt.Sprintf("Enough was free, %s%s, but not in one piece that the request could use.", size(e.Free()), whereFree(e))
+	case oom.NoHoleInPool:
+		return fmt.Sprintf("Enough was free in the pool, %s, but not in one piece that the request could use.", size(e.Cached))
+	case oom.LargerThanDevice:
+		return fmt.Sprintf("It is larger than the whole device, which has %s.", size(e.DeviceTotal))
+	case oom.Overflowed:
+		return "It is larger than any device, which suggests a size that was negative or overflowed."
+	case oom.TooLittleFree:
+		return fmt.Sprintf("Only %s was free%s, which is %s too little.", size(e.Free()), whereFree(e), size(e.Request.Minus(e.Free())))
+	case oom.TooMuchInUse:
+		return fmt.Sprintf("With %s in use, no more than %s can have been free.", size(e.InUse), size(e.MostFree()))
+	}
+	return "How much was free is not known."
+}
+
+func partOfCapHeld(e *oom.Evidence) string {
+	switch {
+	case e.Reserved.Bytes == 0:
+		return ""
+	case e.UnderLimit().Bytes == 0:
+		return ", and had reached that"
+	}
+	return ", which left it only " + size(e.UnderLimit()) + " to grow by"
+}
+
+func whereFree(e *oom.Evidence) string {
+	headroom := e.Headroom()
+	switch {
+	case !e.Cached.Known:
+		return " under the limit"
+	case headroom.Bytes <= headroom.Margin:
+		return " in the pool"
+	case headroom == e.DeviceFree:
+		return fmt.Sprintf(" (%s in the pool and %s on the device)", size(e.Cached), size(headroom))
+	}
+	return fmt.Sprintf(" (%s in the pool and %s more under the limit)", size(e.Cached), size(headroom))
+}
+
+// missing says what it would take to decide an unknown cause, in words that follow "What is missing is".
+func (f failure) missing() string {
+	const refusal = "why the driver refused: another process may have held the memory for a moment, or the system may limit the process"
+	switch e := &f.Evidence; {
+	case f.Cause != oom.Unknown:
+		return ""
+	case f.Ground == oom.RoomUnderCap:
+		return refusal
+	case f.Ground == oom.RoomAndNoCap:
+		return "whether a memory fraction was set, which some releases of PyTorch leave out of the message; if none was, " + refusal
+	case f.Ground == oom.TooCloseToCall:
+		return "exact byte counts, which a trace has"
+	case f.Ground == oom.FreedBeforeDump:
+		return "the heap at the moment of the failure, which a trace has"
+	case f.Ground == oom.NoRequestSize && e.Dump:
+		return `the line "Allocator (...) ran out of memory trying to allocate", and the list of chunks that follows it`
+	case f.Ground == oom.NoRequestSize:
+		return `a message with "Tried to allocate" and its figures. A bare "CUDA error: out of memory" comes from outside the pool, ` +
+			"as when the context or a library finds the device already full"
+	case e.Line == 0:
+		return "the limit or the size of the device under which the run failed; --limit or --device-memory states it"
+	case e.Dump:
+		return "the allocator's dump, with its chunks and its Limit and InUse lines. It is logged as INFO, so run with TF_CPP_MIN_LOG_LEVEL=0"
+	case e.DeviceTotal.Known:
+		return "the bytes free in the pool and on the device, which this form of the message does not give in full"
+	}
+	return "the rest of the message, with the GPU's total, free and allocated bytes"
+}
+
+func (f failure) remark(r oom.Remark) string {
+	e, bytes := &f.Evidence, units.Bytes(r.Bytes)
+	switch r.Kind {
+	case oom.HolesUnderCap:
+		return fmt.Sprintf("Fragmentation plays a part: %s was free under the cap, but not in one piece that the request could use.", size(e.Free()))
+	case oom.IdleSegments:
+		return fmt.Sprintf("Wholly free segments held %s, which the policy did not release to make room.", bytes)
+	case oom.HoleNotUsable:
+		return "One hole was large enough, but the policy's rules on rounding and splitting kept it from this request."
+	case oom.AwaitingFree:
+		return fmt.Sprintf("Of the blocks handed out, %s was awaiting free.", bytes)
+	case oom.DeviceSizeUnknown:
+		return "The size of the device is not known, so the limit stands in for it; --device-memory tells the two apart."
+	case oom.ServedInReplay:
+		return "It failed in the recording, but the replay serves it."
+	case oom.WrongLargestFree:
+		return fmt.Sprintf("The dump's LargestFreeBlock of %s is wrong; the hole is from its list of chunks.", size(e.LargestFree))
+	case oom.UncheckedLargestFree:
+		return "The hole is the dump's own LargestFreeBlock, since there is no whole list of chunks to check it against."
+	case oom.ChunksShortened:
+		return "The list of chunks has been shortened, so the holes are not known."
+	case oom.GrowthRefused:
+		return fmt.Sprintf("The limit left %s for the pool to grow by, but the device refused: something else holds its memory.", size(e.UnderLimit()))
+	case oom.PoolSizeUnknown:
+		return "That holds if the pool had reached its limit, or could have: the text does not give its size."
+	case oom.EitherCause:
+		return fmt.Sprintf("Of the limit of %s, %s was free: a larger request failed for capacity, and a smaller one for fragmentation.", size(e.Limit), size(e.Free()))
+	case oom.LastBytesUnusable:
+		return fmt.Sprintf("The device's last %s do not count, since the driver would not hand them out.", size(e.DeviceFree))
+	case oom.PoolExceedsDevice:
+		return fmt.Sprintf("The pool held more than fits in the device's %s, so part of it lay in host memory, as drivers for Windows and WSL allow.", size(e.DeviceTotal))
+	case oom.HeldOutside:
+		return fmt.Sprintf("%s of the device was held outside this pool, by other processes or libraries.", bytes)
+	case oom.CapNeeded:
+		return fmt.Sprintf("The memory fraction works as set: the pool needs a cap of %s to get past this request.", bytes)
+	case oom.SettingMayHelp:
+		return "PyTorch's expandable_segments:True is meant for this; 'allocsim capture' and a replay would show whether it suffices."
+	case oom.LimitMayBeFraction:
+		return "A dump does not say whether its limit is the whole device or a memory fraction of it."
+	case oom.LiftingCapNotEnough:
+		return fmt.Sprintf("Lifting the cap of %s would not be enough, since the device had only %s free.", size(e.Limit), size(e.DeviceFree))
+	}
+	return ""
+}

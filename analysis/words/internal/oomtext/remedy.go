@@ -1,0 +1,90 @@
+package oomtext
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/allocsim/allocsim/analysis/internal/oom"
+	"github.com/allocsim/allocsim/analysis/internal/setting"
+	"github.com/allocsim/allocsim/internal/section"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+func fillChange(c *oom.Change) {
+	switch c.Kind {
+	case oom.OtherSetting:
+		c.Change, c.Flags, c.Needs = setting.Line(c.Settings), "--policy "+c.Settings.Policy.String(), setting.Needs(c.Settings)
+	case oom.NoCap:
+		c.Change, c.Flags = "lifting the cap", "--limit none"
+	case oom.OneStream:
+		c.Change, c.Flags = "using one stream", "--streams merge"
+	case oom.PromptFrees:
+		c.Change, c.Flags = "completing each free at once", "--frees immediate"
+	}
+}
+
+func remedySection(r *oom.Remedies, failures int64) section.Section {
+	s := section.Section{Title: "What avoids it"}
+	switch {
+	case r.Reproduced == 0:
+		s.Say("The failure does not recur on the model of the driver with %s, so no replay can show what avoids it.", units.Bytes(r.Memory))
+	case len(r.Changes) == 0 && r.Tried == 0:
+		s.Say("The policy names no settings to try.")
+	case len(r.Changes) == 0:
+		s.Say("None of the %s tried avoids it in a replay with the same %s.", units.Plural(r.Tried, "change"), units.Bytes(r.Memory))
+	default:
+		best := r.Changes[0]
+		memory := " with the same " + units.Bytes(r.Memory)
+		if best.Kind == oom.NoCap {
+			memory = ""
+		}
+		s.Say("In a replay%s, %s avoids %s%s.", memory, best.Change, share(best.Avoided, r.Reproduced), ending(best))
+		s.Columns = []string{"Change", ">Avoids", ">Peak reserved", "Then"}
+	}
+	if r.Reproduced > 0 && int64(r.Reproduced) < failures {
+		s.Say("That counts only the %s of the %s failures that recur on the model of the driver with nothing changed.", units.Count(r.Reproduced), units.Count(failures))
+	}
+	sayDemand(r, &s)
+	for _, c := range r.Changes {
+		for _, need := range c.Needs {
+			if !slices.Contains(s.Sentences, need) {
+				s.Say("%s", need)
+			}
+		}
+		then := "no new failure"
+		if c.FailsAt != nil {
+			then = fmt.Sprintf("fails at event %d", *c.FailsAt)
+		}
+		s.Row(c.Change, fmt.Sprintf("%s of %s", units.Count(c.Avoided), units.Count(r.Reproduced)), units.Bytes(c.PeakReserved), then)
+	}
+	return s
+}
+
+func sayDemand(r *oom.Remedies, s *section.Section) {
+	switch {
+	case r.UnlimitedInUse > r.Memory:
+		s.Say("The bytes in use alone peak at %s, so no allocator could serve them all in %s.", units.Bytes(r.UnlimitedInUse), units.Bytes(r.Memory))
+	case r.UnlimitedRequested > r.Memory:
+		s.Say("With those that await free the requests peak at %s, so an allocator could serve them all in %s only by waiting for frees to complete.",
+			units.Bytes(r.UnlimitedRequested), units.Bytes(r.Memory))
+	case r.UnlimitedReserved > 0:
+		s.Say("With no bound on memory and nothing else changed, the pool would grow to %s.", units.Bytes(r.UnlimitedReserved))
+	}
+}
+
+func share(avoided, failures int) string {
+	switch {
+	case failures == 1:
+		return "the failure"
+	case avoided == failures:
+		return "all " + units.Count(failures) + " failures"
+	}
+	return fmt.Sprintf("%s of the %s failures", units.Count(avoided), units.Count(failures))
+}
+
+func ending(c oom.Change) string {
+	if c.FailsAt == nil {
+		return ""
+	}
+	return fmt.Sprintf(", but then fails at event %d", *c.FailsAt)
+}
