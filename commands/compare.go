@@ -9,8 +9,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/table"
-	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/replay/gpureplay"
 )
@@ -98,18 +98,19 @@ func (in *invocation) planGPU(plan *compare.Plan) error {
 }
 
 func (in *invocation) printComparison(c *compare.Comparison, format string, byRank bool) error {
-	notes := c.Notes(in.ctx)
-	prose := append([]string{compareHeading(c), compare.Legend}, notes...)
+	answer := words.Compare(in.ctx, c, byRank)
+	notes, ranking := answer.Notes, table.FromCells(answer.Sections[0].Columns, answer.Sections[0].Rows)
+	prose := append([]string{words.CompareHeading(c), answer.Sections[0].Paragraph()}, notes...)
 	switch format {
 	case "json":
 		return in.printJSON(comparisonJSON(c), notesJSON(notes))
 	case "csv":
-		in.printf("%s", c.Data().CSV())
+		in.printf("%s", comparisonCSV(c).CSV())
 		for _, note := range notes {
 			in.warnf("%s", table.Printable(note))
 		}
 	case "markdown":
-		in.printf("%s\n", c.Table(byRank).Markdown())
+		in.printf("%s\n", ranking.Markdown())
 		for _, line := range prose {
 			in.printf("- %s\n", table.MarkdownText(line))
 		}
@@ -117,31 +118,12 @@ func (in *invocation) printComparison(c *compare.Comparison, format string, byRa
 		for _, line := range prose {
 			in.printf("%% %s\n", table.Fold(line, "% "))
 		}
-		in.printf("%s", c.Table(byRank).LaTeX())
+		in.printf("%s", ranking.LaTeX())
 	default:
-		in.printf("%s\n\n%s", table.Printable(prose[0]), c.Table(byRank))
+		in.printf("%s\n\n%s", table.Printable(prose[0]), ranking)
 		in.printNotes(prose[1:])
 	}
 	return nil
-}
-
-// compareHeading gives the settings that all rows share.
-func compareHeading(c *compare.Comparison) string {
-	first, last := c.Groups[0], c.Groups[len(c.Groups)-1]
-	o, track := first.Options, first.Input.Track
-	parts := []string{fmt.Sprintf("Compared on %s, %s requests of device %d", first.Input.Trace.Name, track.Level, track.Device)}
-	if first.Input != last.Input {
-		traces := slices.CompactFunc(slices.Clone(c.Groups), func(a, b compare.Group) bool { return a.Input == b.Input })
-		parts = []string{"Compared on " + units.Plural(len(traces), "trace")}
-	}
-	if o.MergeStreams {
-		parts = append(parts, "streams merged")
-	}
-	parts = append(parts, "frees "+o.Frees.String())
-	if o.From != 0 || o.To != 0 {
-		parts = append(parts, "counting only the chosen events")
-	}
-	return strings.Join(parts, ", ") + "."
 }
 
 // standingJSON is where a policy stands among its rivals. A figure that does not apply is null.

@@ -7,7 +7,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/allocsim/allocsim/analysis/compare"
-	"github.com/allocsim/allocsim/policies"
 )
 
 // limitKey lets --sweep vary the limit as it does an option.
@@ -46,15 +45,9 @@ func (in *invocation) comparePlan(paths []string) (plan compare.Plan, sweeps []c
 		}
 		plan.Traces = append(plan.Traces, t)
 	}
-	if len(plan.Policies) == 0 {
-		plan.Policies = defaultPolicies(plan.Traces, sweeps)
+	if plan.Policies, err = compare.Policies(plan.Traces, plan.Policies, sweeps...); err != nil {
+		return plan, nil, fmt.Errorf("--sweep: %w", err)
 	}
-	for _, sweep := range sweeps {
-		if plan.Policies, err = sweep.Expand(plan.Policies); err != nil {
-			return plan, nil, fmt.Errorf("--sweep: %w", err)
-		}
-	}
-	plan.Policies = compare.Distinct(plan.Policies)
 	return plan, sweeps, nil
 }
 
@@ -95,42 +88,4 @@ func appendLimits(limits []int64, texts []string) ([]int64, error) {
 		}
 	}
 	return limits, nil
-}
-
-// defaultPolicies is the standard set or, for a sweep, its first member that has all the options.
-func defaultPolicies(traces []compare.Trace, sweeps []compare.Sweep) []policies.Spec {
-	standard := standardPolicies(traces)
-	if len(sweeps) == 0 {
-		return standard
-	}
-	for _, policy := range standard {
-		if !slices.ContainsFunc(sweeps, func(s compare.Sweep) bool { return !s.AppliesTo(policy) }) {
-			return []policies.Spec{policy}
-		}
-	}
-	return standard
-}
-
-// standardPolicies are the traces' own allocator if they share one, PyTorch's with and
-// without expandable segments, and every other registered policy with its defaults.
-func standardPolicies(traces []compare.Trace) []policies.Spec {
-	var specs []policies.Spec
-	for _, t := range traces {
-		if own, known := t.Input.RecordedPolicy(); known {
-			specs = append(specs, own)
-		}
-	}
-	if len(specs) < len(traces) || len(compare.Distinct(specs)) > 1 {
-		specs = nil
-	}
-	for _, text := range []string{"caching", "caching:expandable_segments=true"} {
-		policy, _ := policies.Parse(text) // both are built in
-		specs = append(specs, policy)
-	}
-	for _, definition := range policies.All() {
-		if definition.Argument == "" {
-			specs = append(specs, policies.Spec{Definition: definition})
-		}
-	}
-	return compare.Distinct(specs)
 }

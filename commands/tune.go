@@ -4,6 +4,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/allocsim/allocsim/analysis/tune"
+	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/table"
 )
 
@@ -29,19 +30,20 @@ func runTune(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	answer := words.Tune(in.ctx, advice)
 	if in.wantsJSON() {
-		return in.printJSON(describe(input, advice.Current.Result.Settings), adviceJSON(advice), notesJSON(advice.Notes(in.ctx)))
+		return in.printJSON(describe(input, advice.Current.Result.Settings), adviceJSON(advice, answer.Paste), notesJSON(answer.Notes))
 	}
 	in.printf("%s\n\n", table.Printable(heading(input, advice.Current.Result.Settings)))
 	if advice.Helps() {
-		in.printf("Set this:\n\n  %s\n\n", table.Printable(advice.Paste()))
+		in.printf("Set this:\n\n  %s\n\n", table.Printable(answer.Paste))
 	}
-	for _, paragraph := range advice.Summary() {
+	for _, paragraph := range answer.Sentences() {
 		in.printParagraph("%s", paragraph)
 		in.printf("\n")
 	}
-	in.printf("%s", advice.Table())
-	in.printNotes(advice.Notes(in.ctx))
+	in.printf("%s", table.FromCells(answer.Sections[0].Columns, answer.Sections[0].Rows))
+	in.printNotes(answer.Notes)
 	return nil
 }
 
@@ -60,7 +62,7 @@ func figuresOfTrial(t *tune.Trial) trialJSON {
 	return figures
 }
 
-func adviceJSON(a *tune.Advice) any {
+func adviceJSON(a *tune.Advice, paste string) any {
 	type briefJSON struct {
 		Policy            string `json:"policy"`
 		PeakReservedBytes int64  `json:"peak_reserved_bytes"`
@@ -83,5 +85,5 @@ func adviceJSON(a *tune.Advice) any {
 		Current        trialJSON   `json:"current"`
 		Baseline       trialJSON   `json:"baseline"`
 		Others         []briefJSON `json:"others"`
-	}{a.Helps(), a.Paste(), a.Needs(), reservedSaving, limitSaving, a.Bound, figuresOfTrial(a.Best), figuresOfTrial(a.Current), figuresOfTrial(a.Baseline), others}
+	}{a.Helps(), paste, words.TuneNeeds(a), reservedSaving, limitSaving, a.Bound, figuresOfTrial(a.Best), figuresOfTrial(a.Current), figuresOfTrial(a.Baseline), others}
 }

@@ -4,6 +4,7 @@ package compare
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/replay/gpureplay"
+	"github.com/allocsim/allocsim/trace"
 )
 
 // Trace is one input, with the options that its rows share. Their Policy is not used.
@@ -23,7 +25,8 @@ type Trace struct {
 
 // Plan is the grid to replay.
 type Plan struct {
-	Traces   []Trace
+	Traces []Trace
+	// Policies default to the standard set; see [Policies].
 	Policies []policies.Spec
 	// Limits are values of replay.Options.Limit. With none, each trace's options apply.
 	Limits []int64
@@ -40,15 +43,31 @@ type Comparison struct {
 	Groups []Group
 	// Means has the policies for each limit, if there are several traces.
 	Means [][]Mean
+
+	opened *trace.Trace
 }
 
 // Group is the rows that compete: one trace under one limit, in the order of the policies.
 type Group struct {
-	*fit.Workload
+	Trace
 	// Limit is the plan's, or 0.
 	Limit int64
-	Rows  []Row
+	// Bound is the peak of requested bytes between Options.From and Options.To, when nothing fails.
+	// RunBound is the same from the first event on.
+	Bound, RunBound int64
+	Rows            []Row
+
+	workload *fit.Workload
 }
+
+// Under returns the options that replay the group's trace under a policy and a limit.
+// A limit of 0 keeps the trace's own.
+func (g *Group) Under(policy policies.Spec, limit int64) replay.Options {
+	return g.workload.Under(policy, limit)
+}
+
+// Fit is a limit under which a policy ran a trace without an OOM, and the replay that showed it.
+type Fit = fit.Fit
 
 // Row is one policy on one trace under one limit.
 type Row struct {
@@ -57,19 +76,25 @@ type Row struct {
 	// Ledger is at the peak of reserved bytes.
 	Ledger replay.Ledger
 	// Smallest does not depend on the row's limit.
-	Smallest fit.Fit
+	Smallest Fit
 	// LimitRatio and ReservedRatio are Smallest and peak reserved over the lower
 	// bound. Each is 0 where it means nothing: peak reserved after an OOM.
 	LimitRatio, ReservedRatio float64
 	// Rank counts from 1 within the group, and is 0 for a row that is not ranked.
 	Rank  int
-	Flags []Flag
+	Flags Flags
 	// Measured is nil unless the plan has a GPU.
 	Measured *Measured
 }
 
 // Run replays the plan on all cores.
-func Run(ctx context.Context, plan Plan) (*Comparison, error) {
+func Run(ctx context.Context, plan Plan) (_ *Comparison, err error) {
+	if len(plan.Traces) == 0 {
+		return nil, errors.New("there is no trace to compare policies on")
+	}
+	if plan.Policies, err = Policies(plan.Traces, plan.Policies); err != nil {
+		return nil, err
+	}
 	if len(plan.Limits) == 0 {
 		plan.Limits = []int64{0}
 	}
@@ -112,7 +137,7 @@ func (p *Plan) groupsOf(ctx context.Context, t Trace, task *progress.Task) ([]Gr
 	}
 	groups := make([]Group, len(p.Limits))
 	for i, limit := range p.Limits {
-		groups[i] = Group{Workload: w, Limit: limit}
+		groups[i] = Group{Trace: t, Limit: limit, Bound: w.Bound, RunBound: w.RunBound, workload: w}
 		for _, rows := range byPolicy {
 			groups[i].Rows = append(groups[i].Rows, rows[i])
 		}

@@ -8,11 +8,11 @@ import (
 	"github.com/allocsim/allocsim/policies"
 )
 
-func TestSpreadIsTheMedianAndTheFurthestFromIt(t *testing.T) {
+func TestSpreadKeepsTheMedianAndBothEnds(t *testing.T) {
 	var s Spread
-	for i, want := range []string{"100", "110 ± 10%", "100 ± 20%", "102 ± 18%"} {
-		if s.add([]int64{100, 120, 90, 104}[i]); s.text(whole) != want {
-			t.Errorf("%v: %s, want %s", s.sorted, s.text(whole), want)
+	for i, want := range [][3]int64{{100, 100, 100}, {100, 110, 120}, {90, 100, 120}, {90, 102, 120}} {
+		if s.add([]int64{100, 120, 90, 104}[i]); [3]int64{s.Min, s.Median, s.Max} != want {
+			t.Errorf("%+v, want %v", s, want)
 		}
 	}
 }
@@ -33,11 +33,11 @@ func TestSweepVariesThePoliciesThatHaveTheOption(t *testing.T) {
 	}
 	caching, _ := policies.Parse("caching:expandable_segments=true")
 	bfc, _ := policies.Parse("bfc")
-	if _, err := sweep.Expand([]policies.Spec{caching}); err == nil || !strings.Contains(err.Error(), `"04x"`) {
+	if _, err := sweep.expand([]policies.Spec{caching}); err == nil || !strings.Contains(err.Error(), `"04x"`) {
 		t.Errorf("a bad value gave %v", err)
 	}
 	sweep.Values[3] = "4"
-	specs, err := sweep.Expand([]policies.Spec{bfc, caching})
+	specs, err := sweep.expand([]policies.Spec{bfc, caching})
 	var got []string
 	for _, spec := range specs {
 		got = append(got, strings.TrimPrefix(spec.String(), caching.String()))

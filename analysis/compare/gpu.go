@@ -19,8 +19,8 @@ type Measured struct {
 	PolicyNanos       Spread `json:"policy_ns"`
 	// Runs are the repeats themselves.
 	Runs []*gpureplay.Report `json:"runs"`
-
-	notes []string
+	// Notes are those of the first run.
+	Notes []string `json:"-"`
 }
 
 // Failed reports whether the check of any run found a damaged block. It may be nil.
@@ -69,7 +69,7 @@ func (g *Group) measureOnce(ctx context.Context, row *Row, where gpureplay.Optio
 		return err
 	}
 	if row.Measured == nil {
-		row.Measured = &Measured{notes: result.Notes}
+		row.Measured = &Measured{Notes: result.Notes}
 	}
 	if row.Result == nil {
 		row.Result = result

@@ -3,6 +3,7 @@ package compare
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/policies"
 )
@@ -10,7 +11,7 @@ import (
 // Flag marks a row whose figures must not be read as they stand.
 type Flag string
 
-// The flags; [Flag.Meaning] explains each.
+// The flags. docs/compare.md explains each.
 const (
 	OutOfMemory  Flag = "oom"
 	NeverFits    Flag = "never-fits"
@@ -20,18 +21,17 @@ const (
 	NoModel      Flag = "no-model"
 )
 
-var meanings = map[Flag]string{
-	OutOfMemory: "requests failed and were skipped, so the peak is that of less work and the row is not ranked.",
-	NeverFits:   "no limit lets the trace run: a request is too large, or the device's memory too small. The row is not ranked.",
-	CrossStream: "this policy hands a freed block to another stream, which others here never do; --streams merge compares like with like.",
-	Waits: "the smallest limit is below the lower bound. Short of memory, the policy waits for the GPU, which completes frees that " +
-		"streams held up. That costs time, which a replay does not show; --frees immediate takes such frees out of the comparison.",
-	RecordedHeap: "the trace starts in mid-run, and this row starts from the recorded heap with all its holes. Other rows start from an empty one.",
-	NoModel:      "this policy runs only on a GPU, so its figures are those of its first run there. It has no smallest limit, ledger or rank.",
-}
+// Flags are the marks of one row.
+type Flags []Flag
 
-// Meaning explains the flag, in words that follow its name and a colon.
-func (f Flag) Meaning() string { return meanings[f] }
+// String lists the flags with spaces between them.
+func (flags Flags) String() string {
+	names := make([]string, len(flags))
+	for i, flag := range flags {
+		names[i] = string(flag)
+	}
+	return strings.Join(names, " ")
+}
 
 // Has reports whether the row has a flag.
 func (r *Row) Has(flag Flag) bool { return slices.Contains(r.Flags, flag) }
@@ -49,7 +49,7 @@ func (g *Group) flagDifferences() {
 	for i := range g.Rows {
 		row := &g.Rows[i]
 		row.flag(CrossStream, streamsMatter && row.Policy.CrossStream)
-		row.flag(RecordedHeap, len(g.Rows) > 1 && g.OnRecordedHeap(row.Result))
+		row.flag(RecordedHeap, len(g.Rows) > 1 && g.workload.OnRecordedHeap(row.Result))
 	}
 }
 
@@ -90,7 +90,7 @@ type Mean struct {
 	LimitRatio, ReservedRatio float64
 	// Rank is 0 unless the policy is ranked on every trace. Flags are those of any of its rows.
 	Rank  int
-	Flags []Flag
+	Flags Flags
 }
 
 // means takes the groups by trace and limit, and returns the means by limit and policy.

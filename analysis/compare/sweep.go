@@ -48,8 +48,8 @@ func (s Sweep) AppliesTo(policy policies.Spec) bool {
 	return has
 }
 
-// Expand replaces each policy that has the option by one for each value, and keeps the others.
-func (s Sweep) Expand(specs []policies.Spec) ([]policies.Spec, error) {
+// expand replaces each policy that has the option by one for each value, and keeps the others.
+func (s Sweep) expand(specs []policies.Spec) ([]policies.Spec, error) {
 	if !slices.ContainsFunc(specs, s.AppliesTo) {
 		return nil, fmt.Errorf("no policy here has an option %q that bears on device memory; 'allocsim policies' lists them", s.Key)
 	}
@@ -67,17 +67,7 @@ func (s Sweep) Expand(specs []policies.Spec) ([]policies.Spec, error) {
 			expanded = append(expanded, varied)
 		}
 	}
-	return Distinct(expanded), nil
-}
-
-// Distinct keeps the first of policies that behave alike.
-func Distinct(specs []policies.Spec) []policies.Spec {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(slices.Clone(specs), func(spec policies.Spec) bool {
-		repeated := seen[spec.String()]
-		seen[spec.String()] = true
-		return repeated
-	})
+	return distinct(expanded), nil
 }
 
 // LimitsToSweep returns limits around the largest lower bound of the traces: from a

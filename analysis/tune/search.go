@@ -30,12 +30,7 @@ type search struct {
 	// seen has the settings tried, and expanded those whose neighbours were.
 	seen, expanded map[string]bool
 	// refused are the settings that the policy could not replay, and why.
-	refused []refusal
-}
-
-type refusal struct {
-	policy policies.Spec
-	cause  error
+	refused []Refusal
 }
 
 func (s *search) run(ctx context.Context, current policies.Spec) error {
@@ -117,8 +112,8 @@ func (s *search) play(ctx context.Context, candidates []policies.Spec) error {
 	}
 	open = s.byPromise(open)
 	var prunedBy *Trial
-	for len(open) > 0 || !s.best.Searched {
-		if s.best.Searched && prunedBy != s.best {
+	for len(open) > 0 || !s.best.searched {
+		if s.best.searched && prunedBy != s.best {
 			if open, err = s.prune(ctx, open); err != nil {
 				return err
 			}
@@ -155,7 +150,7 @@ func (s *search) tryNew(ctx context.Context, candidates []policies.Spec) ([]*Tri
 	var trials []*Trial
 	for i, o := range outcomes {
 		if o.err != nil {
-			s.refused = append(s.refused, refusal{candidates[i], o.err})
+			s.refused = append(s.refused, Refusal{candidates[i], o.err})
 		} else {
 			trials = append(trials, o.trial)
 		}
@@ -190,9 +185,9 @@ func (s *search) prune(ctx context.Context, trials []*Trial) ([]*Trial, error) {
 
 func (j judge) searchLimits(ctx context.Context, trials []*Trial) error {
 	_, err := parallel.Map(ctx, trials, func(ctx context.Context, t *Trial) (_ struct{}, err error) {
-		if !t.Searched {
+		if !t.searched {
 			t.Smallest, err = j.Smallest(ctx, t.Policy)
-			t.Searched = true
+			t.searched = true
 		}
 		return struct{}{}, err
 	})

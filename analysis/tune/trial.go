@@ -16,6 +16,9 @@ const (
 	marginOfFurtherOption = 0.01
 )
 
+// Fit is a limit under which a setting ran the trace without an OOM, and the replay that showed it.
+type Fit = fit.Fit
+
 // Trial is one setting and what it gave.
 type Trial struct {
 	Policy policies.Spec
@@ -24,9 +27,9 @@ type Trial struct {
 	// Fails says that a request failed, even if before the events that are counted.
 	Fails bool
 	// Smallest is searched for only if the setting could be the best.
-	Smallest fit.Fit
-	Searched bool
+	Smallest Fit
 
+	searched bool
 	// margin is 0 for the current setting.
 	margin float64
 }

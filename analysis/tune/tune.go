@@ -9,12 +9,19 @@ import (
 	"context"
 
 	"github.com/allocsim/allocsim/analysis/internal/fit"
+	"github.com/allocsim/allocsim/analysis/internal/setting"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 )
 
 // Advice is the outcome of a search.
 type Advice struct {
-	*fit.Workload
+	Input   *replay.Input
+	Options replay.Options
+	// Bound is the peak of requested bytes between Options.From and Options.To, when nothing fails.
+	// RunBound is the same from the first event on.
+	Bound, RunBound int64
+
 	// Current and Best have the figures that a replay gives. They are the same
 	// trial if nothing helps.
 	Current, Best *Trial
@@ -23,8 +30,26 @@ type Advice struct {
 	Baseline *Trial
 	// Others are the remaining settings that were tried, the most promising first.
 	Others []*Trial
+	// Fallback is a setting that also helps and has no conditions, if Best has some. It may be nil.
+	Fallback *Trial
+	// Leanest is a setting that lost on peak reserved, but runs under a clearly lower limit than Best. It may be nil.
+	Leanest *Trial
+	// Refused are the settings that the policy could not replay.
+	Refused []Refusal
 
-	refused []refusal
+	// HasRequests is false for a trace with nothing to judge a setting by, such as a snapshot without a history.
+	HasRequests bool
+	// WaitingHelps says that a policy could get below the bounds by waiting for frees to complete.
+	// Waits says that Best or Baseline does so under its smallest limit.
+	WaitingHelps, Waits bool
+
+	judge judge
+}
+
+// Refusal is a setting that could not be replayed, and why.
+type Refusal struct {
+	Policy policies.Spec
+	Cause  error
 }
 
 // Helps reports whether some setting is better than the current one.
@@ -34,7 +59,7 @@ func (a *Advice) Helps() bool { return a.Best != a.Current }
 // One may be negative. Each is 0 where the two cannot be compared, and leaves out
 // what comes of waiting for the GPU.
 func (a *Advice) Savings() (reserved, limit int64) {
-	j, from, to := judge{a.Workload}, a.Baseline, a.Best
+	j, from, to := a.judge, a.Baseline, a.Best
 	if a.Helps() && !from.Fails && !to.Fails {
 		reserved = j.reserved(from) - j.reserved(to)
 	}
@@ -74,7 +99,10 @@ func (j judge) conclude(ctx context.Context, s *search) (*Advice, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Advice{Workload: j.Workload, Current: current, Best: current, Baseline: current, refused: s.refused}
+	a := &Advice{
+		Input: j.Input, Options: j.Options, Bound: j.Bound, RunBound: j.RunBound, HasRequests: hasRequests(j.Input), WaitingHelps: j.WaitingHelps(),
+		Current: current, Best: current, Baseline: current, Refused: s.refused, judge: j,
+	}
 	if j.beats(start, current) {
 		a.Baseline = start
 	}
@@ -92,7 +120,35 @@ func (j judge) conclude(ctx context.Context, s *search) (*Advice, error) {
 			a.Others = append(a.Others, t)
 		}
 	}
+	a.Fallback, a.Leanest, a.Waits = a.fallback(), a.leanest(), j.Waits(a.Best.Smallest) || j.Waits(a.Baseline.Smallest)
 	return a, nil
+}
+
+func (a *Advice) fallback() *Trial {
+	hasConditions := func(t *Trial) bool { return len(setting.Needs(t.Result.Settings)) > 0 }
+	if !a.Helps() || !hasConditions(a.Best) {
+		return nil
+	}
+	for _, t := range a.Others {
+		if t.Smallest.Found() && !hasConditions(t) && a.judge.beats(t, a.Baseline) {
+			return t
+		}
+	}
+	return nil
+}
+
+func (a *Advice) leanest() *Trial {
+	const worthNaming = 0.95
+	j, leanest := a.judge, a.Best
+	for _, t := range a.Others {
+		if j.limit(t) < j.limit(leanest) {
+			leanest = t
+		}
+	}
+	if float64(j.limit(leanest)) > worthNaming*float64(j.limit(a.Best)) {
+		return nil
+	}
+	return leanest
 }
 
 // confirm returns a trial with the figures that the replay command gives, which
@@ -106,7 +162,7 @@ func (j judge) confirm(ctx context.Context, onModel *Trial) (*Trial, error) {
 		if t.Smallest, err = j.Try(ctx, t.Policy, onModel.Smallest.Limit); err != nil {
 			return nil, err
 		}
-		t.Searched = t.Smallest.Found() && t.Smallest.Result.Addresses == onModel.Smallest.Result.Addresses
+		t.searched = t.Smallest.Found() && t.Smallest.Result.Addresses == onModel.Smallest.Result.Addresses
 	}
 	return t, j.searchLimits(ctx, []*Trial{t})
 }

@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"reflect"
 	"testing"
 
 	"github.com/allocsim/allocsim/analysis/internal/fit"
@@ -70,8 +71,8 @@ func TestTheSearchTakesTheSamePathEachTime(t *testing.T) {
 		t.Fatal(err)
 	}
 	again, err := Run(t.Context(), input, replay.Options{})
-	if err != nil || again.Table().String() != first.Table().String() || again.Replays() != first.Replays() {
-		t.Errorf("%v:\n%s\n%s", err, first.Table(), again.Table())
+	if err != nil || !reflect.DeepEqual(again.Others, first.Others) || again.judge.Replays() != first.judge.Replays() {
+		t.Errorf("%v: %d replays, then %d", err, first.judge.Replays(), again.judge.Replays())
 	}
 }
 
@@ -82,6 +83,6 @@ func BenchmarkTuneAMillionEvents(b *testing.B) {
 		if err != nil {
 			b.Fatal(err)
 		}
-		b.ReportMetric(float64(advice.Replays()), "replays")
+		b.ReportMetric(float64(advice.judge.Replays()), "replays")
 	}
 }

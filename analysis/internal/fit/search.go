@@ -2,7 +2,6 @@ package fit
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/allocsim/allocsim/device"
@@ -35,20 +34,6 @@ type Fit struct {
 
 // Found reports whether there is such a limit.
 func (f Fit) Found() bool { return f.Limit > 0 }
-
-// Caveats returns what makes the limit other than it seems.
-func (f Fit) Caveats() (notes []string) {
-	if !f.Found() {
-		return nil
-	}
-	if over := f.Result.PeakReserved.Reserved - f.Limit; over > 0 {
-		notes = append(notes, fmt.Sprintf("The allocator's own test of the limit lets it reserve %s more than its smallest limit.", units.Bytes(over)))
-	}
-	if total := f.Result.Settings.DeviceMemory; total > 0 && f.Limit > total {
-		notes = append(notes, fmt.Sprintf("The smallest limit is above the %s that the GPU had. A request that failed in the recording counts too.", units.Bytes(total)))
-	}
-	return notes
-}
 
 // Waits reports whether the workload fits only because the policy waited for the
 // GPU, and so completed frees sooner than the recording did.
@@ -154,12 +139,4 @@ func spreadBetween(low, high, count int64) []int64 {
 		limits[count-i] = high - Step*(i+(between-count)*i*i/(count*(count+1)))
 	}
 	return limits
-}
-
-// Caveats returns what a reader of this workload's smallest limits should know.
-func (w *Workload) Caveats() []string {
-	if w.Options.From == 0 {
-		return nil
-	}
-	return []string{"The smallest limit and its bound count from the first event, since a run that fails there never reaches the later ones."}
 }
