@@ -41,6 +41,21 @@ func (s *freeSet) rootFrom(bin uint) Ref {
 	return s.roots[(64*word+uint(bits.TrailingZeros64(s.occupied[word])))%binCount]
 }
 
+// rootBelow returns the root of the last occupied bin before the given one.
+func (s *freeSet) rootBelow(bin uint) Ref {
+	word := bin / 64
+	rest := s.occupied[word] & (1<<(bin%64) - 1)
+	if rest == 0 {
+		earlier := s.summary & (1<<word - 1)
+		if earlier == 0 {
+			return None
+		}
+		word = uint(bits.Len64(earlier) - 1)
+		rest = s.occupied[word]
+	}
+	return s.roots[64*word+uint(bits.Len64(rest)-1)]
+}
+
 // priority scatters the blocks, the same way in every run. A parent's is the higher.
 func priority(ref Ref) uint32 {
 	x := uint32(ref) * 0x9E3779B1
@@ -58,6 +73,13 @@ func (b *Block) sideOf(other *Block) uint64 {
 func (h *Heap) leftmost(ref Ref) Ref {
 	for h.blocks[ref].child[left] != None {
 		ref = h.blocks[ref].child[left]
+	}
+	return ref
+}
+
+func (h *Heap) rightmost(ref Ref) Ref {
+	for h.blocks[ref].child[right] != None {
+		ref = h.blocks[ref].child[right]
 	}
 	return ref
 }
@@ -90,6 +112,23 @@ func (h *Heap) NextFit(ref Ref) Ref {
 		}
 	}
 	return h.leftmost(h.sets[b.Set].rootFrom(uint(b.bin) + 1))
+}
+
+// Largest returns the last free block of a set, or None.
+func (h *Heap) Largest(set SetID) Ref { return h.rightmost(h.sets[set].rootBelow(binCount - 1)) }
+
+// PrevFit returns the free block that comes before another in its set, or None.
+func (h *Heap) PrevFit(ref Ref) Ref {
+	b := &h.blocks[ref]
+	if b.child[left] != None {
+		return h.rightmost(b.child[left])
+	}
+	for ; b.parent != None; ref, b = b.parent, &h.blocks[b.parent] {
+		if h.blocks[b.parent].child[right] == ref {
+			return b.parent
+		}
+	}
+	return h.rightmost(h.sets[b.Set].rootBelow(uint(b.bin)))
 }
 
 // insert makes a block Free.

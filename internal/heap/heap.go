@@ -31,8 +31,8 @@ const (
 	Unmapped
 )
 
-// Block is a part of a segment. Callers may change Stamp, and the State, Rank and
-// Mapped of a block that is not Free; the rest is for the heap to change.
+// Block is a part of a segment. Callers may change Stamp, and the State, Set, Rank
+// and Mapped of a block that is not Free; the rest is for the heap to change.
 type Block struct {
 	Addr uint64
 	Size int64
@@ -132,6 +132,29 @@ func (h *Heap) Release(ref Ref) {
 		h.JoinPrev(ref)
 	}
 	if h.blocks[b.Next].State == Free {
+		h.Take(b.Next)
+		h.JoinNext(ref)
+	}
+	h.insert(ref)
+}
+
+// ReleaseMixed is Release for a segment whose blocks differ in Set and Mapped. The
+// block merges only with neighbours that are Mapped as it is, and the result goes
+// to the set of its largest part.
+func (h *Heap) ReleaseMixed(ref Ref) {
+	b := &h.blocks[ref]
+	largest := b.Size
+	if prev := &h.blocks[b.Prev]; prev.State == Free && prev.Mapped == b.Mapped {
+		if prev.Size > largest {
+			b.Set, largest = prev.Set, prev.Size
+		}
+		h.Take(b.Prev)
+		h.JoinPrev(ref)
+	}
+	if next := &h.blocks[b.Next]; next.State == Free && next.Mapped == b.Mapped {
+		if next.Size > largest {
+			b.Set = next.Set
+		}
 		h.Take(b.Next)
 		h.JoinNext(ref)
 	}

@@ -26,6 +26,9 @@ func TestFreeSetFollowsTheBlocks(t *testing.T) {
 				if want := sortedFree(h, size); ref != want[0] || !slices.Equal(h.Clone().FreeBlocks(set, size), want) {
 					t.Fatalf("step %d: the set is out of order", step)
 				}
+				if !slices.Equal(fromLargest(h, set), sortedFree(h, 1)) {
+					t.Fatalf("step %d: the set is out of order backwards", step)
+				}
 			}
 			h.Take(ref)
 			h.Trim(ref, size)
@@ -42,6 +45,15 @@ func TestFreeSetFollowsTheBlocks(t *testing.T) {
 	if whole := h.FreeSegments(set); len(whole) != 4 || h.At(whole[0]).Size != 1<<20 {
 		t.Errorf("%d segments are whole again, want 4", len(whole))
 	}
+}
+
+// fromLargest walks a set backwards, and returns it in order.
+func fromLargest(h *Heap, set SetID) (free []Ref) {
+	for ref := h.Largest(set); ref != None; ref = h.PrevFit(ref) {
+		free = append(free, ref)
+	}
+	slices.Reverse(free)
+	return free
 }
 
 func sortedFree(h *Heap, size int64) (free []Ref) {

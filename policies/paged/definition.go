@@ -1,0 +1,54 @@
+// Package paged registers the policy "paged", which moves idle pages to where a
+// request needs them, so that holes cost addresses and not memory.
+// docs/policies.md has its rules and the reasons for them.
+package paged
+
+import (
+	"fmt"
+
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
+)
+
+const (
+	optSlack     = "slack"
+	defaultSlack = "0.009"
+)
+
+func init() {
+	policies.Register(policies.Definition{
+		Name:    "paged",
+		Summary: "best fit in virtual memory, moving idle pages to where a request needs them",
+		Options: []policies.Option{
+			{
+				Name: optSlack, Type: policies.Float, Default: defaultSlack, Max: 100,
+				Usage: "memory to hold beyond the highest demand so far, as a share of it; more moves fewer pages. By default a limit takes its place",
+			},
+			policies.Alignment(512),
+		},
+		New:         newAllocator,
+		CrossStream: true,
+		Unchecked:   true,
+		Caveats:     caveats,
+		Rule:        sizeRule,
+	})
+}
+
+// fillsLimit reports whether the limit takes the place of the slack. Someone who
+// names a limit has that memory to spend, and moving pages below it only costs time.
+func fillsLimit(options policies.Spec, limit int64) bool {
+	return limit > 0 && options.Text(optSlack) == defaultSlack
+}
+
+func caveats(env policies.Env) []string {
+	if !fillsLimit(env.Options, env.Limit) {
+		return nil
+	}
+	return []string{"Under a limit, paged saves time by moving no page before it reaches the limit. To keep it near the bytes in use all the same, use paged:slack=0.01."}
+}
+
+func sizeRule(options policies.Spec, size int64) policies.SizeRule {
+	rounded := units.RoundUp(size, options.Alignment())
+	text := fmt.Sprintf("Requests are rounded up to a multiple of %d bytes, and a block is always cut to size.", options.Alignment())
+	return policies.SizeRule{Rounded: rounded, Largest: rounded, Text: text}
+}
