@@ -3,6 +3,7 @@ package bfc
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/heap"
@@ -33,7 +34,7 @@ func newAllocator(env policies.Env) (policies.Policy, error) {
 	a.gapLast = a.preallocate && options.Bool(optPartitioning)
 	if a.limit == 0 && needsLimit(options) {
 		if env.DeviceMemory == 0 {
-			return nil, errors.New("preallocate and fragmentation_fraction are measured against the limit: add --limit SIZE")
+			return nil, fmt.Errorf("preallocate and fragmentation_fraction are measured against the limit: add %s SIZE", env.Controls.Limit)
 		}
 		a.limit = limitOf(jaxFraction, env.DeviceMemory)
 	}

@@ -38,6 +38,7 @@ func init() {
 			policies.Alignment(256),
 		},
 		New:         newAllocator,
+		Color:       0xd55e00,
 		CrossStream: true,
 		OwnLimit:    true,
 		Unchecked:   true,

@@ -3,6 +3,7 @@
 package builtin
 
 import (
+	_ "github.com/allocsim/allocsim/policies/async"   // NVIDIA's own pool
 	_ "github.com/allocsim/allocsim/policies/bfc"     // TensorFlow and XLA
 	_ "github.com/allocsim/allocsim/policies/caching" // PyTorch
 	_ "github.com/allocsim/allocsim/policies/cupy"    // CuPy

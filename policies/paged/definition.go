@@ -28,6 +28,7 @@ func init() {
 		},
 		New:         newAllocator,
 		CrossStream: true,
+		Color:       0x332288,
 		Unchecked:   true,
 		Caveats:     caveats,
 		Rule:        sizeRule,

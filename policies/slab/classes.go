@@ -33,6 +33,7 @@ func init() {
 			policies.Alignment(256),
 		},
 		New:       newAllocator,
+		Color:     0x009e73,
 		Unchecked: true,
 		Check:     check,
 		Rule:      sizeRule,
