@@ -147,7 +147,7 @@ func (p *Plan) groupsOf(ctx context.Context, t Trace, task *progress.Task) ([]Gr
 
 // rowsOf returns one policy's row for each limit.
 func (p *Plan) rowsOf(ctx context.Context, w *fit.Workload, policy policies.Spec) ([]Row, error) {
-	if p.GPU != nil && policy.Definition == gpureplay.Async.Definition {
+	if p.GPU != nil && policy.Unmodelled != "" {
 		return slices.Repeat([]Row{{Policy: policy, Flags: []Flag{NoModel}}}, len(p.Limits)), nil
 	}
 	rows, err := parallel.Map(ctx, p.Limits, func(ctx context.Context, limit int64) (Row, error) {

@@ -13,9 +13,7 @@ import (
 // registered policy's Definition puts forward.
 func Policies(traces []Trace, given []policies.Spec, sweeps ...Sweep) (specs []policies.Spec, err error) {
 	if specs = given; len(specs) == 0 {
-		if specs, err = standardSet(traces); err != nil {
-			return nil, err
-		}
+		specs = append(sharedAllocator(traces), policies.StandardSet()...)
 		if first := slices.IndexFunc(specs, hasOptionsOf(sweeps)); len(sweeps) > 0 && first >= 0 {
 			specs = specs[first : first+1]
 		}
@@ -32,23 +30,6 @@ func hasOptionsOf(sweeps []Sweep) func(policies.Spec) bool {
 	return func(policy policies.Spec) bool {
 		return !slices.ContainsFunc(sweeps, func(s Sweep) bool { return !s.AppliesTo(policy) })
 	}
-}
-
-func standardSet(traces []Trace) ([]policies.Spec, error) {
-	specs := sharedAllocator(traces)
-	for _, text := range []string{"caching", "caching:expandable_segments=true"} {
-		policy, err := policies.Parse(text)
-		if err != nil {
-			return nil, err
-		}
-		specs = append(specs, policy)
-	}
-	for _, definition := range policies.All() {
-		if definition.Argument == "" {
-			specs = append(specs, policies.Spec{Definition: definition})
-		}
-	}
-	return specs, nil
 }
 
 // sharedAllocator returns the policy that all the traces were recorded under, or nothing.

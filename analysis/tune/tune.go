@@ -162,7 +162,7 @@ func (j judge) confirm(ctx context.Context, onModel *Trial) (*Trial, error) {
 		if t.Smallest, err = j.Try(ctx, t.Policy, onModel.Smallest.Limit); err != nil {
 			return nil, err
 		}
-		t.searched = t.Smallest.Found() && t.Smallest.Result.Addresses == onModel.Smallest.Result.Addresses
+		t.searched = t.Smallest.Found() && t.Smallest.Result.AddressSource == onModel.Smallest.Result.AddressSource
 	}
 	return t, j.searchLimits(ctx, []*Trial{t})
 }

@@ -105,7 +105,7 @@ func groupNotes(ctx context.Context, g compare.Group) []string {
 			byPolicy.add(row.Policy.String(), row.Measured.Notes)
 		}
 		// A row that reuses blocks across streams has a flag to say so.
-		if row.Result.Addresses != "recorded" && (whatIf == nil || whatIf.Settings.Policy.CrossStream) {
+		if row.Result.AddressSource != replay.FromRecording && (whatIf == nil || whatIf.Settings.Policy.CrossStream) {
 			whatIf = row.Result
 		}
 	}

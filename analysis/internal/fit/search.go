@@ -2,7 +2,6 @@ package fit
 
 import (
 	"context"
-	"strings"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/parallel"
@@ -43,7 +42,8 @@ func (w *Workload) Waits(f Fit) bool {
 
 // OnRecordedHeap reports whether a replay began with the heap that a recording in mid-run had.
 func (w *Workload) OnRecordedHeap(result *replay.Result) bool {
-	return w.Input.Track.Count(trace.StartSegment, trace.StartMapping) > 0 && strings.HasPrefix(result.Addresses, "recorded")
+	return w.Input.Track.Count(trace.StartSegment, trace.StartMapping) > 0 &&
+		(result.AddressSource == replay.FromRecording || result.AddressSource == replay.FromRecordingThenModel)
 }
 
 // Try replays under one limit, as far as the first OOM.
