@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/version"
 	"github.com/allocsim/allocsim/plots"
 )
@@ -39,17 +40,15 @@ func init() {
 				&cli.StringFlag{Name: "width", Usage: "the figure's width, a `LENGTH` in in, cm, mm, pt or px", DefaultText: "6.5in"},
 				&cli.StringFlag{Name: "height", Usage: "its height, a `LENGTH`", DefaultText: "by kind"},
 				&cli.IntFlag{Name: "dpi", Value: 200, Usage: "give a PNG `N` dots an inch"},
-				&cli.StringFlag{Name: "at", Usage: "for waste, alignment and layers, look at `POINT`, as explain does", DefaultText: "peak-reserved for waste, else peak-requested"},
-			}, planFlags(), []cli.Flag{jsonFlag()})
+			}, kindFlags(), planFlags(), []cli.Flag{jsonFlag()})
 		},
 		run: runPlot,
 	})
 }
 
-// drawing is a plot and the replays behind it.
+// drawing is a figure and the replays behind it.
 type drawing struct {
-	*plots.Plot
-	kind string
+	*plots.Figure
 	runs []replayed
 }
 
@@ -58,8 +57,13 @@ func runPlot(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	// All that concerns the output is checked before a long replay.
 	output, data := in.flags.String("output"), in.flags.String("data")
-	page, err := in.plotPage(output, data)
+	format, err := in.plotOutputs(output, data)
+	if err != nil {
+		return err
+	}
+	layOut, err := in.pageFlags()
 	if err != nil {
 		return err
 	}
@@ -67,26 +71,18 @@ func runPlot(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	d.kind = kind.name
-	d.noteConditions()
-	if title := in.flags.String("title"); title != "" {
-		d.Title = title
-	} else if in.flags.IsSet("title") {
-		d.Untitled, d.Subtitle = true, ""
-	}
+	layOut(d.Figure)
+	d.Provenance = originOf(kind.name, d.runs).stamped()
 	if output != "" {
-		err = in.writeFile(output, func(w io.Writer) error { return d.write(w, page) })
+		err = in.writeFile(output, func(w io.Writer) error { return d.Write(w, format) })
 	}
 	if data != "" && err == nil {
-		err = in.writeFile(data, func(w io.Writer) error {
-			_, err := io.WriteString(w, d.Data.CSV())
-			return err
-		})
+		err = in.writeFile(data, d.WriteData)
 	}
 	if err != nil {
 		return err
 	}
-	return in.announce(d.kind, d.runs, output, data)
+	return in.announce(kind.name, d.runs, output, data)
 }
 
 func (in *invocation) plotKind() (plotKind, error) {
@@ -102,39 +98,24 @@ func (in *invocation) plotKind() (plotKind, error) {
 		return plotKind{}, err
 	}
 	kind := kinds[slices.Index(names, in.args[0])]
-	if in.flags.IsSet("at") && !kind.takesMoment {
-		return kind, fmt.Errorf("--at is for waste, layers and alignment; --from and --to confine a %s plot", kind.name)
+	for _, flag := range kindFlags() {
+		if name := flag.Names()[0]; in.flags.IsSet(name) && !kind.takes(name) {
+			return kind, fmt.Errorf("--%s is for %s, and not for a %s plot", name, section.List(kindsTaking(name)), kind.name)
+		}
 	}
 	return kind, nil
 }
 
-// plotPage checks all that concerns the output, before a long replay.
-func (in *invocation) plotPage(output, data string) (page plots.Page, err error) {
+func (in *invocation) plotOutputs(output, data string) (format plots.Format, err error) {
 	switch {
 	case output == "" && data == "":
-		return page, fmt.Errorf("plot needs -o FILE, ending in .svg, .pdf or .png, or --data FILE for the numbers alone")
+		return "", fmt.Errorf("plot needs -o FILE, ending in .svg, .pdf or .png, or --data FILE for the numbers alone")
 	case sameOutput(output, data):
-		return page, fmt.Errorf("-o and --data both name %s: give each a file of its own", output)
+		return "", fmt.Errorf("-o and --data both name %s: give each a file of its own", output)
 	case output != "":
-		page.Format, err = plots.FormatOf(output)
+		format, err = figureFormat(output)
 	}
-	if err = cmp.Or(err, in.refuseInput(output), in.refuseInput(data)); err != nil {
-		return page, err
-	}
-	if page.DPI = in.flags.Int("dpi"); page.DPI < 20 || page.DPI > 2400 {
-		return page, fmt.Errorf("--dpi: %d is not between 20 and 2400", page.DPI)
-	}
-	if in.flags.IsSet("width") {
-		if page.Width, err = plots.ParseLength(in.flags.String("width")); err != nil {
-			return page, fmt.Errorf("--width: %w", err)
-		}
-	}
-	if in.flags.IsSet("height") {
-		if page.Height, err = plots.ParseLength(in.flags.String("height")); err != nil {
-			return page, fmt.Errorf("--height: %w", err)
-		}
-	}
-	return page, nil
+	return format, cmp.Or(err, in.refuseInput(output), in.refuseInput(data))
 }
 
 func sameOutput(a, b string) bool {
@@ -152,7 +133,7 @@ type origin struct {
 func originOf(kind string, runs []replayed) origin {
 	o := origin{Kind: kind}
 	for _, run := range runs {
-		o.Runs = append(o.Runs, describe(run.input, run.settings))
+		o.Runs = append(o.Runs, describe(run.Input, run.settings))
 	}
 	return o
 }
@@ -166,20 +147,13 @@ func (o origin) stamped() any {
 	}{"allocsim", version.Version, o}
 }
 
-func (d *drawing) noteConditions() { d.NoteConditions(d.runs[0].input, d.runs[0].settings) }
-
-func (d *drawing) write(w io.Writer, page plots.Page) error {
-	page.Provenance = originOf(d.kind, d.runs).stamped()
-	return d.Write(w, page)
-}
-
 // announce says which files were written, and what a reader of them should know of the traces.
 func (in *invocation) announce(kind string, runs []replayed, paths ...string) error {
 	paths = slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 	var notes []string
 	for _, run := range runs {
-		for _, note := range run.input.Notes {
-			if note = run.input.Trace.Name + ": " + note; !slices.Contains(notes, note) {
+		for _, note := range run.Input.Notes {
+			if note = run.Input.Trace.Name + ": " + note; !slices.Contains(notes, note) {
 				notes = append(notes, note)
 			}
 		}

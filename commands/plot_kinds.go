@@ -1,15 +1,15 @@
 package commands
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
 
 	"github.com/allocsim/allocsim/analysis/compare"
-	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/analysis/explain"
-	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/plots"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
@@ -18,25 +18,54 @@ import (
 type plotKind struct {
 	name, summary string
 	draw          func(in *invocation, paths []string) (*drawing, error)
-	takesMoment   bool
+	// flags are those that only some kinds take.
+	flags []cli.Flag
 }
 
 func plotKinds() []plotKind {
+	at := []cli.Flag{&cli.StringFlag{
+		Name: "at", Usage: "for waste, alignment and layers, look at `POINT`, as explain does", DefaultText: "peak-reserved for waste, else peak-requested",
+	}}
 	return []plotKind{
-		{"timeline", "requested, allocated and reserved bytes, with peak, limit, OOMs and markers", ofRuns(drawTimeline), false},
-		{"heap", "addresses against time, a rectangle a block", ofRuns(drawHeap), false},
-		{"waste", "the ledger at peak reserved, a bar a policy", drawWaste, true},
-		{"alignment", "rounding against request size", ofRuns(drawAlignment), true},
-		{"diff", "two runs aligned, with the gap between them and its cause", drawDiff, false},
-		{"layers", "live bytes by layer", ofRuns(drawLayers), true},
-		{"sweep", "peak reserved and OOMs against --sweep KEY=A,B,C, or else against the limit", drawSweep, false},
+		{"timeline", "requested, allocated and reserved bytes, with peak, limit, OOMs and markers", ofRuns(plots.Timeline), nil},
+		{"heap", "addresses against time, a rectangle a block", ofRuns(plots.Heap), nil},
+		{"waste", "the ledger at peak reserved, a bar a policy", drawWaste, at},
+		{"alignment", "rounding against request size", ofRuns(plots.Alignment), at},
+		{"diff", "two runs aligned, with the gap between them and its cause", drawDiff, nil},
+		{"layers", "live bytes by layer", ofRuns(plots.Layers), at},
+		{"sweep", "peak reserved and OOMs against --sweep KEY=A,B,C, or else against the limit", drawSweep, nil},
 	}
+}
+
+func (k plotKind) takes(flag string) bool {
+	return slices.ContainsFunc(k.flags, func(f cli.Flag) bool { return f.Names()[0] == flag })
+}
+
+func kindsTaking(flag string) (names []string) {
+	for _, kind := range plotKinds() {
+		if kind.takes(flag) {
+			names = append(names, kind.name)
+		}
+	}
+	return names
+}
+
+// kindFlags lists the flags of all kinds, each once.
+func kindFlags() []cli.Flag {
+	var all plotKind
+	for _, kind := range plotKinds() {
+		for _, flag := range kind.flags {
+			if !all.takes(flag.Names()[0]) {
+				all.flags = append(all.flags, flag)
+			}
+		}
+	}
+	return all.flags
 }
 
 // replayed is one trace under one policy and limit.
 type replayed struct {
-	input    *replay.Input
-	options  replay.Options
+	plots.Run
 	settings replay.Settings
 }
 
@@ -62,9 +91,9 @@ func runsOf(plan compare.Plan) (runs []replayed, err error) {
 	for _, t := range plan.Traces {
 		for _, policy := range plan.Policies {
 			for _, limit := range plan.Limits {
-				run := replayed{input: t.Input, options: t.Options}
-				run.options.Policy, run.options.Limit = policy, limit
-				if run.settings, err = t.Input.Resolve(run.options); err != nil {
+				run := replayed{Run: plots.Run{Input: t.Input, Options: t.Options}}
+				run.Options.Policy, run.Options.Limit = policy, limit
+				if run.settings, err = t.Input.Resolve(run.Options); err != nil {
 					return nil, err
 				}
 				runs = append(runs, run)
@@ -75,7 +104,7 @@ func runsOf(plan compare.Plan) (runs []replayed, err error) {
 }
 
 // ofRuns makes a kind of plot from a function of replays.
-func ofRuns(draw func(*invocation, []replayed) (*plots.Plot, error)) func(*invocation, []string) (*drawing, error) {
+func ofRuns(draw func(context.Context, ...plots.Run) (*plots.Figure, error)) func(*invocation, []string) (*drawing, error) {
 	return func(in *invocation, paths []string) (*drawing, error) {
 		const mostRuns = 24
 		runs, err := in.plannedRuns(paths)
@@ -85,79 +114,23 @@ func ofRuns(draw func(*invocation, []replayed) (*plots.Plot, error)) func(*invoc
 		if len(runs) > mostRuns {
 			return nil, fmt.Errorf("traces, policies and limits make %d runs, and this figure can show %d; waste and sweep take more", len(runs), mostRuns)
 		}
-		plot, err := draw(in, runs)
-		return &drawing{Plot: plot, runs: runs}, err
-	}
-}
-
-// forRuns does a job for each run, on all cores.
-func forRuns[T any](ctx context.Context, runs []replayed, job func(context.Context, replayed) (T, error)) ([]T, error) {
-	return parallel.Map(ctx, runs, func(ctx context.Context, run replayed) (T, error) {
-		return parallel.OnCore(ctx, func() (T, error) { return job(ctx, run) })
-	})
-}
-
-func drawTimeline(in *invocation, runs []replayed) (*plots.Plot, error) {
-	histories, err := forRuns(in.ctx, runs, func(ctx context.Context, run replayed) (*plots.History, error) {
-		return recordHistory(ctx, run.input, run.options, len(runs), func(options replay.Options) (*replay.Result, error) { return run.input.Run(ctx, options) })
-	})
-	if err != nil {
-		return nil, err
-	}
-	return plots.Timeline(histories...), nil
-}
-
-func recordHistory(ctx context.Context, input *replay.Input, options replay.Options, runs int, run replayer) (*plots.History, error) {
-	history, err := plots.NewHistory(ctx, input, options, runs)
-	if err != nil {
-		return nil, err
-	}
-	result, err := run(alsoObserve(options, plots.MarkFields(input.Trace), history.Observe))
-	if err == nil {
-		history.Finish(input, result)
-	}
-	return history, err
-}
-
-func drawHeap(in *invocation, runs []replayed) (*plots.Plot, error) {
-	maps, err := forRuns(in.ctx, runs, func(ctx context.Context, run replayed) (*plots.HeapMap, error) {
-		return plots.MapHeap(ctx, run.input, run.options, len(runs))
-	})
-	if err != nil {
-		return nil, err
-	}
-	return plots.Heap(maps...), nil
-}
-
-func (in *invocation) accounts(runs []replayed) ([]plots.Account, error) {
-	return forRuns(in.ctx, runs, func(ctx context.Context, run replayed) (account plots.Account, err error) {
-		point, err := in.explainedPoint(run.input)
-		if err != nil {
-			return account, err
+		drawn := plotRuns(runs)
+		for i, run := range drawn {
+			if drawn[i].At, err = in.explainedPoint(run.Input); err != nil {
+				return nil, err
+			}
 		}
-		result, err := run.input.Run(ctx, run.options)
-		if err == nil {
-			account.Run = plots.RunOf(run.input, result.Settings)
-			account.Usage, err = explain.UsageAt(ctx, run.input, run.options, result, cmp.Or(point, explain.Point{Name: explain.PeakRequested}))
-		}
-		return account, err
-	})
+		figure, err := draw(in.ctx, drawn...)
+		return &drawing{figure, runs}, err
+	}
 }
 
-func drawAlignment(in *invocation, runs []replayed) (*plots.Plot, error) {
-	accounts, err := in.accounts(runs)
-	if err != nil {
-		return nil, err
+func plotRuns(runs []replayed) []plots.Run {
+	all := make([]plots.Run, len(runs))
+	for i, run := range runs {
+		all[i] = run.Run
 	}
-	return plots.Alignment(accounts...), nil
-}
-
-func drawLayers(in *invocation, runs []replayed) (*plots.Plot, error) {
-	accounts, err := in.accounts(runs)
-	if err != nil {
-		return nil, err
-	}
-	return plots.Layers(accounts...)
+	return all
 }
 
 func drawWaste(in *invocation, paths []string) (*drawing, error) {
@@ -169,34 +142,21 @@ func drawWaste(in *invocation, paths []string) (*drawing, error) {
 	if err != nil {
 		return nil, err
 	}
-	point := explain.Point{Name: explain.PeakReserved}
-	if in.flags.IsSet("at") {
-		if point, err = in.moveLedgers(comparison); err != nil {
+	if !in.flags.IsSet("at") {
+		d.Figure = plots.Waste(comparison)
+		return d, nil
+	}
+	points := make([]explain.Point, len(comparison.Groups))
+	for i, group := range comparison.Groups {
+		if points[i], err = in.explainedPoint(group.Input); err != nil {
 			return nil, err
 		}
 	}
-	d.Plot = plots.Waste(comparison, point)
-	return d, nil
+	d.Figure, err = plots.WasteAt(in.ctx, comparison, points)
+	return d, err
 }
 
-// moveLedgers replaces each row's ledger by that at --at.
-func (in *invocation) moveLedgers(c *compare.Comparison) (point explain.Point, err error) {
-	for _, g := range c.Groups {
-		if point, err = in.explainedPoint(g.Input); err != nil {
-			return point, err
-		}
-		for i, row := range g.Rows {
-			there, err := explain.UsageAt(in.ctx, g.Input, g.Under(row.Policy, g.Limit), row.Result, point)
-			if err != nil {
-				return point, err
-			}
-			g.Rows[i].Ledger = there.Ledger
-		}
-	}
-	return point, nil
-}
-
-// compareForPlot returns a drawing that has its runs, and no plot yet.
+// compareForPlot returns a drawing that has its runs, and no figure yet.
 func (in *invocation) compareForPlot(plan compare.Plan) (*drawing, *compare.Comparison, error) {
 	runs, err := runsOf(plan)
 	if err != nil {
@@ -222,16 +182,16 @@ func drawSweep(in *invocation, paths []string) (*drawing, error) {
 	switch {
 	case err != nil:
 	case len(sweeps) > 0:
-		d.Plot = plots.OptionSweep(comparison, sweeps[0])
+		d.Figure = plots.Sweep(comparison, sweeps[0])
 	default:
-		d.Plot = plots.LimitSweep(comparison)
+		d.Figure = plots.Sweep(comparison, compare.Sweep{})
 	}
 	return d, err
 }
 
 // confined reports whether a run is other than the whole recording with its frees as they were.
 func confined(run replayed) bool {
-	return run.options.From != 0 || run.options.To != 0 || run.options.Frees != replay.Frees{}
+	return run.Options.From != 0 || run.Options.To != 0 || run.Options.Frees != replay.Frees{}
 }
 
 func drawDiff(in *invocation, paths []string) (*drawing, error) {
@@ -244,10 +204,6 @@ func drawDiff(in *invocation, paths []string) (*drawing, error) {
 	case confined(runs[0]) || confined(runs[1]):
 		return nil, errors.New("plot diff pairs whole runs with their recorded frees, so --from, --to and --frees do not apply; plot timeline takes them")
 	}
-	a, b := runs[0], runs[1]
-	report, err := diff.Compare(in.ctx, a.input, b.input, a.options, b.options)
-	if err != nil {
-		return nil, err
-	}
-	return &drawing{Plot: plots.Diff(a.input.Trace.Name, b.input.Trace.Name, report), runs: runs}, nil
+	figure, err := plots.Diff(in.ctx, runs[0].Run, runs[1].Run)
+	return &drawing{figure, runs}, err
 }

@@ -313,3 +313,11 @@ func TestReplayPlotsARunOnTheGPU(t *testing.T) {
 		wantText(t, strings.Join(svg.Texts, " "), "under "+policy+"; on GPU 0", "requested: peak 102.00 MiB")
 	}
 }
+
+func TestParseInches(t *testing.T) {
+	for text, want := range map[string]float64{"3": 3, "3.5in": 3.5, "252 pt": 3.5, "960px": 10, "2.54CM": 1, "0.2": 0, "900": 0, "-4": 0, "wide": 0} {
+		if got, err := parseInches(text); (err == nil) != (want > 0) || got != want {
+			t.Errorf("%q: %v, %v", text, got, err)
+		}
+	}
+}

@@ -21,7 +21,7 @@ func (in *invocation) withPlot(input *replay.Input, run replayer) replayer {
 	}
 	return func(options replay.Options) (result *replay.Result, err error) {
 		path := in.flags.String("plot")
-		format, err := plots.FormatOf(path)
+		format, err := figureFormat(path)
 		if err != nil {
 			return nil, err
 		}
@@ -29,18 +29,19 @@ func (in *invocation) withPlot(input *replay.Input, run replayer) replayer {
 			return nil, fmt.Errorf("--plot and --events both name %s: give each a file of its own", path)
 		}
 		err = in.writeFile(path, func(w io.Writer) error {
-			history, err := recordHistory(in.ctx, input, options, 1, func(options replay.Options) (_ *replay.Result, err error) {
+			drawn := plots.Run{Input: input, Options: options, Replay: func(options replay.Options) (_ *replay.Result, err error) {
 				result, err = run(options)
 				return result, err
-			})
+			}}
+			figure, err := plots.Timeline(in.ctx, drawn)
 			if err != nil {
 				return err
 			}
-			d := &drawing{Plot: plots.Timeline(history), kind: "timeline", runs: []replayed{{input, options, result.Settings}}}
-			if d.noteConditions(); in.flags.IsSet("gpu") {
-				d.Note("on GPU %d", in.flags.Int("gpu"))
+			if in.flags.IsSet("gpu") {
+				figure.Subtitle += fmt.Sprintf("; on GPU %d", in.flags.Int("gpu"))
 			}
-			return d.write(w, plots.Page{Format: format})
+			figure.Provenance = originOf("timeline", []replayed{{drawn, result.Settings}}).stamped()
+			return figure.Write(w, format)
 		})
 		return result, err
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/internal/units"
-	"github.com/allocsim/allocsim/plots/report"
+	"github.com/allocsim/allocsim/plots"
 )
 
 func init() {
@@ -61,12 +61,12 @@ func runReport(in *invocation) error {
 			runs = append(runs, subject)
 		}
 	}
-	page := &report.Report{Title: in.reportTitle(), Provenance: originOf("report", runs).stamped()}
+	page := &plots.Report{Title: in.reportTitle(), Runs: plotRuns(subjects), PlanOrder: len(sweeps) > 0, Provenance: originOf("report", runs).stamped()}
 	err = in.writeFile(output, func(w io.Writer) (err error) {
-		if page.Chapters, err = in.chapters(plan, subjects, len(sweeps) == 0); err != nil {
+		if page.Comparison, err = compare.Run(in.ctx, plan); err != nil {
 			return err
 		}
-		return page.Write(w)
+		return page.Write(in.ctx, w)
 	})
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func runReport(in *invocation) error {
 }
 
 func (r replayed) sameAs(other replayed) bool {
-	return r.input == other.input && r.settings.Limit == other.settings.Limit && r.settings.Policy.String() == other.settings.Policy.String()
+	return r.Input == other.Input && r.settings.Limit == other.settings.Limit && r.settings.Policy.String() == other.settings.Policy.String()
 }
 
 // reportSubjects are the runs to explain: each trace under the first policy and limit given, else its own.

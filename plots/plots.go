@@ -1,156 +1,79 @@
-// Package plots turns replays and the results of analyses into figures, each with
-// the numbers that it shows. The size of a figure does not grow with its trace.
+// Package plots draws replays and the results of analyses, as figures for a paper
+// and as a report that can be explored in a browser.
+//
+// The size of a figure does not grow with its trace, and the same input gives the same bytes.
 package plots
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"math"
-	"path/filepath"
-	"slices"
-	"strconv"
 
-	"github.com/allocsim/allocsim/internal/table"
-	"github.com/allocsim/allocsim/internal/units"
-	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/plots/internal/figures"
 	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace"
 )
 
-// Plot is a figure and its numbers.
-type Plot struct {
-	chart.Figure
-	Data *table.Table
-}
-
-// Run is a trace replayed under a policy.
+// Run is a trace and the options to replay it with.
 type Run struct {
-	Trace, Policy string
-	// Limit is 0 for none.
-	Limit int64
+	Input   *replay.Input
+	Options replay.Options
+	// At is the moment that [Alignment] and [Layers] show, by default the peak of requested bytes.
+	At explain.Point
+	// Replay, if set, replaces Input.Run for [Timeline], which calls it once. It may replay on a GPU.
+	Replay func(replay.Options) (*replay.Result, error)
 }
 
-// RunOf names a replay.
-func RunOf(input *replay.Input, s replay.Settings) Run {
-	return Run{input.Trace.Name, s.Policy.String(), s.Limit}
-}
-
-// naming tells runs apart in as few words as it can: what all share goes in the subtitle.
-type naming struct {
-	common string
-	labels []string
-	looks  []look
-}
-
-func nameRuns(runs []Run) naming {
-	traces, policies := distinct(runs, func(r Run) string { return r.Trace }), distinct(runs, func(r Run) string { return r.Policy })
-	n := naming{looks: looksOf(runs)}
+func subjects(runs []Run) []figures.Subject {
+	all := make([]figures.Subject, len(runs))
 	for i, run := range runs {
-		name := ShortName(run.Trace, traces)
-		switch {
-		case len(traces) == 1 && len(policies) == 1:
-			n.common, n.labels = name+" under "+run.Policy, append(n.labels, run.Policy)
-		case len(traces) == 1:
-			n.common, n.labels = name, append(n.labels, run.Policy)
-		case len(policies) == 1:
-			n.common, n.labels = "under "+run.Policy, append(n.labels, name)
-		default:
-			n.labels = append(n.labels, name+", "+run.Policy)
-		}
-		if slices.ContainsFunc(runs, func(r Run) bool { return r.Trace == run.Trace && r.Limit != run.Limit && r.Policy == run.Policy }) {
-			n.labels[i] += ", " + limitName(run.Limit)
-		}
+		all[i] = figures.Subject(run)
 	}
-	return n
+	return all
 }
 
-func limitName(limit int64) string {
-	if limit <= 0 {
-		return "no limit"
-	}
-	return "limit " + units.Bytes(limit)
+// Timeline draws requested, allocated and reserved bytes against events, with the runs overlaid.
+func Timeline(ctx context.Context, runs ...Run) (*Figure, error) {
+	return figureOrError(figures.Timeline(ctx, subjects(runs)))
 }
 
-// ShortName drops the folders of a path, unless two of the paths would then read alike.
-func ShortName(path string, paths []string) string {
-	if len(distinct(paths, filepath.Base)) < len(paths) {
-		return path
-	}
-	return filepath.Base(path)
+// Heap draws addresses against events: a rectangle for each block, and a panel for each run.
+func Heap(ctx context.Context, runs ...Run) (*Figure, error) {
+	return figureOrError(figures.Heap(ctx, subjects(runs)))
 }
 
-// distinct lists the keys of the items, each once, in order of appearance.
-func distinct[T any, K comparable](items []T, key func(T) K) []K {
-	var keys []K
-	for _, item := range items {
-		if !slices.Contains(keys, key(item)) {
-			keys = append(keys, key(item))
-		}
-	}
-	return keys
+// Alignment draws the bytes lost to rounding in each class of request sizes.
+func Alignment(ctx context.Context, runs ...Run) (*Figure, error) {
+	return figureOrError(figures.Alignment(ctx, subjects(runs)))
 }
 
-func collect[T, U any](items []T, get func(T) U) []U {
-	values := make([]U, len(items))
-	for i, item := range items {
-		values[i] = get(item)
-	}
-	return values
+// Layers draws the live bytes of the heaviest layers. It fails for a trace without scopes and stacks.
+func Layers(ctx context.Context, runs ...Run) (*Figure, error) {
+	return figureOrError(figures.Layers(ctx, subjects(runs)))
 }
 
-// Note adds a remark to the subtitle.
-func (p *Plot) Note(format string, args ...any) {
-	if remark := fmt.Sprintf(format, args...); p.Subtitle == "" || remark == "" {
-		p.Subtitle += remark
-	} else {
-		p.Subtitle += "; " + remark
+// Diff draws the requested bytes of two runs along their paired allocations, and shades the gap by its cause.
+func Diff(ctx context.Context, a, b Run) (*Figure, error) {
+	report, err := diff.Compare(ctx, a.Input, b.Input, a.Options, b.Options)
+	if err != nil {
+		return nil, err
 	}
+	return figureOf(figures.Diff(a.Input, b.Input, report)), nil
 }
 
-// NoteConditions adds to the subtitle how a replay departs from the recording, if it does.
-func (p *Plot) NoteConditions(input *replay.Input, s replay.Settings) {
-	if input.Trace.Meta.Synthetic {
-		p.Note("synthetic")
-	}
-	if s.MergeStreams {
-		p.Note("streams merged")
-	}
-	if s.Frees != (replay.Frees{}) {
-		p.Note("frees %s", s.Frees)
-	}
-	if s.From != 0 || s.To != 0 {
-		p.Note("events %s to %s", units.Count(s.From), units.Count(cmp.Or(s.To, input.Trace.Len())-1))
-	}
-	if input.Trace.Meta.SizesRounded {
-		p.Note("sizes were recorded already rounded")
-	}
+// Waste draws where each policy's reserved bytes are, as a stacked bar.
+func Waste(c *compare.Comparison) *Figure { return figureOf(figures.Waste(c)) }
+
+// WasteAt is [Waste] at chosen moments, one for each of the comparison's groups.
+func WasteAt(ctx context.Context, c *compare.Comparison, at []explain.Point) (*Figure, error) {
+	return figureOrError(figures.WasteAt(ctx, c, at))
 }
 
-// cells writes numbers for the data, after any names.
-func cells(names []string, numbers ...int64) []string {
-	return slices.Concat(names, collect(numbers, func(n int64) string { return strconv.FormatInt(n, 10) }))
+// Sweep draws peak reserved bytes and OOMs against the values of an option.
+// With the zero [compare.Sweep] it draws them against the comparison's limits.
+func Sweep(c *compare.Comparison, option compare.Sweep) *Figure {
+	if option.Key == "" {
+		return figureOf(figures.LimitSweep(c))
+	}
+	return figureOf(figures.OptionSweep(c, option))
 }
-
-// window is the events from and to-1.
-type window struct{ from, to int64 }
-
-// windowOf takes the track's own events for the ends that the options leave open. The rows
-// before them are another device's or the starting heap, which did not grow as they list it.
-func windowOf(ctx context.Context, input *replay.Input, options replay.Options) (window, error) {
-	first, end := int64(math.MaxInt64), int64(1)
-	err := input.Trace.Scan(ctx, 0, func(row int64, events []trace.Event) error {
-		for i := range events {
-			if e := &events[i]; input.Track.Includes(e) {
-				if end = row + int64(i) + 1; !e.Kind.IsStart() {
-					first = min(first, end-1)
-				}
-			}
-		}
-		return nil
-	})
-	to := max(cmp.Or(options.To, end), options.From+1)
-	return window{cmp.Or(options.From, min(first, to-1)), to}, err
-}
-
-func (w window) axis() chart.Axis { return chart.SpanAxis("Event", w.from, w.to) }

@@ -141,14 +141,6 @@ func TestStraightStretchesShrinkButSpikesStay(t *testing.T) {
 	}
 }
 
-func TestParseLength(t *testing.T) {
-	for text, want := range map[string]vg.Length{"3": 216, "3.5in": 252, "240 pt": 240, "960px": 720, "2.54CM": 72, "0.2": 0, "900": 0, "-4": 0, "wide": 0} {
-		if got, err := ParseLength(text); (err == nil) != (want > 0) || hundredths(got) != hundredths(want) {
-			t.Errorf("%q: %v, %v", text, got, err)
-		}
-	}
-}
-
 func TestShortenedSitesKeepTheirLines(t *testing.T) {
 	p, err := newPen(false)
 	if err != nil {

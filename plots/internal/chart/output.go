@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"unicode/utf16"
 
@@ -25,18 +22,6 @@ const (
 	PNG Format = "png"
 )
 
-// FormatOf tells the format by the extension. The path "-" stands for SVG.
-func FormatOf(path string) (Format, error) {
-	format := Format(strings.ToLower(strings.TrimPrefix(filepath.Ext(path), ".")))
-	switch {
-	case path == "-":
-		return SVG, nil
-	case format == SVG, format == PDF, format == PNG:
-		return format, nil
-	}
-	return "", fmt.Errorf("%s: the name of a figure ends in .svg, .pdf or .png", path)
-}
-
 // Page is what a figure is written on.
 type Page struct {
 	Format Format
@@ -46,25 +31,6 @@ type Page struct {
 	DPI int
 	// Provenance is stored in the file's metadata, as JSON.
 	Provenance any
-}
-
-var (
-	lengthSyntax = regexp.MustCompile(`^(\d+\.?\d*|\.\d+) *(in|cm|mm|pt|px|)$`)
-	lengthUnits  = map[string]vg.Length{"": vg.Inch, "in": vg.Inch, "cm": vg.Centimeter, "mm": vg.Millimeter, "pt": 1, "px": vg.Inch / 96}
-)
-
-// ParseLength reads a side of a page, such as "3.3in" or "8.5cm". A bare number is inches.
-func ParseLength(text string) (vg.Length, error) {
-	parts := lengthSyntax.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if parts == nil {
-		return 0, fmt.Errorf("%q is not a length: write a number and in, cm, mm, pt or px, as in 3.3in", text)
-	}
-	number, err := strconv.ParseFloat(parts[1], 64)
-	length := vg.Length(number) * lengthUnits[parts[2]]
-	if err != nil || length < vg.Inch || length > 100*vg.Inch {
-		return 0, fmt.Errorf("%q is not between 1 and 100 inches; the units are in, cm, mm, pt and px", text)
-	}
-	return length, nil
 }
 
 // metadata is what a file says about itself, besides the picture.
@@ -97,10 +63,12 @@ func (f *Figure) Write(w io.Writer, page Page) error {
 		s = newSVG(l.width, l.height, meta)
 	case PDF:
 		s = newPDF(l.width, l.height, meta)
-	default:
+	case PNG:
 		if s, err = newPNG(l.width, l.height, cmp.Or(page.DPI, 200), meta); err != nil {
 			return err
 		}
+	default:
+		return fmt.Errorf("%q is not a format of figures: they are svg, pdf and png", page.Format)
 	}
 	l.draw(draw.NewCanvas(s, l.width, l.height))
 	return s.finish(w)

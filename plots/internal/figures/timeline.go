@@ -1,4 +1,4 @@
-package plots
+package figures
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 	"github.com/allocsim/allocsim/replay"
 )
 
-// History records one replay for a timeline: Observe each step, then Finish.
-type History struct {
+// history is one replay, thinned to the columns of a timeline.
+type history struct {
 	requested, allocated, reserved, limit curve
 	marks                                 marks
 
@@ -19,47 +19,62 @@ type History struct {
 	result *replay.Result
 }
 
-// NewHistory prepares for a replay that will share its figure with runs-1 others.
-func NewHistory(ctx context.Context, input *replay.Input, options replay.Options, runs int) (*History, error) {
-	w, err := windowOf(ctx, input, options)
+// recordHistory replays a subject that is one of so many runs in its figure.
+func recordHistory(ctx context.Context, s Subject, runs int) (*history, error) {
+	w, err := windowOf(ctx, s.Input, s.Options)
 	if err != nil {
 		return nil, err
 	}
 	g := newGrid(w, columnsFor(runs))
-	return &History{requested: newCurve(g), allocated: newCurve(g), reserved: newCurve(g), limit: newCurve(g), marks: newMarks(g, options.From)}, nil
+	h := &history{requested: newCurve(g), allocated: newCurve(g), reserved: newCurve(g), limit: newCurve(g), marks: newMarks(g, s.Options.From)}
+	options := s.Options
+	options.Fields |= markFields(s.Input.Trace)
+	options.Observe = func(step *replay.Step) error {
+		if h.observe(step); s.Options.Observe != nil {
+			return s.Options.Observe(step)
+		}
+		return nil
+	}
+	if s.Replay != nil {
+		h.result, err = s.Replay(options)
+	} else {
+		h.result, err = s.Input.Run(ctx, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	h.run = runOf(s.Input, h.result.Settings)
+	for _, c := range []*curve{&h.requested, &h.allocated, &h.reserved, &h.limit} {
+		c.finish()
+	}
+	return h, nil
 }
 
-// Observe is the replay's Options.Observe.
-func (h *History) Observe(step *replay.Step) error {
+func (h *history) observe(step *replay.Step) {
 	h.requested.add(step.Row, step.Requested)
 	h.allocated.add(step.Row, step.Allocated)
 	h.reserved.add(step.Row, step.Reserved)
 	h.limit.add(step.Row, step.Limit())
 	h.marks.observe(step)
-	return nil
-}
-
-// Finish takes the replay's result.
-func (h *History) Finish(input *replay.Input, result *replay.Result) {
-	h.run, h.result = RunOf(input, result.Settings), result
-	for _, c := range []*curve{&h.requested, &h.allocated, &h.reserved, &h.limit} {
-		c.finish()
-	}
 }
 
 // timeline is the figure of one history or several.
 type timeline struct {
 	Plot
 	naming
-	histories []*History
+	histories []*history
 	// demand has, for each trace, the history that served the most of its requests.
 	demand []int
 	limits []*curve
 }
 
 // Timeline draws requested, allocated and reserved bytes against events.
-func Timeline(histories ...*History) *Plot {
-	t := &timeline{histories: histories, naming: nameRuns(collect(histories, func(h *History) Run { return h.run }))}
+func Timeline(ctx context.Context, subjects []Subject) (*Plot, error) {
+	return ofSubjects(ctx, subjects, func(ctx context.Context, s Subject) (*history, error) { return recordHistory(ctx, s, len(subjects)) }, drawTimeline)
+}
+
+func drawTimeline(histories []*history) *Plot {
+	t := &timeline{histories: histories, naming: nameRuns(collect(histories, func(h *history) Run { return h.run }))}
 	t.Title, t.Subtitle, t.Data = "Memory over time", t.common, timelineData(histories)
 	span, top := histories[0].reserved.window, int64(0)
 	for i, h := range histories {
@@ -190,7 +205,7 @@ func drawLimit(a *chart.Area, limit *curve) {
 	}
 }
 
-func timelineData(histories []*History) *table.Table {
+func timelineData(histories []*history) *table.Table {
 	titles := []string{
 		"trace", "policy", ">first_event", ">last_event", ">requested_bytes", ">allocated_bytes", ">reserved_bytes",
 		">min_requested_bytes", ">min_allocated_bytes", ">min_reserved_bytes", ">limit_bytes",

@@ -1,4 +1,4 @@
-package plots
+package figures
 
 import (
 	"hash/crc32"

@@ -1,4 +1,4 @@
-package plots
+package figures
 
 import (
 	"cmp"
@@ -107,8 +107,9 @@ func (s *sweep) plot(c *compare.Comparison) *Plot {
 		}
 		s.draw(a, names.looks, func(r *replay.Result) int64 { return r.PeakReserved.Reserved })
 	}}}
+	p.noteCompared(c)
 	if mostOOMs == 0 {
-		p.Note("no run has an OOM")
+		p.note("no run has an OOM")
 		return p
 	}
 	p.Title, p.Panels[0].X.Label = "Peak reserved and OOMs against "+s.key, ""

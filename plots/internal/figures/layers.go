@@ -1,7 +1,8 @@
-package plots
+package figures
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"image/color"
 	"slices"
@@ -29,18 +30,25 @@ var (
 
 func pale(c color.NRGBA) color.NRGBA { return blend(c, white, 0.72) }
 
-// Layers draws the live bytes of the heaviest layers, with a panel for each account.
-func Layers(accounts ...Account) (*Plot, error) {
-	names := nameRuns(collect(accounts, func(a Account) Run { return a.Run }))
+// Layers draws the live bytes of the heaviest layers, with a panel for each subject.
+func Layers(ctx context.Context, subjects []Subject) (*Plot, error) {
+	return ofSubjects(ctx, subjects, func(ctx context.Context, s Subject) (account, error) {
+		a, err := accountOf(ctx, s)
+		if err == nil && a.Layers.Basis == explain.NoBasis {
+			err = fmt.Errorf("%s has neither scopes nor stacks, so its layers are unknown; 'allocsim capture' records both", a.Trace)
+		}
+		return a, err
+	}, drawLayers)
+}
+
+func drawLayers(accounts []account) *Plot {
+	names := nameRuns(collect(accounts, func(a account) Run { return a.Run }))
 	p := &Plot{
 		Figure: chart.Figure{Title: "Memory by layer", Subtitle: names.common},
 		Data:   table.New("trace", "policy", "pass", "layer", ">live_bytes", ">own_peak_bytes", ">transient_bytes"),
 	}
 	var all []layerBar
 	for i, account := range accounts {
-		if account.Layers.Basis == explain.NoBasis {
-			return nil, fmt.Errorf("%s has neither scopes nor stacks, so its layers are unknown; 'allocsim capture' records both", account.Trace)
-		}
 		bars := layerBars(account.Usage)
 		panel := layerPanel(bars, "Live at "+momentName(account.At))
 		if len(accounts) > 1 {
@@ -61,10 +69,10 @@ func Layers(accounts ...Account) (*Plot, error) {
 		}
 	}
 	p.Legend = append(p.Legend, chart.Key{Label: "own peak, at any time (pale)", Fill: pale(grey)}, chart.Key{Label: "transient", Mark: transientMark})
-	if slices.ContainsFunc(accounts, func(a Account) bool { return a.Layers.Basis != explain.Modules }) {
-		p.Note("without module scopes, stack frames or ranges stand in for layers")
+	if slices.ContainsFunc(accounts, func(a account) bool { return a.Layers.Basis != explain.Modules }) {
+		p.note("without module scopes, stack frames or ranges stand in for layers")
 	}
-	return p, nil
+	return p
 }
 
 // layerBars cuts through the tree where layers are no longer large, and sums up all but the heaviest.

@@ -1,4 +1,4 @@
-package plots
+package figures
 
 import (
 	"cmp"
@@ -24,8 +24,8 @@ const (
 
 var layerNames = [heapLayers]string{"segment", "in_use", "awaiting_free", "in_use_at_peak"}
 
-// HeapMap is where one replay's segments and blocks lay, and when.
-type HeapMap struct {
+// heapMap is where one replay's segments and blocks lay, and when.
+type heapMap struct {
 	run    Run
 	result *replay.Result
 	window window
@@ -35,17 +35,17 @@ type HeapMap struct {
 	used   [heapLayers]bool
 }
 
-// MapHeap replays twice: to learn the addresses, and to place the blocks among
+// mapHeap replays twice: to learn the addresses, and to place the blocks among
 // them. The map will share its figure with runs-1 others.
-func MapHeap(ctx context.Context, input *replay.Input, options replay.Options, runs int) (*HeapMap, error) {
+func mapHeap(ctx context.Context, input *replay.Input, options replay.Options, runs int) (*heapMap, error) {
 	const mostTiles, columns, rows = 14_000, 720, 360
 	w, err := windowOf(ctx, input, options)
 	if err != nil {
 		return nil, err
 	}
-	m := &HeapMap{window: w, marks: newMarks(newGrid(w, columnsFor(runs)), options.From)}
+	m := &heapMap{window: w, marks: newMarks(newGrid(w, columnsFor(runs)), options.From)}
 	watch := &heapWatch{window: m.window, report: func(_ tenureKind, t tenure) { m.space.add(t.Extent) }}
-	options.Fields |= MarkFields(input.Trace)
+	options.Fields |= markFields(input.Trace)
 	options.Observe = func(step *replay.Step) error {
 		m.marks.observe(step)
 		return watch.observe(step)
@@ -55,7 +55,7 @@ func MapHeap(ctx context.Context, input *replay.Input, options replay.Options, r
 	}
 	watch.finish()
 	m.space.settle()
-	m.run = RunOf(input, m.result.Settings)
+	m.run = runOf(input, m.result.Settings)
 	m.mosaic = mosaic{
 		frame: chart.Box{X0: float64(m.window.from), X1: float64(m.window.to), Y1: float64(max(m.space.size, 1))},
 		most:  max(mostTiles/runs, 1), columns: columns, rows: max(rows/runs, 1),
@@ -70,9 +70,9 @@ func MapHeap(ctx context.Context, input *replay.Input, options replay.Options, r
 	return m, nil
 }
 
-func (m *HeapMap) peakRow() int64 { return max(m.result.PeakReserved.Row, m.window.from) }
+func (m *heapMap) peakRow() int64 { return max(m.result.PeakReserved.Row, m.window.from) }
 
-func (m *HeapMap) place(kind tenureKind, t tenure) {
+func (m *heapMap) place(kind tenureKind, t tenure) {
 	layer := layerUsed
 	switch {
 	case kind == heldSegment:
@@ -90,9 +90,15 @@ func heapColors(c color.NRGBA) [heapLayers]color.NRGBA {
 	return [heapLayers]color.NRGBA{rgb(0xe0e0e0), blend(c, white, 0.35), yellow, blend(c, black, 0.3)}
 }
 
-// Heap draws addresses against events, with a panel for each map.
-func Heap(maps ...*HeapMap) *Plot {
-	names := nameRuns(collect(maps, func(m *HeapMap) Run { return m.run }))
+// Heap draws addresses against events, with a panel for each subject.
+func Heap(ctx context.Context, subjects []Subject) (*Plot, error) {
+	return ofSubjects(ctx, subjects, func(ctx context.Context, s Subject) (*heapMap, error) {
+		return mapHeap(ctx, s.Input, s.Options, len(subjects))
+	}, drawHeap)
+}
+
+func drawHeap(maps []*heapMap) *Plot {
+	names := nameRuns(collect(maps, func(m *heapMap) Run { return m.run }))
 	p := &Plot{Figure: chart.Figure{Title: "Heap over time", Subtitle: names.common}, Data: heapData(maps)}
 	var top, shaded int64
 	awaited := false
@@ -108,7 +114,7 @@ func Heap(maps ...*HeapMap) *Plot {
 		p.Panels = append(p.Panels, panel)
 	}
 	colors, peak := heapColors(slate), "peak reserved"
-	if hues := distinct(maps, func(m *HeapMap) color.NRGBA { return policyColor(m.run.Policy) }); len(hues) == 1 {
+	if hues := distinct(maps, func(m *heapMap) color.NRGBA { return policyColor(m.run.Policy) }); len(hues) == 1 {
 		colors = heapColors(hues[0])
 	}
 	if len(maps) == 1 {
@@ -120,12 +126,12 @@ func Heap(maps ...*HeapMap) *Plot {
 	}
 	p.Legend = append(p.Legend, chart.Key{Label: "reserved but free", Fill: colors[layerSegment]}, chart.Key{Label: peak, Line: guideLine})
 	if shaded > 0 {
-		p.Note("the smallest %s are merged into shading", units.Plural(shaded, "rectangle"))
+		p.note("the smallest %s are merged into shading", units.Plural(shaded, "rectangle"))
 	}
 	return p
 }
 
-func (m *HeapMap) panel(top int64) chart.Panel {
+func (m *heapMap) panel(top int64) chart.Panel {
 	y := chart.ByteAxis("Address, gaps closed", 0, top)
 	return chart.Panel{
 		X: m.window.axis(), Y: y, Height: curveHeight * 1.4,
@@ -137,7 +143,7 @@ func (m *HeapMap) panel(top int64) chart.Panel {
 	}
 }
 
-func heapData(maps []*HeapMap) *table.Table {
+func heapData(maps []*heapMap) *table.Table {
 	data := table.New("trace", "policy", "kind", ">address", ">offset_bytes", ">size_bytes", ">from_event", ">until_event")
 	for _, m := range maps {
 		tiles := slices.SortedStableFunc(slices.Values(m.mosaic.tiles), func(a, b tile) int {

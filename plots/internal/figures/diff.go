@@ -1,4 +1,4 @@
-package plots
+package figures
 
 import (
 	"fmt"
@@ -12,6 +12,7 @@ import (
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/replay"
 )
 
 var (
@@ -28,7 +29,8 @@ type gap struct {
 }
 
 // Diff draws the requested bytes of two runs, and shades the gap by its cause.
-func Diff(traceA, traceB string, report *diff.Report) *Plot {
+func Diff(a, b *replay.Input, report *diff.Report) *Plot {
+	traceA, traceB := a.Trace.Name, b.Trace.Name
 	g := gap{report, report.Pairing.Paired + report.Pairing.OnlyA + report.Pairing.OnlyB}
 	p := &Plot{
 		Figure: chart.Figure{Title: "Why the peak moved", Subtitle: "peak requested, B less A: " + signed(report.PeakRequestedDelta)},
@@ -53,6 +55,7 @@ func Diff(traceA, traceB string, report *diff.Report) *Plot {
 	p.Panels = []chart.Panel{{
 		X: chart.SpanAxis("Allocation, with the runs aligned", 0, g.end), Y: chart.ByteAxis("Requested", 0, top), Height: curveHeight, Draw: g.draw,
 	}}
+	p.noteConditions(a, report.A.Replay.Settings)
 	return p
 }
 

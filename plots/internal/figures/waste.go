@@ -1,7 +1,10 @@
-package plots
+package figures
 
 import (
+	"context"
+	"fmt"
 	"image/color"
+	"slices"
 	"strings"
 
 	"gonum.org/v1/plot/vg"
@@ -20,8 +23,31 @@ var partColors = []struct{ fill, ink color.NRGBA }{
 	{rgb(0x666666), white}, {yellow, black}, {wine, white}, {indigo, white}, {rgb(0x88ccbb), black}, {silver, black},
 }
 
-// Waste draws each row's ledger, with a panel for each group. The ledgers are those at a point.
-func Waste(c *compare.Comparison, at explain.Point) *Plot {
+// Waste draws each row's ledger, with a panel for each group.
+func Waste(c *compare.Comparison) *Plot {
+	return drawWaste(c, explain.Point{Name: explain.PeakReserved})
+}
+
+// WasteAt replays each row again, to draw its ledger at its group's point.
+func WasteAt(ctx context.Context, c *compare.Comparison, points []explain.Point) (*Plot, error) {
+	if len(points) != len(c.Groups) {
+		return nil, fmt.Errorf("the comparison has %s, and each needs a point; %d were given", units.Plural(len(c.Groups), "group"), len(points))
+	}
+	moved := &compare.Comparison{Groups: slices.Clone(c.Groups)}
+	for i, g := range c.Groups {
+		moved.Groups[i].Rows = slices.Clone(g.Rows)
+		for j, row := range g.Rows {
+			there, err := explain.UsageAt(ctx, g.Input, g.Under(row.Policy, g.Limit), row.Result, points[i])
+			if err != nil {
+				return nil, err
+			}
+			moved.Groups[i].Rows[j].Ledger = there.Ledger
+		}
+	}
+	return drawWaste(moved, points[len(points)-1]), nil
+}
+
+func drawWaste(c *compare.Comparison, at explain.Point) *Plot {
 	p := &Plot{Figure: chart.Figure{Title: "Where the reserved bytes are"}}
 	titles := []string{"trace", "policy", ">limit_bytes", ">ooms", ">reserved_bytes"}
 	for i, part := range words.LedgerParts(replay.Ledger{}) {
@@ -47,7 +73,8 @@ func Waste(c *compare.Comparison, at explain.Point) *Plot {
 			p.Data.Row(cells(lead, collect(words.LedgerParts(row.Ledger), func(part words.LedgerPart) int64 { return part.Bytes })...)...)
 		}
 	}
-	p.Note("each policy at %s", pointName(at))
+	p.note("each policy at %s", pointName(at))
+	p.noteCompared(c)
 	return p
 }
 

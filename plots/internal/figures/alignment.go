@@ -1,6 +1,7 @@
-package plots
+package figures
 
 import (
+	"context"
 	"math"
 	"math/bits"
 	"strconv"
@@ -12,19 +13,17 @@ import (
 	"github.com/allocsim/allocsim/plots/internal/chart"
 )
 
-// Account is where the bytes of a run were.
-type Account struct {
-	Run
-	*explain.Usage
-}
-
 // leastOverhead is the power of ten, in percent, at the foot of the scale.
 const leastOverhead = -2
 
 // Alignment draws the rounding in each size class: as a share of all that was
-// requested in it, and in bytes at the accounts' moments.
-func Alignment(accounts ...Account) *Plot {
-	names := nameRuns(collect(accounts, func(a Account) Run { return a.Run }))
+// requested in it, and in bytes at the subjects' moments.
+func Alignment(ctx context.Context, subjects []Subject) (*Plot, error) {
+	return ofSubjects(ctx, subjects, accountOf, drawAlignment)
+}
+
+func drawAlignment(accounts []account) *Plot {
+	names := nameRuns(collect(accounts, func(a account) Run { return a.Run }))
 	p := &Plot{Figure: chart.Figure{Title: "Alignment overhead by request size", Subtitle: names.common}, Data: alignmentData(accounts)}
 	lowest, highest, mostShare, mostBytes := math.Inf(1), 0.0, 0.0, int64(0)
 	for i, account := range accounts {
@@ -105,7 +104,7 @@ func drawOverheads(a *chart.Area, classes []explain.Group, l look) {
 	a.Marks(l.mark(), points...)
 }
 
-func alignmentData(accounts []Account) *table.Table {
+func alignmentData(accounts []account) *table.Table {
 	data := table.New("trace", "policy", ">limit_bytes", ">up_to_bytes", ">allocations", ">requested_bytes", ">rounding_bytes",
 		">live_requested_bytes", ">live_rounding_bytes")
 	for _, a := range accounts {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/table"
-	"github.com/allocsim/allocsim/plots"
 	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/plots/internal/figures"
 )
 
 var (
@@ -62,13 +62,13 @@ func (c *Chapter) Add(sections ...section.Section) {
 }
 
 // AddFigure appends a section that takes a plot's title.
-func (c *Chapter) AddFigure(plot *plots.Plot, sentences ...string) {
+func (c *Chapter) AddFigure(plot *figures.Plot, sentences ...string) {
 	c.Add(section.Section{Title: plot.Title, Sentences: sentences})
 	c.Illustrate(plot.Title, plot)
 }
 
 // Illustrate puts a plot in the section of a title, which then heads it.
-func (c *Chapter) Illustrate(title string, plot *plots.Plot) {
+func (c *Chapter) Illustrate(title string, plot *figures.Plot) {
 	if i := slices.IndexFunc(c.Parts, func(p Part) bool { return p.Title == title }); i >= 0 {
 		c.Parts[i].Figure = &plot.Figure
 		plot.Untitled = true

@@ -1,4 +1,4 @@
-package plots
+package figures
 
 import (
 	"image/color"
@@ -94,8 +94,8 @@ func (m *marks) programLanes(c color.Color) []chart.Lane {
 	return m.lanes(c, markFlush, markCollector, markOther, markStep)
 }
 
-// MarkFields are the fields that the observers here need of a trace's events.
-func MarkFields(t *trace.Trace) trace.Fields {
+// markFields are the fields that the observers here need of a trace's events.
+func markFields(t *trace.Trace) trace.Fields {
 	if t.Count(trace.Mark) > 0 {
 		return trace.FieldLabel
 	}

@@ -1,0 +1,164 @@
+// Package figures turns replays and the results of analyses into figures, each with
+// the numbers that it shows. Package plots has its public entry points.
+package figures
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Plot is a figure and its numbers.
+type Plot struct {
+	chart.Figure
+	Data *table.Table
+}
+
+// Run is a trace replayed under a policy.
+type Run struct {
+	Trace, Policy string
+	// Limit is 0 for none.
+	Limit int64
+}
+
+// runOf names a replay.
+func runOf(input *replay.Input, s replay.Settings) Run {
+	return Run{input.Trace.Name, s.Policy.String(), s.Limit}
+}
+
+// naming tells runs apart in as few words as it can: what all share goes in the subtitle.
+type naming struct {
+	common string
+	labels []string
+	looks  []look
+}
+
+func nameRuns(runs []Run) naming {
+	traces, policies := distinct(runs, func(r Run) string { return r.Trace }), distinct(runs, func(r Run) string { return r.Policy })
+	n := naming{looks: looksOf(runs)}
+	for i, run := range runs {
+		name := ShortName(run.Trace, traces)
+		switch {
+		case len(traces) == 1 && len(policies) == 1:
+			n.common, n.labels = name+" under "+run.Policy, append(n.labels, run.Policy)
+		case len(traces) == 1:
+			n.common, n.labels = name, append(n.labels, run.Policy)
+		case len(policies) == 1:
+			n.common, n.labels = "under "+run.Policy, append(n.labels, name)
+		default:
+			n.labels = append(n.labels, name+", "+run.Policy)
+		}
+		if slices.ContainsFunc(runs, func(r Run) bool { return r.Trace == run.Trace && r.Limit != run.Limit && r.Policy == run.Policy }) {
+			n.labels[i] += ", " + limitName(run.Limit)
+		}
+	}
+	return n
+}
+
+func limitName(limit int64) string {
+	if limit <= 0 {
+		return "no limit"
+	}
+	return "limit " + units.Bytes(limit)
+}
+
+// ShortName drops the folders of a path, unless two of the paths would then read alike.
+func ShortName(path string, paths []string) string {
+	if len(distinct(paths, filepath.Base)) < len(paths) {
+		return path
+	}
+	return filepath.Base(path)
+}
+
+// distinct lists the keys of the items, each once, in order of appearance.
+func distinct[T any, K comparable](items []T, key func(T) K) []K {
+	var keys []K
+	for _, item := range items {
+		if !slices.Contains(keys, key(item)) {
+			keys = append(keys, key(item))
+		}
+	}
+	return keys
+}
+
+func collect[T, U any](items []T, get func(T) U) []U {
+	values := make([]U, len(items))
+	for i, item := range items {
+		values[i] = get(item)
+	}
+	return values
+}
+
+// note adds a remark to the subtitle.
+func (p *Plot) note(format string, args ...any) {
+	if remark := fmt.Sprintf(format, args...); p.Subtitle == "" || remark == "" {
+		p.Subtitle += remark
+	} else {
+		p.Subtitle += "; " + remark
+	}
+}
+
+// noteConditions adds to the subtitle how a replay departs from the recording, if it does.
+func (p *Plot) noteConditions(input *replay.Input, s replay.Settings) {
+	if input.Trace.Meta.Synthetic {
+		p.note("synthetic")
+	}
+	if s.MergeStreams {
+		p.note("streams merged")
+	}
+	if s.Frees != (replay.Frees{}) {
+		p.note("frees %s", s.Frees)
+	}
+	if s.From != 0 || s.To != 0 {
+		p.note("events %s to %s", units.Count(s.From), units.Count(cmp.Or(s.To, input.Trace.Len())-1))
+	}
+	if input.Trace.Meta.SizesRounded {
+		p.note("sizes were recorded already rounded")
+	}
+}
+
+// noteCompared is noteConditions for a comparison, whose rows all share them.
+func (p *Plot) noteCompared(c *compare.Comparison) {
+	if g := c.Groups[0]; g.Rows[0].Result != nil {
+		p.noteConditions(g.Input, g.Rows[0].Result.Settings)
+	}
+}
+
+// cells writes numbers for the data, after any names.
+func cells(names []string, numbers ...int64) []string {
+	return slices.Concat(names, collect(numbers, func(n int64) string { return strconv.FormatInt(n, 10) }))
+}
+
+// window is the events from and to-1.
+type window struct{ from, to int64 }
+
+// windowOf takes the track's own events for the ends that the options leave open. The rows
+// before them are another device's or the starting heap, which did not grow as they list it.
+func windowOf(ctx context.Context, input *replay.Input, options replay.Options) (window, error) {
+	first, end := int64(math.MaxInt64), int64(1)
+	err := input.Trace.Scan(ctx, 0, func(row int64, events []trace.Event) error {
+		for i := range events {
+			if e := &events[i]; input.Track.Includes(e) {
+				if end = row + int64(i) + 1; !e.Kind.IsStart() {
+					first = min(first, end-1)
+				}
+			}
+		}
+		return nil
+	})
+	to := max(cmp.Or(options.To, end), options.From+1)
+	return window{cmp.Or(options.From, min(first, to-1)), to}, err
+}
+
+func (w window) axis() chart.Axis { return chart.SpanAxis("Event", w.from, w.to) }

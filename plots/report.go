@@ -1,0 +1,29 @@
+package plots
+
+import (
+	"context"
+	"io"
+
+	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/plots/internal/report"
+)
+
+// Report is one HTML page that needs no network and no other file.
+type Report struct {
+	Title string
+	// Runs are explained and tuned. Two runs of much the same program are also set side by side.
+	Runs []Run
+	// Comparison, if not nil, is shown after the runs.
+	Comparison *compare.Comparison
+	// PlanOrder keeps the comparison's rows in the order of its plan, as a sweep needs, rather than by rank.
+	PlanOrder bool
+	// Provenance closes the page, as JSON.
+	Provenance any
+}
+
+// Write runs the analyses and writes the page.
+func (r *Report) Write(ctx context.Context, w io.Writer) error {
+	return report.Write(ctx, w, report.Request{
+		Title: r.Title, Subjects: subjects(r.Runs), Comparison: r.Comparison, ByRank: !r.PlanOrder, Provenance: r.Provenance,
+	})
+}
