@@ -1,9 +1,13 @@
 // Package chart lays out figures and writes them as SVG, PDF or PNG. It knows
 // axes, legends and text, and nothing of allocators.
 //
-// It draws with gonum/plot's canvases and leaves out that module's root package,
-// which links twelve fonts and parses them whenever the program starts. The same
-// figure always gives the same bytes.
+// It draws with gonum/plot's canvases, lines and fonts, but has its own axes and legend.
+// Drawn with gonum's at 3.3 inches, a timeline has its legend in one column on top of
+// the data, which a timeline or a heap fills. Each axis gets three or four labels, without
+// thousands separators, and the last one runs into the page's edge. gonum's axes also
+// have no rows of markers, and do not shorten the long names that traces contain.
+//
+// The same figure always gives the same bytes.
 package chart
 
 import (

@@ -9,22 +9,17 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/policies"
 )
 
 // The palettes of Okabe and Ito and of Paul Tol, which stay apart under the
 // common kinds of colour blindness.
 var (
-	blue      = rgb(0x0072b2)
-	vermilion = rgb(0xd55e00)
-	green     = rgb(0x009e73)
-	purple    = rgb(0xcc79a7)
-	orange    = rgb(0xe69f00)
-	sky       = rgb(0x56b4e9)
-	yellow    = rgb(0xf0e442)
-	indigo    = rgb(0x332288)
-	wine      = rgb(0x882255)
-	olive     = rgb(0x999933)
-	teal      = rgb(0x44aa99)
+	yellow = rgb(0xf0e442)
+	indigo = rgb(0x332288)
+	wine   = rgb(0x882255)
+	olive  = rgb(0x999933)
+	teal   = rgb(0x44aa99)
 
 	black, slate, grey, silver, white = rgb(0), rgb(0x555555), rgb(0x999999), rgb(0xd9d9d9), rgb(0xffffff)
 )
@@ -44,15 +39,11 @@ func translucent(c color.NRGBA, opacity float64) color.NRGBA {
 	return c
 }
 
-var policyColors = map[string]color.NRGBA{
-	"caching": blue, "bfc": vermilion, "slab": green, "cupy": purple, "direct": orange, "async": sky,
-}
-
-// policyColor depends on the policy's name alone, so that it is the same in every figure.
+// policyColor is the one in the policy's definition, or else one picked by its name, so it is the same in every figure.
 func policyColor(policy string) color.NRGBA {
 	name, _, _ := strings.Cut(policy, ":")
-	if c, ok := policyColors[name]; ok {
-		return c
+	if definition, err := policies.Lookup(name); err == nil && definition.Color != 0 {
+		return rgb(definition.Color)
 	}
 	others := []color.NRGBA{indigo, wine, olive, teal}
 	return others[crc32.ChecksumIEEE([]byte(name))%uint32(len(others))]

@@ -80,7 +80,7 @@ func TestMosaicKeepsTheLargestAndShadesTheRest(t *testing.T) {
 	if m.trim(); len(m.tiles) != 1 || m.tiles[0].to != 300 || m.shaded != 3 {
 		t.Fatalf("kept %v and shaded %d", m.tiles, m.shaded)
 	}
-	picture, _ := m.picture(layerUsed, blue).(*image.Paletted)
+	picture, _ := m.picture(layerUsed, teal).(*image.Paletted)
 	if want := []uint8{0, 0, 0, 1, 6, 3, 0, 2}; !slices.Equal(picture.Pix, want) {
 		t.Errorf("tones %v, want %v", picture.Pix, want)
 	}
