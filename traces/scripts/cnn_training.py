@@ -2,7 +2,7 @@
 
 import torch
 import torchvision
-from peaks import report
+from peaks import report, tensor_bytes
 
 torch.manual_seed(0)
 model = torchvision.models.resnet50().cuda()
@@ -19,4 +19,4 @@ for _ in range(6):
 
 with torch.profiler.record_function("evaluation"), torch.no_grad():
     model.eval()(torch.randn(256, 3, 224, 224, device="cuda"))
-report()
+report(kinds=tensor_bytes(model, optimizer))

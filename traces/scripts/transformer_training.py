@@ -7,7 +7,7 @@ import argparse
 import random
 
 import torch
-from peaks import report
+from peaks import report, tensor_bytes
 from transformers import GPT2Config, GPT2LMHeadModel
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -24,9 +24,11 @@ with torch.device("cuda"):
     model = GPT2LMHeadModel(config).train()
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
 
-for _ in range(options.steps):
+for step in range(options.steps):
     tokens = torch.randint(config.vocab_size, (8, lengths.randint(64, 1024)), device="cuda")
     model(tokens, labels=tokens).loss.backward()
     optimizer.step()
+    if step == 0:
+        kinds = tensor_bytes(model, optimizer)
     optimizer.zero_grad()
-report()
+report(kinds=kinds)
