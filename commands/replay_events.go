@@ -3,6 +3,7 @@ package commands
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -66,7 +67,7 @@ func (l *eventLog) write(step *replay.Step) error {
 			row.Pool, row.Known = step.Event.Pool, step.Event.Known&trace.FieldPool
 		}
 	case replay.Noted:
-		if kind := step.Event.Kind; kind < trace.PoolRetain || kind > trace.PoolEnd {
+		if kind := step.Event.Kind; !slices.Contains([]trace.Kind{trace.PoolRetain, trace.PoolRelease, trace.PoolBegin, trace.PoolEnd}, kind) {
 			return nil
 		}
 		row = trace.Event{Kind: step.Event.Kind, Pool: step.Event.Pool, Known: trace.FieldPool}

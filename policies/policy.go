@@ -71,8 +71,24 @@ type Env struct {
 	// Wait waits for the GPU, as an allocator does before it gives up. It calls the
 	// policy's Free for each free still held up by a stream, and says if there was one.
 	Wait func() bool
+	// Allows, if set, answers [Env.Fits].
+	Allows func(reserved int64) bool
+	// Origin tells where the request being served comes from. Call it in Alloc. It
+	// gives only the step unless the Definition has WantsOrigin.
+	Origin func() Origin
+	// Foresight is what the Definition's LookAhead returned. Replays share it, so it must not be changed.
+	Foresight any
 	// Controls names the user's settings, for errors and caveats.
 	Controls Controls
+}
+
+// Fits reports whether the limit lets the policy hold so many bytes in all. A
+// policy with OwnLimit that decides by this alone can have LimitOnlyRefuses.
+func (e *Env) Fits(reserved int64) bool {
+	if e.Allows != nil {
+		return e.Allows(reserved)
+	}
+	return e.Limit == 0 || reserved <= e.Limit
 }
 
 // Reserver is a policy whose reserved bytes are not the sum of its device calls.

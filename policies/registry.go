@@ -2,6 +2,7 @@ package policies
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -26,6 +27,16 @@ type Definition struct {
 	Unchecked bool
 	// Argument, if not empty, names the text that follows the colon in place of options.
 	Argument string
+	// WantsOrigin has the stacks and scopes of requests read, for Env.Origin.
+	WantsOrigin bool
+	// LookAhead shows the policy every request before the first, which no real
+	// allocator can know. It is called once for all limits, and its result becomes
+	// Env.Foresight. The future has an entry for each call of Alloc to come, in order.
+	LookAhead func(ctx context.Context, options Spec, future []Lifetime) (any, error)
+	// LimitOnlyRefuses says that with these options the policy never reads Env.Limit:
+	// it meets the limit only through Env.Fits and the device's refusals. A search
+	// can then skip the limits that would give the same replay.
+	LimitOnlyRefuses func(Spec) bool
 
 	// Check refuses options that do not go together.
 	Check func(Spec) error
@@ -39,6 +50,9 @@ type Definition struct {
 	Tuning []Knob
 	// Paste returns the line that gives the real allocator these options.
 	Paste func(Spec) string
+	// Adapt changes a copy of the definition to suit a target: its Paste, Tuning,
+	// FractionVariable and AgainstFragmentation. See [Spec.For].
+	Adapt func(*Definition, Target)
 	// FractionVariable names the variable that sets the real allocator's limit, if it always has one.
 	FractionVariable string
 	// ForRelease returns the options that a release of the real allocator implies.
@@ -59,6 +73,9 @@ type Definition struct {
 	Standard Standard
 	// Color is the policy's in every figure, as 0xRRGGBB. With 0 its name picks one.
 	Color uint32
+
+	// general is the definition that this one was adapted from, if it was.
+	general *Definition
 }
 
 // Standard places a policy in [StandardSet]. The zero value enters it once, with its defaults.

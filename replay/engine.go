@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/device/cost"
 	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay/internal/guard"
@@ -23,6 +25,8 @@ type engine struct {
 	guard         *guard.Guard
 	reserver      policies.Reserver
 	limit         int64
+	sameLimits    LimitRange
+	origins       origins
 	// streamMask is 0 when streams are merged.
 	streamMask uint64
 
@@ -45,13 +49,36 @@ type engine struct {
 	waitErr error
 
 	stopAtOOM bool
+	maxChurn  time.Duration
 	observe   func(*Step) error
 	step      Step
 }
 
-func newEngine(s Settings, d device.Device, options Options, controls policies.Controls) (*engine, error) {
-	e := &engine{Result: Result{Settings: s}, meter: meter{Device: d}, observe: options.Observe, stopAtOOM: options.StopAtOOM}
-	e.env = policies.Env{Device: &e.meter, Limit: s.Limit, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait, Controls: controls}
+// surroundings is what an engine is told of the source of its events. The zero value will do.
+type surroundings struct {
+	controls  policies.Controls
+	symbols   symbols
+	foresight any
+	// watchPools finds out whether the policy keeps private pools apart.
+	watchPools bool
+}
+
+func newEngine(s Settings, d device.Device, options Options, around surroundings) (*engine, error) {
+	e := &engine{
+		Result: Result{Settings: s}, sameLimits: LimitRange{1, noLimit}, origins: origins{symbols: around.symbols},
+		observe: options.Observe, stopAtOOM: options.StopAtOOM, maxChurn: cmp.Or(options.MaxChurn, math.MaxInt64),
+	}
+	e.meter = meter{Device: d, clock: clock{costs: cmp.Or(options.Costs, cost.Shipped()), row: &e.now.Row, churnFrom: options.ChurnFrom}}
+	if !s.Policy.OwnLimit {
+		e.meter.allows = e.allows
+	}
+	if around.watchPools {
+		e.meter.pools = newPoolWatch()
+	}
+	e.env = policies.Env{
+		Device: &e.meter, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait, Allows: e.allows,
+		Origin: e.origin, Foresight: around.foresight, Controls: cmp.Or(around.controls, fieldNames),
+	}
 	if e.setLimit(s.Limit); !s.MergeStreams {
 		e.streamMask = math.MaxUint64
 	}
@@ -75,10 +102,13 @@ func newEngine(s Settings, d device.Device, options Options, controls policies.C
 
 func (e *engine) blame(err error) error { return fmt.Errorf("policy %s: %w", e.Settings.Policy, err) }
 
-func (e *engine) setLimit(limit int64) {
-	if e.limit, e.env.Limit = limit, limit; !e.Settings.Policy.OwnLimit {
-		e.meter.limit = limit
-	}
+func (e *engine) setLimit(limit int64) { e.limit, e.env.Limit = limit, limit }
+
+// finish fills in the parts of the result that are kept elsewhere during the replay.
+func (e *engine) finish() {
+	e.Final, e.DeviceCalls, e.Addresses = e.now.Totals, e.meter.calls, e.AddressSource.String()
+	e.ReturnedBytes, e.Time, e.Costs = e.meter.returned, e.meter.clock.DeviceTime, e.meter.clock.costs
+	e.MixesPools = e.meter.pools != nil && e.meter.pools.mixed
 }
 
 // applyAll is the inner loop, which goes straight to the commonest cases of apply.
@@ -120,8 +150,10 @@ func (e *engine) apply(row int64, event *trace.Event) error {
 		return e.freeRequested(event.ID)
 	case kind == trace.EmptyCache:
 		return e.flush(uint32(event.Pool))
-	case kind < trace.EmptyCache:
+	case kind.IsSegment() || kind.IsStart():
 		return nil // the recorded segments
+	case kind == trace.Step:
+		e.origins.steps++
 	}
 	if err := e.adjust(event); err != nil {
 		return err
@@ -156,10 +188,13 @@ func (e *engine) request(event *trace.Event) (*Allocation, error) {
 		e.Allocations++
 	}
 	e.notePeaks()
-	if err := e.emit(Allocated, a); err != nil || event.Kind != trace.OOM {
-		return a, err
+	if err = e.emit(Allocated, a); err == nil && event.Kind == trace.OOM {
+		err = e.complete(a)
 	}
-	return a, e.complete(a)
+	if err == nil && e.meter.clock.Churn > e.maxChurn {
+		err = ErrStop
+	}
+	return a, err
 }
 
 func (e *engine) fail(request policies.Request, err error) error {
@@ -194,6 +229,9 @@ func (e *engine) admit(event *trace.Event, block policies.Block) *Allocation {
 	a.Block.Addr, a.Block.Size, a.Block.Rounded, a.Block.Handle = block.Addr, block.Size, block.Rounded, block.Handle
 	if block.Rounded == 0 {
 		a.Block.Rounded = block.Size
+	}
+	if e.meter.pools != nil {
+		e.meter.pools.claim(block.Addr, block.Size, a.Request.Pool)
 	}
 	e.now.InUse += event.Size
 	e.now.Requested += event.Size
@@ -238,6 +276,8 @@ func (e *engine) notify(op Op, a *Allocation) error {
 }
 
 func (e *engine) flush(pool uint32) (err error) {
+	e.meter.clock.flushing = true
+	defer func() { e.meter.clock.flushing = false }()
 	if pool == 0 {
 		err = e.policy.ReleaseCache()
 	} else if keeper, ok := e.inner.(policies.PoolKeeper); ok {
@@ -254,6 +294,9 @@ func (e *engine) flush(pool uint32) (err error) {
 
 // adjust passes on changes of pools and settings to a policy that follows them.
 func (e *engine) adjust(event *trace.Event) error {
+	if e.meter.pools != nil {
+		e.meter.pools.follow(event)
+	}
 	if keeper, ok := e.inner.(policies.PoolKeeper); ok {
 		switch event.Kind {
 		case trace.PoolRetain:

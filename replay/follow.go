@@ -84,7 +84,7 @@ func (f *follower) follow(row int64, event *trace.Event) error {
 	case kind == trace.Free && f.mayGuess && f.isAwaiting(event.ID), kind.IsMarker() && len(f.held) > 0:
 		f.held = append(f.held, heldEvent{row, *event})
 		return nil
-	case kind >= trace.SegmentAlloc && kind <= trace.SegmentUnmap:
+	case kind.IsSegment():
 		f.noteSegment(row, event)
 		return nil
 	case kind.IsStart():
@@ -279,7 +279,7 @@ func (f *follower) try(cloner policies.Cloner, d *recorded.Device, g guess, even
 		return true
 	}
 	env := f.env
-	env.Device = &meter{Device: d, held: f.meter.held, limit: f.meter.limit}
+	env.Device = f.meter.trial(d)
 	env.Wait = func() (any bool) {
 		for _, a := range f.awaitingFree() {
 			any = complete(a) || any

@@ -98,6 +98,9 @@ func (e *engine) awaitingFree() []*Allocation {
 func (e *engine) wait() bool {
 	e.waited = true
 	awaiting := e.awaitingFree()
+	if len(awaiting) > 0 {
+		e.meter.clock.wait()
+	}
 	for _, a := range awaiting {
 		if e.ids.Take(a.ID); e.waitErr == nil {
 			e.waitErr = e.complete(a)

@@ -12,11 +12,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
-	_ "github.com/allocsim/allocsim/policies/async"   // until builtin has it
 	_ "github.com/allocsim/allocsim/policies/builtin" // a trace may name any of them
 	"github.com/allocsim/allocsim/trace"
 )
@@ -47,6 +47,8 @@ type Input struct {
 	Notes []string
 	// Controls is how sentences about this input name the user's settings.
 	Controls policies.Controls
+	// Target is the software that made the requests, as far as the trace tells.
+	Target policies.Target
 
 	policy      policies.Spec
 	policyKnown bool
@@ -54,6 +56,8 @@ type Input struct {
 
 	survey  lazy[*survey]
 	verdict lazy[*Verdict]
+	// foresights has a *lazy[any] for each foresightKey.
+	foresights sync.Map
 }
 
 // Select picks the requests to replay.
@@ -63,7 +67,7 @@ func Select(ctx context.Context, t *trace.Trace, selection Selection) (*Input, e
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", t.Name, err)
 	}
-	in := &Input{Trace: t, Track: track, Notes: slices.Clone(t.Meta.Notes), Controls: selection.Controls}
+	in := &Input{Trace: t, Track: track, Notes: slices.Clone(t.Meta.Notes), Controls: selection.Controls, Target: targetOf(t)}
 	if devices := devicesOf(t); len(devices) > 1 && selection.Device == nil {
 		in.note("This is device %d, the busiest of %s; %s picks another.", track.Device, strings.Join(devices, ", "), in.Controls.Device)
 	}
@@ -154,7 +158,7 @@ func (in *Input) readRecordedPolicy() {
 // RecordedPolicy returns the policy that models the recorded allocator. If the
 // trace does not say, known is false and the policy is the default one.
 func (in *Input) RecordedPolicy() (policy policies.Spec, known bool) {
-	return in.policy, in.policyKnown && in.policyErr == nil
+	return in.policy.For(in.Target), in.policyKnown && in.policyErr == nil
 }
 
 func (in *Input) recordedLimit() int64 {

@@ -6,22 +6,22 @@ import (
 	"github.com/allocsim/allocsim/device"
 )
 
-// meter counts what a policy takes from its device, and applies the limit for a
-// policy that has no rule of its own.
+// meter counts and prices what a policy takes from its device, and applies the
+// limit for a policy that has no rule of its own.
 type meter struct {
 	device.Device
-	held, limit int64
-	calls       DeviceCalls
+	held int64
+	// allows is nil if the policy applies the limit itself.
+	allows   func(reserved int64) bool
+	calls    DeviceCalls
+	returned int64
+	clock    clock
+	// pools is nil unless the trace has private pools.
+	pools *poolWatch
 }
 
-func (m *meter) refuses(size int64) bool { return m.limit > 0 && size > m.limit-m.held }
-
-func (m *meter) count(err error, calls *int64, bytes int64) error {
-	if err == nil {
-		*calls++
-		m.held += bytes
-	}
-	return err
+func (m *meter) refuses(size int64) bool {
+	return m.allows != nil && !m.allows(m.held+min(size, noLimit))
 }
 
 func (m *meter) Alloc(size int64) (uint64, error) {
@@ -29,22 +29,63 @@ func (m *meter) Alloc(size int64) (uint64, error) {
 		return 0, device.ErrOutOfMemory
 	}
 	addr, err := m.Device.Alloc(size)
-	return addr, m.count(err, &m.calls.Allocs, size)
+	if err == nil {
+		m.calls.Allocs++
+		m.held += size
+		m.clock.alloc(addr, size)
+	}
+	return addr, err
 }
 
 func (m *meter) Free(addr uint64, size int64) error {
-	return m.count(m.Device.Free(addr, size), &m.calls.Frees, -size)
+	err := m.Device.Free(addr, size)
+	if err == nil {
+		m.calls.Frees++
+		m.gaveBack(addr, size)
+		m.clock.free(addr, size)
+	}
+	return err
+}
+
+func (m *meter) Reserve(size int64) (uint64, error) {
+	m.clock.Driver += m.clock.costs.Reserve
+	return m.Device.Reserve(size)
+}
+
+func (m *meter) Unreserve(addr uint64, size int64) error {
+	m.clock.Driver += m.clock.costs.Reserve
+	return m.Device.Unreserve(addr, size)
 }
 
 func (m *meter) Map(addr uint64, size, page int64) error {
 	if m.refuses(size) {
 		return device.ErrOutOfMemory
 	}
-	return m.count(m.Device.Map(addr, size, page), &m.calls.Maps, size)
+	err := m.Device.Map(addr, size, page)
+	if err == nil {
+		m.calls.Maps++
+		m.held += size
+		m.clock.mapped(addr, size, page)
+	}
+	return err
 }
 
 func (m *meter) Unmap(addr uint64, size int64) error {
-	return m.count(m.Device.Unmap(addr, size), &m.calls.Unmaps, -size)
+	err := m.Device.Unmap(addr, size)
+	if err == nil {
+		m.calls.Unmaps++
+		m.gaveBack(addr, size)
+		m.clock.unmapped(addr, size)
+	}
+	return err
+}
+
+func (m *meter) gaveBack(addr uint64, size int64) {
+	m.held -= size
+	m.returned += min(size, noLimit-m.returned)
+	if m.pools != nil {
+		m.pools.claim(addr, size, 0)
+	}
 }
 
 // NewPool passes on to a device that has the driver's own pool.
@@ -53,4 +94,9 @@ func (m *meter) NewPool(limit int64) (device.Pool, error) {
 		return pooler.NewPool(limit)
 	}
 	return nil, errors.ErrUnsupported
+}
+
+// trial returns a meter in the same state on another device, whose calls are not counted here.
+func (m *meter) trial(d device.Device) *meter {
+	return &meter{Device: d, held: m.held, allows: m.allows, clock: clock{costs: m.clock.costs, row: m.clock.row}}
 }

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/device/cost"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -34,6 +36,13 @@ type Options struct {
 	From, To int64
 	// StopAtOOM ends the replay at the first failure.
 	StopAtOOM bool
+
+	// Costs prices the device calls; by default it is the shipped table.
+	Costs *cost.Table
+	// ChurnFrom is the event from which Result.Time.Churn counts, whatever From is.
+	// The replay ends once that has passed MaxChurn, unless this is 0.
+	ChurnFrom int64
+	MaxChurn  time.Duration
 
 	// Device replaces the recorded device and the model, for example by a GPU.
 	Device device.Device
@@ -119,6 +128,7 @@ func (in *Input) Resolve(options Options) (Settings, error) {
 		}
 		s.Policy = in.policy
 	}
+	s.Policy = s.Policy.For(in.Target)
 	s.ownPolicy = s.Policy.String() == in.policy.String() || !in.policyKnown
 	var err error
 	if s.Limit, s.ownLimit, err = in.resolveLimit(options, s); err != nil {
@@ -168,6 +178,6 @@ func (in *Input) asRecorded(s Settings, options Options) bool {
 	// With no pool every request takes its recorded address, so without recorded
 	// totals nothing would show that the layout is some pool's.
 	borrowed := !in.policyKnown && s.Policy.Name == driverPolicy && in.Track.AllocFields&trace.FieldReserved == 0
-	return in.hasAddresses() && s.ownPolicy && !borrowed && (s.ownLimit || limitUnknown) && s.Frees == Frees{} &&
+	return in.hasAddresses() && s.ownPolicy && s.Policy.LookAhead == nil && !borrowed && (s.ownLimit || limitUnknown) && s.Frees == Frees{} &&
 		(!s.MergeStreams || in.Track.Streams <= 1) && (options.DeviceMemory == 0 || options.DeviceMemory >= in.Track.PeakReservedBytes)
 }

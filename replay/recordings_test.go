@@ -136,7 +136,7 @@ func cutAt(events []trace.Event, cut int) (rest []trace.Event) {
 	var segments segmentLog
 	freed := map[int64]bool{}
 	for _, e := range events[:cut] {
-		if e.Kind >= trace.SegmentAlloc && e.Kind <= trace.SegmentUnmap {
+		if e.Kind.IsSegment() {
 			segments.apply(&e)
 		}
 		freed[e.ID] = freed[e.ID] || e.Kind == trace.Free

@@ -1,5 +1,7 @@
 package replay
 
+import "github.com/allocsim/allocsim/device/cost"
+
 // Totals are the byte counts at one moment.
 type Totals struct {
 	// InUse is what was asked for and not yet let go of.
@@ -67,6 +69,16 @@ type Result struct {
 	// which for caching is a flush of the cache.
 	Retries     int64
 	DeviceCalls DeviceCalls
+	// ReturnedBytes is all that the policy gave back to the device.
+	ReturnedBytes int64
+	// Time is estimated from the table Costs.
+	Time  DeviceTime
+	Costs *cost.Table
+	// MixesPools says that memory of a private pool, such as a CUDA graph's, went to
+	// another pool or back to the device while that pool was in use. A real graph would crash or corrupt data.
+	MixesPools bool
+	// SameLimits are limits under which the replay would have gone exactly as it did.
+	SameLimits LimitRange
 
 	// Each peak is the first moment at which its total was highest.
 	PeakInUse, PeakRequested, PeakAllocated, PeakReserved Moment

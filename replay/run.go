@@ -60,7 +60,11 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	default:
 		d, source = model.New(settings.capacity), FromModel
 	}
-	if r.engine, err = newEngine(settings, d, r.options, r.in.Controls); err != nil {
+	around := surroundings{controls: r.in.Controls, symbols: r.in.Trace.Symbols, watchPools: r.in.Track.AllocFields&trace.FieldPool != 0}
+	if around.foresight, err = r.in.foresight(ctx, settings); err != nil {
+		return err
+	}
+	if r.engine, err = newEngine(settings, d, r.options, around); err != nil {
 		return err
 	}
 	if closer, ok := r.inner.(io.Closer); ok {
@@ -82,7 +86,8 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 		r.openWindow()
 	}
 	r.noteSettings()
-	r.Final, r.DeviceCalls, r.Addresses = r.now.Totals, r.meter.calls, r.AddressSource.String()
+	r.finish()
+	r.SameLimits = r.limitsLikeThis()
 	return nil
 }
 
@@ -160,6 +165,9 @@ func (r *run) fields() trace.Fields {
 	if r.in.Track.Streams > 1 || r.observe != nil || r.follower != nil {
 		fields |= trace.FieldStream
 	}
+	if r.Settings.Policy.WantsOrigin {
+		fields |= trace.FieldStack | trace.FieldScope
+	}
 	if r.follower != nil {
 		fields |= r.follower.fields()
 	}
@@ -231,7 +239,8 @@ func (r *run) stop(row int64, event *trace.Event) error {
 func (r *run) openWindow() {
 	last := r.now
 	last.Seq = max(0, last.Seq-1)
-	r.inWindow, r.meter.calls = true, DeviceCalls{}
+	r.inWindow, r.meter.calls, r.meter.returned = true, DeviceCalls{}, 0
+	r.meter.clock.Driver, r.meter.clock.Waiting = 0, 0
 	r.Result = Result{
 		Settings: r.Settings, AddressSource: r.AddressSource, Notes: r.Notes,
 		PeakInUse: last, PeakRequested: last, PeakAllocated: last, PeakReserved: last,

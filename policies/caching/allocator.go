@@ -122,7 +122,7 @@ func (a *allocator) climbLadder(set heap.SetID, size int64) (heap.Ref, error) {
 func (a *allocator) grow(set heap.SetID, size int64) (heap.Ref, error) {
 	// Expandable mode tests this size too, though it may map more or less.
 	segmentSize := a.segmentSize(size)
-	if a.env.Limit > 0 && a.reserved+segmentSize > a.env.Limit {
+	if !a.env.Fits(a.reserved + segmentSize) {
 		return heap.None, device.ErrOutOfMemory
 	}
 	if a.expandable {

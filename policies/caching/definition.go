@@ -51,6 +51,8 @@ func init() {
 		Limit:     limitOf,
 		Rule:      sizeRule,
 		Caveats:   caveats,
+
+		LimitOnlyRefuses: func(options policies.Spec) bool { return options.Float(optCollect) == 0 },
 		Tuning: []policies.Knob{
 			{Option: optExpandable, Values: []string{"false", "true"}},
 			{Option: optMaxSplit, Values: []string{"0", "32", "64", "128", "256", "512", "1024"}},

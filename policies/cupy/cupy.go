@@ -20,9 +20,10 @@ func init() {
 		New: func(env policies.Env) (policies.Policy, error) {
 			return &pool{env: env, alignment: env.Options.Alignment(), heap: heap.New()}, nil
 		},
-		Unchecked:     true,
-		FixedRequests: true,
-		Color:         0xcc79a7,
+		Unchecked:        true,
+		FixedRequests:    true,
+		LimitOnlyRefuses: func(policies.Spec) bool { return true },
+		Color:            0xcc79a7,
 		Rule: func(options policies.Spec, size int64) policies.SizeRule {
 			rounded := units.RoundUp(size, options.Alignment())
 			text := fmt.Sprintf("Requests are rounded up to a multiple of %d bytes, and a chunk is always cut to size.", options.Alignment())

@@ -21,10 +21,11 @@ func init() {
 		New: func(env policies.Env) (policies.Policy, error) {
 			return &direct{env: env, alignment: env.Options.Alignment()}, nil
 		},
-		CrossStream: true,
-		OwnLimit:    true,
-		Unchecked:   true,
-		Color:       0xe69f00,
+		CrossStream:      true,
+		OwnLimit:         true,
+		Unchecked:        true,
+		LimitOnlyRefuses: func(policies.Spec) bool { return true },
+		Color:            0xe69f00,
 		Rule: func(options policies.Spec, size int64) policies.SizeRule {
 			rounded := units.RoundUp(size, options.Alignment())
 			return policies.SizeRule{Rounded: rounded, Largest: rounded, Text: fmt.Sprintf(
@@ -53,7 +54,7 @@ func (d *direct) Alloc(request policies.Request) (policies.Block, error) {
 }
 
 func (d *direct) try(size int64) (policies.Block, error) {
-	overLimit := func(more int64) bool { return d.env.Limit > 0 && d.Reserved()+more > d.env.Limit }
+	overLimit := func(more int64) bool { return !d.env.Fits(d.Reserved() + more) }
 	if size >= device.PageSize && overLimit(units.RoundUp(size, device.PageSize)) {
 		return policies.Block{}, device.ErrOutOfMemory
 	}

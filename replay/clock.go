@@ -1,0 +1,166 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/device/cost"
+	"github.com/allocsim/allocsim/internal/idmap"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+// DeviceTime estimates what a replay's device calls would cost a running program.
+type DeviceTime struct {
+	// Driver is the time in the driver's calls. Waiting is the time for which the
+	// GPU stands idle because memory is given back only when its work is done.
+	Driver, Waiting time.Duration
+	// Churn is the part of both, from Options.ChurnFrom on, that is spent on giving
+	// memory back, taking it again and waiting. Growing once is not part of it, and
+	// neither is a flush that the program asks for.
+	Churn time.Duration
+}
+
+// Total returns the driver's time and the waiting together.
+func (t DeviceTime) Total() time.Duration { return t.Driver + t.Waiting }
+
+// clock prices the device calls of a replay.
+type clock struct {
+	DeviceTime
+	costs *cost.Table
+	// row is the event under way, and waitedAt the last one that waited, plus one.
+	row                 *int64
+	churnFrom, waitedAt int64
+	// flushing says that the program itself is emptying the cache.
+	flushing bool
+	// debt is what the policy chose to give back and has not yet taken again.
+	debt int64
+
+	// sharers counts the allocations of less than a page, by their page.
+	sharers idmap.Map[int]
+	pieces  pieceSizes
+}
+
+func (c *clock) alloc(addr uint64, size int64) {
+	if size < device.PageSize && c.share(addr, 1) > 1 {
+		c.took(size, c.costs.SharedAlloc)
+	} else {
+		c.took(size, c.costs.Alloc.At(size))
+	}
+}
+
+func (c *clock) free(addr uint64, size int64) {
+	if size < device.PageSize && c.share(addr, -1) > 0 {
+		c.gaveBack(size, c.costs.SharedFree)
+	} else {
+		c.gaveBack(size, c.costs.Free.At(size))
+	}
+}
+
+// share changes the number of allocations in the page of addr, and returns it.
+func (c *clock) share(addr uint64, change int) int {
+	page := int64(addr / device.PageSize)
+	count, _ := c.sharers.Take(page)
+	if count += change; count > 0 {
+		c.sharers.Put(page, count)
+	}
+	return count
+}
+
+func (c *clock) mapped(addr uint64, size, page int64) {
+	page = max(page, device.PageSize)
+	c.pieces.set(addr, addr+uint64(size), page)
+	c.took(size, perPiece(c.costs.Map, size, page))
+}
+
+func (c *clock) unmapped(addr uint64, size int64) {
+	var price time.Duration
+	for end := addr + uint64(size); addr < end; {
+		page, until := c.pieces.at(addr)
+		until = min(until, end)
+		price += perPiece(c.costs.Unmap, int64(until-addr), page)
+		addr = until
+	}
+	c.gaveBack(size, price)
+}
+
+func perPiece(curve cost.Curve, size, page int64) time.Duration {
+	return curve.At(page) * time.Duration(units.RoundUp(size, page)/page)
+}
+
+func (c *clock) took(size int64, price time.Duration) {
+	c.Driver += price
+	if again := min(size, c.debt); again > 0 {
+		c.debt -= again
+		c.churn(time.Duration(float64(price) * float64(again) / float64(size)))
+	}
+}
+
+func (c *clock) gaveBack(size int64, price time.Duration) {
+	c.Driver += price
+	if c.wait(); !c.flushing {
+		c.debt += size
+	}
+	c.churn(price)
+}
+
+// wait counts once for an event, since the GPU is idle after the first time.
+func (c *clock) wait() {
+	if c.waitedAt != *c.row+1 {
+		c.waitedAt = *c.row + 1
+		c.Waiting += c.costs.Wait
+		c.churn(c.costs.Wait)
+	}
+}
+
+func (c *clock) churn(price time.Duration) {
+	if !c.flushing && *c.row >= c.churnFrom {
+		c.Churn += price
+	}
+}
+
+// pieceSizes remembers the size of the pieces in which addresses were last mapped,
+// which Unmap is not told. Each entry holds from its address up to the next entry's.
+type pieceSizes []pieceSize
+
+type pieceSize struct {
+	from uint64
+	page int64
+}
+
+// after returns the index of the first entry above addr.
+func (p pieceSizes) after(addr uint64) int {
+	i, found := slices.BinarySearchFunc(p, addr, func(entry pieceSize, addr uint64) int { return cmp.Compare(entry.from, addr) })
+	if found {
+		i++
+	}
+	return i
+}
+
+// at returns the size of the piece at addr, and where pieces of that size end.
+func (p pieceSizes) at(addr uint64) (page int64, until uint64) {
+	page, until = device.PageSize, ^uint64(0)
+	i := p.after(addr)
+	if i > 0 {
+		page = p[i-1].page
+	}
+	if i < len(p) {
+		until = p[i].from
+	}
+	return page, until
+}
+
+func (p *pieceSizes) set(from, to uint64, page int64) {
+	if known, until := p.at(from); known == page && until >= to {
+		return
+	}
+	var entries []pieceSize
+	if below, _ := p.at(from - 1); below != page {
+		entries = append(entries, pieceSize{from, page})
+	}
+	if above, _ := p.at(to); above != page {
+		entries = append(entries, pieceSize{to, above})
+	}
+	*p = slices.Replace(*p, p.after(from-1), p.after(to), entries...)
+}
