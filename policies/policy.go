@@ -71,8 +71,8 @@ type Env struct {
 	// Wait waits for the GPU, as an allocator does before it gives up. It calls the
 	// policy's Free for each free still held up by a stream, and says if there was one.
 	Wait func() bool
-	// Allows, if set, answers [Env.Fits].
-	Allows func(reserved int64) bool
+	// LimitTested, if set, is told each answer of [Env.Fits].
+	LimitTested func(reserved int64, fits bool)
 	// Origin tells where the request being served comes from. Call it in Alloc. It
 	// gives only the step unless the Definition has WantsOrigin.
 	Origin func() Origin
@@ -82,13 +82,14 @@ type Env struct {
 	Controls Controls
 }
 
-// Fits reports whether the limit lets the policy hold so many bytes in all. A
+// Fits reports whether Limit lets the policy hold so many bytes in all. A
 // policy with OwnLimit that decides by this alone can have LimitOnlyRefuses.
 func (e *Env) Fits(reserved int64) bool {
-	if e.Allows != nil {
-		return e.Allows(reserved)
+	fits := e.Limit == 0 || reserved <= e.Limit
+	if e.LimitTested != nil {
+		e.LimitTested(reserved, fits)
 	}
-	return e.Limit == 0 || reserved <= e.Limit
+	return fits
 }
 
 // Reserver is a policy whose reserved bytes are not the sum of its device calls.

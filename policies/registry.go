@@ -64,8 +64,10 @@ type Definition struct {
 	// FixedRequests says that programs which use the real allocator ask for the same
 	// sizes however much memory is free. Those that call cuDNN do not.
 	FixedRequests bool
-	// AgainstFragmentation names the real allocator's setting that is meant for fragmentation, if it has one.
+	// AgainstFragmentation is the options that the real allocator has against fragmentation, if any.
 	AgainstFragmentation string
+	// Offered says that explain and tune suggest running a program under this policy, where it would save much.
+	Offered bool
 	// Unmodelled says what the policy is, if it has no model and runs only on a real GPU.
 	Unmodelled string
 

@@ -70,13 +70,13 @@ func newEngine(s Settings, d device.Device, options Options, around surroundings
 	}
 	e.meter = meter{Device: d, clock: clock{costs: cmp.Or(options.Costs, cost.Shipped()), row: &e.now.Row, churnFrom: options.ChurnFrom}}
 	if !s.Policy.OwnLimit {
-		e.meter.allows = e.allows
+		e.meter.allows = e.env.Fits
 	}
 	if around.watchPools {
 		e.meter.pools = newPoolWatch()
 	}
 	e.env = policies.Env{
-		Device: &e.meter, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait, Allows: e.allows,
+		Device: &e.meter, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait, LimitTested: e.sameLimits.narrow,
 		Origin: e.origin, Foresight: around.foresight, Controls: cmp.Or(around.controls, fieldNames),
 	}
 	if e.setLimit(s.Limit); !s.MergeStreams {

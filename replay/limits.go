@@ -11,14 +11,13 @@ type LimitRange struct{ Lowest, Highest int64 }
 // Contains reports whether a limit lies in the range.
 func (r LimitRange) Contains(limit int64) bool { return r.Lowest <= limit && limit <= r.Highest }
 
-// allows is the policy's Env.Allows. It narrows the range of limits that would have given the same answers.
-func (e *engine) allows(reserved int64) bool {
-	if e.limit > 0 && reserved > e.limit {
-		e.sameLimits.Highest = min(e.sameLimits.Highest, reserved-1)
-		return false
+// narrow keeps the limits that would have given the same answer to a test of the limit.
+func (r *LimitRange) narrow(reserved int64, fits bool) {
+	if fits {
+		r.Lowest = max(r.Lowest, reserved)
+	} else {
+		r.Highest = min(r.Highest, reserved-1)
 	}
-	e.sameLimits.Lowest = max(e.sameLimits.Lowest, reserved)
-	return true
 }
 
 // limitsLikeThis returns the limits under which the replay would have gone exactly as it did.

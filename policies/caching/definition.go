@@ -64,7 +64,7 @@ func init() {
 		ForRelease: forRelease,
 		Variants:   []string{optTieBreak + "=age"},
 
-		AgainstFragmentation: "PyTorch's " + optExpandable + ":True",
+		AgainstFragmentation: optExpandable + "=true",
 		Standard:             policies.Standard{Place: 1, Options: []string{"", optExpandable + "=true"}},
 		Color:                0x0072b2,
 	})
