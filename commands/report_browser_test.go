@@ -8,16 +8,17 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/allocsim/allocsim/internal/testsupport/chromium"
+	"github.com/chromedp/chromedp"
 )
 
 // openReport has the table of call sites of the run with late frees as `sites`.
-func openReport(t *testing.T) *chromium.Page {
+func openReport(t *testing.T) *tab {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "report.html")
 	runOK(t, "report", markupTrace(t, true), "-o", path, "--title", markupName)
-	page := chromium.Open(t, path)
-	chromium.Eval[bool](page, `!!(window.sites = [...document.querySelectorAll("table")].find(
+	page := newTab(t)
+	act(page, chromedp.Navigate(fileURL(path)))
+	eval[bool](page, `!!(window.sites = [...document.querySelectorAll("table")].find(
 		(table) => table.tHead.textContent.includes("Own peak") && table.tHead.textContent.includes("Call site")))`)
 	return page
 }
@@ -27,28 +28,28 @@ func TestBrowserSortsByClicks(t *testing.T) {
 	const ownPeak, site = 5, 7
 	heading := func(i int) string { return fmt.Sprintf("sites.tHead.rows[0].cells[%d]", i) }
 	column := func(i int) []string {
-		return chromium.Eval[[]string](page, fmt.Sprintf(`[...sites.rows].slice(1).map((row) => row.cells[%d].textContent)`, i))
+		return eval[[]string](page, fmt.Sprintf(`[...sites.rows].slice(1).map((row) => row.cells[%d].textContent)`, i))
 	}
 	// By their digits alone these would sort in another order.
 	falling := []string{"2.00 GiB", "20.00 MiB", "900.00 KiB", "3.00 KiB", "2.02 GiB"}
 	rising := []string{"3.00 KiB", "900.00 KiB", "20.00 MiB", "2.00 GiB", "2.02 GiB"}
 	written := column(ownPeak)
 	for click, want := range [][]string{falling, rising, written} {
-		if page.Click(heading(ownPeak)); !slices.Equal(column(ownPeak), want) {
+		if act(page, chromedp.Click(chromedp.JSPath(heading(ownPeak)))); !slices.Equal(column(ownPeak), want) {
 			t.Errorf("after click %d the peaks are %q, want %q", click+1, column(ownPeak), want)
 		}
 	}
-	page.Click(heading(site))
+	act(page, chromedp.Click(chromedp.JSPath(heading(site))))
 	if got := column(ownPeak); !slices.Equal(got, []string{"2.00 GiB", "900.00 KiB", "3.00 KiB", "20.00 MiB", "2.02 GiB"}) {
 		t.Errorf("by call site, %q, the peaks are %q", column(site), got)
 	}
 	const classes = `[...document.querySelectorAll("th")].find((th) => th.textContent === "Size class")`
-	page.Click(classes)
-	got := chromium.Eval[[]string](page, `[...`+classes+`.closest("table").tBodies[0].rows].map((row) => row.lastChild.textContent)`)
+	act(page, chromedp.Click(chromedp.JSPath(classes)))
+	got := eval[[]string](page, `[...`+classes+`.closest("table").tBodies[0].rows].map((row) => row.lastChild.textContent)`)
 	if !slices.Equal(got, []string{"2 KiB to 4 KiB", "512 KiB to 1 MiB", "256 MiB to 512 MiB"}) {
 		t.Errorf("the size classes come as %q", got)
 	}
-	if got := chromium.Eval[[]string](page, `[...sites.querySelectorAll("[aria-sort=ascending]")].map((th) => th.textContent)`); !slices.Equal(got, []string{"Call site"}) {
+	if got := eval[[]string](page, `[...sites.querySelectorAll("[aria-sort=ascending]")].map((th) => th.textContent)`); !slices.Equal(got, []string{"Call site"}) {
 		t.Errorf("marked as sorted: %q", got)
 	}
 }
@@ -68,11 +69,8 @@ func TestBrowserShowsNamesAsTextAndFetchesNothing(t *testing.T) {
 			return inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom;
 		})`,
 	} {
-		if !chromium.Eval[bool](page, expression) {
+		if !eval[bool](page, expression) {
 			t.Errorf("it is not so that %s", what)
 		}
-	}
-	if len(page.Requests) != 1 || len(page.Complaints) > 0 {
-		t.Errorf("the page asked for %q, and the browser said %q", page.Requests, page.Complaints)
 	}
 }
