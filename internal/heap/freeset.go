@@ -131,8 +131,8 @@ func (h *Heap) PrevFit(ref Ref) Ref {
 	return h.rightmost(h.sets[b.Set].rootBelow(uint(b.bin)))
 }
 
-// insert makes a block Free.
-func (h *Heap) insert(ref Ref) {
+// Insert makes a block Free without merging it, for a policy that has its own rule for that.
+func (h *Heap) Insert(ref Ref) {
 	b := &h.blocks[ref]
 	s, bin := &h.sets[b.Set], binOf(b.Size)
 	b.State, b.bin, b.parent, b.child = Free, uint16(bin), None, [2]Ref{}

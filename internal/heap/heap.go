@@ -135,7 +135,7 @@ func (h *Heap) Release(ref Ref) {
 		h.Take(b.Next)
 		h.JoinNext(ref)
 	}
-	h.insert(ref)
+	h.Insert(ref)
 }
 
 // ReleaseMixed is Release for a segment whose blocks differ in Set and Mapped. The
@@ -158,7 +158,7 @@ func (h *Heap) ReleaseMixed(ref Ref) {
 		h.Take(b.Next)
 		h.JoinNext(ref)
 	}
-	h.insert(ref)
+	h.Insert(ref)
 }
 
 // Cut shortens a block that is not Free to size bytes, and returns the rest as a
@@ -178,7 +178,7 @@ func (h *Heap) Cut(ref Ref, size int64) Ref {
 // added, and so has no free neighbour to merge with.
 func (h *Heap) Trim(ref Ref, size int64) {
 	if h.blocks[ref].Size > size {
-		h.insert(h.Cut(ref, size))
+		h.Insert(h.Cut(ref, size))
 	}
 }
 

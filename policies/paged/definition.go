@@ -4,10 +4,8 @@
 package paged
 
 import (
-	"fmt"
-
-	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/policies/internal/blocks"
 )
 
 const (
@@ -28,10 +26,11 @@ func init() {
 		},
 		New:         newAllocator,
 		CrossStream: true,
+		Offered:     true,
 		Color:       0x332288,
 		Unchecked:   true,
 		Caveats:     caveats,
-		Rule:        sizeRule,
+		Rule:        blocks.CutToSize,
 	})
 }
 
@@ -46,10 +45,4 @@ func caveats(env policies.Env) []string {
 		return nil
 	}
 	return []string{"Under a limit, paged saves time by moving no page before it reaches the limit. To keep it near the bytes in use all the same, use paged:slack=0.01."}
-}
-
-func sizeRule(options policies.Spec, size int64) policies.SizeRule {
-	rounded := units.RoundUp(size, options.Alignment())
-	text := fmt.Sprintf("Requests are rounded up to a multiple of %d bytes, and a block is always cut to size.", options.Alignment())
-	return policies.SizeRule{Rounded: rounded, Largest: rounded, Text: text}
 }

@@ -37,7 +37,7 @@ func (a *allocator) fill(parts []heap.Ref, missing int64, lane heap.SetID, size 
 	if missing == 0 {
 		return nil
 	}
-	if _, err := a.unmapIdle(a.mapped+missing-a.ceiling(size), quickSearch); err != nil {
+	if err := a.makeRoom(missing, size); err != nil {
 		return err
 	}
 	for _, part := range parts {
@@ -48,6 +48,21 @@ func (a *allocator) fill(parts []heap.Ref, missing int64, lane heap.SetID, size 
 			return err
 		}
 		a.heap.At(part).Set, a.heap.At(part).Mapped = lane, true
+	}
+	return nil
+}
+
+// makeRoom unmaps idle pieces so that the missing bytes stay under the ceiling if
+// they can, and under the bound for certain.
+func (a *allocator) makeRoom(missing, size int64) error {
+	if _, err := a.unmapIdle(a.mapped+missing-a.ceiling(size), quickSearch); err != nil {
+		return err
+	}
+	if _, err := a.unmapIdle(a.mapped+missing-a.bound, fullSearch); err != nil {
+		return err
+	}
+	if a.mapped+missing > a.bound {
+		return device.ErrOutOfMemory
 	}
 	return nil
 }

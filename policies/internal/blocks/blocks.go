@@ -3,6 +3,7 @@
 package blocks
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,6 +27,25 @@ func Grow(h *heap.Heap, d device.Device, set heap.SetID, size int64) (heap.Ref, 
 		return heap.None, err
 	}
 	return h.AddSegment(set, addr, size), nil
+}
+
+// GrowOrHalve is Grow, but while the device refuses it asks for half as much, in
+// multiples of unit and no less than least.
+func GrowOrHalve(h *heap.Heap, d device.Device, set heap.SetID, size, least, unit int64) (heap.Ref, error) {
+	for {
+		ref, err := Grow(h, d, set, size)
+		if size <= least || !errors.Is(err, device.ErrOutOfMemory) {
+			return ref, err
+		}
+		size = max(least, size/2/unit*unit)
+	}
+}
+
+// CutToSize is the [policies.Definition.Rule] of a policy that only aligns requests.
+func CutToSize(options policies.Spec, size int64) policies.SizeRule {
+	rounded := units.RoundUp(size, options.Alignment())
+	text := fmt.Sprintf("Requests are rounded up to a multiple of %d bytes, and a block is always cut to size.", options.Alignment())
+	return policies.SizeRule{Rounded: rounded, Largest: rounded, Text: text}
 }
 
 // GiveBack returns whole segments to the device.
