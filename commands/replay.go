@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -25,9 +26,10 @@ func init() {
 			"allocsim replay snapshot.pickle --policy caching:expandable_segments:True --limit 24GiB",
 			"allocsim replay run.arrow --policy slab --plot timeline.svg",
 			"allocsim replay run.arrow --policy bfc --gpu 0 --check",
+			"allocsim replay --gpu 0 --save-costs my-gpu.json",
 		},
 		flags: func() []cli.Flag {
-			return append(slices.Concat(replayFlags(), gpuFlags()), jsonFlag(), plotFlag(),
+			return append(slices.Concat(replayFlags(), gpuFlags()), jsonFlag(), plotFlag(), saveCostsFlag(),
 				&cli.StringFlag{Name: "events", Usage: "write each event, with the policy's address and totals, to the CSV `FILE`"})
 		},
 		run: runReplay,
@@ -38,6 +40,9 @@ func init() {
 type replayer func(replay.Options) (*replay.Result, error)
 
 func runReplay(in *invocation) error {
+	if in.flags.IsSet("save-costs") {
+		return in.saveCosts()
+	}
 	input, options, err := in.soleInput()
 	if err != nil {
 		return err
@@ -96,6 +101,11 @@ type replayFigures struct {
 	Retries            int64              `json:"retries"`
 	DeviceCalls        replay.DeviceCalls `json:"device_calls"`
 	Addresses          string             `json:"addresses"`
+	ReturnedBytes      int64              `json:"returned_bytes"`
+	// EstimatedDevice is the driver's time and the waiting, of which EstimatedDriver is the first.
+	EstimatedDevice time.Duration `json:"estimated_device_ns"`
+	EstimatedDriver time.Duration `json:"estimated_driver_ns"`
+	MixesPools      bool          `json:"mixes_pools"`
 }
 
 func figuresOf(r *replay.Result) replayFigures {
@@ -105,6 +115,7 @@ func figuresOf(r *replay.Result) replayFigures {
 		PeakAllocatedBytes: r.PeakAllocated.Allocated, PeakReservedBytes: r.PeakReserved.Reserved, FinalReservedBytes: r.Final.Reserved,
 		PeakRequestedEvent: r.PeakRequested.Row, PeakReservedEvent: r.PeakReserved.Row, WasteBytes: r.PeakReserved.Waste(),
 		OOMs: r.OOMs, SkippedBytes: r.SkippedBytes, Retries: r.Retries, DeviceCalls: r.DeviceCalls, Addresses: r.Addresses,
+		ReturnedBytes: r.ReturnedBytes, EstimatedDevice: r.Time.Total(), EstimatedDriver: r.Time.Driver, MixesPools: r.MixesPools,
 	}
 }
 
@@ -139,6 +150,10 @@ func (in *invocation) printReplay(input *replay.Input, r *replay.Result) error {
 	rest.Row("events", fmt.Sprintf("%s, with %s", units.Count(r.Events), units.Plural(r.Allocations, "allocation")))
 	rest.Row("device calls", fmt.Sprintf("%s to take memory, %s to give it back (addresses: %s)",
 		units.Count(calls.Allocs+calls.Maps), units.Count(calls.Frees+calls.Unmaps), r.Addresses))
+	if r.Settings.Policy.Unmodelled == "" {
+		rest.Row("estimated time", fmt.Sprintf("%s in the driver and %s waiting for the GPU, to take memory and give %s back (costs: %s)",
+			milliseconds(r.Time.Driver), milliseconds(r.Time.Waiting), units.Bytes(r.ReturnedBytes), r.Costs.GPU))
+	}
 	if r.OOMs == 0 {
 		rest.Row("OOMs", "0")
 	} else {

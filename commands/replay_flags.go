@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/allocsim/allocsim/device/cost"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
@@ -45,6 +46,7 @@ func timingFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "streams", Value: "keep", Usage: "`MODE`: keep the streams apart, or merge them into one"},
 		&cli.StringFlag{Name: "frees", Value: "recorded", Usage: "complete frees by `RULE`: recorded, immediate, batch=N or queue=N"},
+		&cli.StringFlag{Name: "costs", Usage: "estimate time from the driver's costs in `FILE`, which 'replay --save-costs' writes", DefaultText: "those of an " + cost.Shipped().GPU},
 	}
 }
 
@@ -133,6 +135,9 @@ func (in *invocation) sharedOptions(input *replay.Input) (options replay.Options
 	}
 	if options.Frees, err = replay.ParseFrees(cmp.Or(in.flags.String("frees"), "recorded")); err != nil {
 		return options, fmt.Errorf("--frees: %w", err)
+	}
+	if options.Costs, err = in.readCosts(); err != nil {
+		return options, err
 	}
 	if options.From, _, err = in.point("from", input); err != nil {
 		return options, err

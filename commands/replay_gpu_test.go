@@ -3,6 +3,7 @@ package commands
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -61,4 +62,18 @@ func TestAFailedCheckIsPrintedAndExitsWithOne(t *testing.T) {
 	if err := checkStatus(report); !errors.Is(err, exitMismatch) {
 		t.Errorf("status = %v", err)
 	}
+}
+
+func TestMeasuredCostsAreUsed(t *testing.T) {
+	standin.Load(t)
+	t.Setenv("STANDIN_CAPACITY", "67108864")
+	path := filepath.Join(t.TempDir(), "costs.json")
+	wantText(t, runOK(t, "replay", "--gpu", "1", "--save-costs", path), "Stand-in GPU 1")
+	wantText(t, runOK(t, "replay", gpuTrace(t), "--costs", path), "estimated time", "costs: Stand-in GPU 1")
+	if got := runJSON[replayFigures](t, "replay", gpuTrace(t), "--costs", path, "--policy", "direct"); got.EstimatedDevice <= 0 || got.ReturnedBytes != 31457280+3584 {
+		t.Errorf("%+v", got)
+	}
+	wantError(t, []string{"replay", "--save-costs", path}, "--gpu 0")
+	wantError(t, []string{"replay", gpuTrace(t), "--costs", gpuTrace(t)}, "gpu.csv: it is not a table of costs")
+	wantError(t, []string{"replay", gpuTrace(t), "--costs", testfiles.Write(t, "empty.json", "{}")}, `empty.json: "alloc": it needs at least one size`)
 }

@@ -13,9 +13,11 @@ import (
 // gauge finds the peak of NVML's figure. The figure falls only at a release, so a
 // reading before each release cannot miss the peak, as one on a timer would.
 type gauge struct {
+	// library is nil where NVML cannot be opened.
 	library *nvml.Library
-	device  nvml.Device
-	usage   *Usage
+	// held returns what the process holds, or else what all processes do.
+	held  func() (int64, error)
+	usage *Usage
 	// baseline is the reading that stands for no memory asked for.
 	baseline int64
 	// ceiling is the most that can be held now. A reading is slow, and is left out
@@ -24,45 +26,66 @@ type gauge struct {
 }
 
 func openGauge(context *cuda.Context, usage *Usage) (*gauge, error) {
-	id, err := context.UUID()
-	if err != nil {
-		return nil, err
-	}
 	g := &gauge{usage: usage}
-	if g.library, err = nvml.Open(); err != nil {
-		return nil, err
+	var err error
+	if g.useNVML(context) != nil {
+		err = g.useCUDA(context)
 	}
-	if g.device, err = g.library.DeviceByUUID(id); err == nil {
-		err = g.start()
+	if err == nil {
+		g.baseline, err = g.read()
 	}
 	if err != nil {
-		return nil, errors.Join(err, g.library.Close())
+		return nil, errors.Join(err, g.closeLibrary())
 	}
 	return g, nil
 }
 
-func (g *gauge) start() error {
-	memory, memoryErr := g.device.Memory()
-	name, nameErr := g.device.Name()
-	version, versionErr := g.library.DriverVersion()
-	own, ownErr := g.device.ProcessBytes(os.Getpid())
-	*g.usage = Usage{
-		Name: name, DriverVersion: version, TotalBytes: memory.Total, FreeBytes: memory.Free,
-		ContextBytes: own, WholeGPU: ownErr != nil,
+func (g *gauge) useNVML(context *cuda.Context) (err error) {
+	if g.library, err = nvml.Open(); err != nil {
+		return err
 	}
-	var err error
-	g.baseline, err = g.read()
-	return errors.Join(memoryErr, nameErr, versionErr, err)
+	if g.usage.DriverVersion, err = g.library.DriverVersion(); err != nil {
+		return err
+	}
+	id, err := context.UUID()
+	if err != nil {
+		return err
+	}
+	gpu, err := g.library.DeviceByUUID(id)
+	if err != nil {
+		return err
+	}
+	memory, memoryErr := gpu.Memory()
+	name, nameErr := gpu.Name()
+	g.usage.Name, g.usage.TotalBytes, g.usage.FreeBytes = name, memory.Total, memory.Free
+	g.held = func() (int64, error) { return gpu.ProcessBytes(os.Getpid()) }
+	if g.usage.ContextBytes, err = g.held(); err != nil {
+		g.usage.WholeGPU = true
+		g.held = func() (int64, error) {
+			memory, err := gpu.Memory()
+			return memory.Total - memory.Free, err
+		}
+	}
+	return errors.Join(memoryErr, nameErr)
+}
+
+// useCUDA is for an integrated GPU, of whose memory NVML knows nothing.
+func (g *gauge) useCUDA(context *cuda.Context) (err error) {
+	g.usage.WholeGPU, g.usage.WithoutNVML, g.usage.ContextBytes = true, true, 0
+	g.held = func() (int64, error) {
+		total, free, err := context.Memory()
+		return total - free, err
+	}
+	if g.usage.Name, err = context.Name(); err == nil {
+		g.usage.TotalBytes, g.usage.FreeBytes, err = context.Memory()
+	}
+	return err
 }
 
 // read returns the bytes held beyond the baseline.
 func (g *gauge) read() (int64, error) {
-	if g.usage.WholeGPU {
-		memory, err := g.device.Memory()
-		return memory.Total - memory.Free - g.baseline, err
-	}
-	own, err := g.device.ProcessBytes(os.Getpid())
-	return own - g.baseline, err
+	held, err := g.held()
+	return held - g.baseline, err
 }
 
 // took notes new memory. The extra page is for whatever the driver adds to it.
@@ -100,5 +123,12 @@ func (g *gauge) asContext(setUp func() error) error {
 func (g *gauge) close() error {
 	left, err := g.read()
 	g.usage.LeftBytes = max(0, left)
-	return errors.Join(err, g.library.Close())
+	return errors.Join(err, g.closeLibrary())
+}
+
+func (g *gauge) closeLibrary() error {
+	if g.library == nil {
+		return nil
+	}
+	return g.library.Close()
 }

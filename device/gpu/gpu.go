@@ -42,6 +42,9 @@ type Usage struct {
 	// WholeGPU says that NVML did not list this process, as happens in containers.
 	// The figures are then those of the whole GPU, and include other processes' changes.
 	WholeGPU bool
+	// WithoutNVML says that NVML has no figures for this GPU's memory, as on an integrated
+	// one. They are then CUDA's, for the whole GPU.
+	WithoutNVML bool
 	// DriverCalls and DriverTime are those of the calls that take and give back memory.
 	DriverCalls int64
 	DriverTime  time.Duration
@@ -58,7 +61,7 @@ func Open(index int) (*GPU, error) {
 	}
 	g := &GPU{context: context, allocations: map[uint64]int64{}, reservations: map[uint64]int64{}, pieces: map[uint64]int64{}}
 	if g.gauge, err = openGauge(context, &g.usage); err != nil {
-		return nil, errors.Join(fmt.Errorf("NVML cannot measure GPU %d: %w", index, err), context.Release())
+		return nil, errors.Join(fmt.Errorf("cannot read the memory of GPU %d: %w", index, err), context.Release())
 	}
 	context.Meter = func(elapsed time.Duration) {
 		g.usage.DriverCalls++

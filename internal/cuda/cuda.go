@@ -105,6 +105,19 @@ func (c *Context) UUID() (id [16]byte, err error) {
 	return id, err
 }
 
+// Name returns the GPU's product name.
+func (c *Context) Name() (string, error) {
+	var text [256]byte
+	err := call("cuDeviceGetName", uintptr(unsafe.Pointer(&text)), uintptr(len(text)), uintptr(c.device))
+	return dynlib.Text(text[:]), err
+}
+
+// Memory returns the GPU's size, and what no process holds of it.
+func (c *Context) Memory() (total, free int64, err error) {
+	err = c.call("cuMemGetInfo_v2", uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+	return total, free, err
+}
+
 // Synchronize waits until the GPU has done all that it was given.
 func (c *Context) Synchronize() error { return c.call("cuCtxSynchronize") }
 

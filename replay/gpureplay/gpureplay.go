@@ -157,7 +157,9 @@ func notes(usage gpu.Usage, result *replay.Result, predicted *Prediction) []stri
 			notes = append(notes, fmt.Sprintf(format, args...))
 		}
 	}
-	note(usage.WholeGPU, "NVML does not list this process, as happens in containers, so its figure is the growth "+
+	note(usage.WithoutNVML, "NVML has no figures for this GPU's memory, as on integrated GPUs. The measured peak is how far "+
+		"CUDA's free memory fell, which includes what the rest of the machine took meanwhile.")
+	note(usage.WholeGPU && !usage.WithoutNVML, "NVML does not list this process, as happens in containers, so its figure is the growth "+
 		"of the whole GPU and includes what other processes did meanwhile.")
 	note(usage.LeftBytes > 0, "NVML still counted %s after everything was given back; the end of the context freed that.",
 		units.Bytes(usage.LeftBytes))
