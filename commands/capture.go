@@ -30,13 +30,15 @@ func init() {
 			"allocates gets a trace, such as run.rank0.arrow.",
 		examples: []string{
 			"allocsim capture -o run.arrow -- python train.py",
+			"allocsim capture -o run.arrow --steps 3 -- python train.py",
 			"allocsim capture -o run.arrow -- torchrun --nproc-per-node 2 train.py",
 			"allocsim capture -o run.arrow --no-stacks -- ./my_cuda_program",
 		},
 		flags: func() []cli.Flag {
 			return []cli.Flag{
 				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the trace to `FILE`", DefaultText: "run.arrow, or a new name like it"},
-				&cli.BoolFlag{Name: "no-stacks", Usage: "leave out stacks and scopes, for the least cost", DisableDefaultText: true},
+				&cli.BoolFlag{Name: "no-stacks", Usage: "leave out stacks, scopes and shapes, for the least cost", DisableDefaultText: true},
+				&cli.IntFlag{Name: "steps", Usage: "stop a PyTorch program once its optimizer has made `N` steps", DefaultText: "run to the end"},
 			}
 		},
 		run:         runCapture,
@@ -48,6 +50,9 @@ func runCapture(in *invocation) error {
 	if err := in.wantArgs(1, -1); err != nil {
 		return err
 	}
+	if in.flags.IsSet("steps") && in.flags.Int("steps") < 1 {
+		return errors.New("--steps must be at least 1")
+	}
 	output, err := in.captureOutput()
 	if err != nil {
 		return err
@@ -57,18 +62,12 @@ func runCapture(in *invocation) error {
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipes)
 	result, err := capture.Run(in.ctx, capture.Options{
-		Command: in.args, Output: output, NoStacks: in.flags.Bool("no-stacks"),
+		Command: in.args, Output: output, NoStacks: in.flags.Bool("no-stacks"), Steps: in.flags.Int("steps"),
 		Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr,
 		Warn: func(message string) { in.warnf("%s", message) },
 	})
-	if err == nil && len(result.Traces) == 0 {
-		in.warnf("the program made no device allocation, so no trace was written. " +
-			"Its tensors may be on the CPU, which no memory fraction caps.")
-		in.warnf("if it did use a GPU: capture sees no process that a container, a job scheduler or sudo starts, " +
-			"or whose LD_PRELOAD a script replaces. Put capture inside those.")
-	}
 	if _, absent := os.Stat(output); err == nil && absent == nil && !slices.Contains(result.Traces, output) {
-		in.warnf("%s is not of this run: it was left as it was", output)
+		in.warnf("%s is from an earlier run: this run did not write it", output)
 	}
 	if err := errors.Join(err, in.summarizeCaptures(result.Traces)); err != nil {
 		if result.ExitStatus == 0 {

@@ -25,6 +25,9 @@ type Meta struct {
 	SizesRounded bool `json:"sizes_rounded,omitempty"`
 	// Synthetic says that no real program made these requests.
 	Synthetic bool `json:"synthetic,omitempty"`
+	// Predicted gives the parameters, such as "batch=64", for which the trace was
+	// predicted from smaller runs. No program made these requests.
+	Predicted string `json:"predicted,omitempty"`
 	// CutShort says why the program did not reach its end, such as "killed by SIGKILL".
 	CutShort string `json:"cut_short,omitempty"`
 	// Notes are sentences on what the source lacks or where it contradicts itself.

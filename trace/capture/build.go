@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/allocsim/allocsim/internal/launch"
 )
@@ -25,15 +26,23 @@ func hookLibrary(warn func(string)) launch.Library {
 	}
 }
 
-// hookEnvironment is this process's environment, with what makes a program record into the buffer folder.
+// hookEnvironment is the program's environment, with what makes it record into the buffer folder.
 func hookEnvironment(hook *launch.Injection, buffers string, options Options) []string {
-	environment := append(hook.Environment(os.Environ()),
+	environment := slices.Clone(options.Env)
+	if environment == nil {
+		environment = os.Environ()
+	}
+	environment = append(hook.Environment(environment),
 		"ALLOCSIM_BUFFERS="+buffers,
-		"PYTHONPATH="+launch.JoinList(filepath.Dir(hook.Path), os.Getenv("PYTHONPATH")))
+		"PYTHONPATH="+launch.JoinList(filepath.Dir(hook.Path), launch.Lookup(environment, "PYTHONPATH")))
+	if options.Steps > 0 {
+		// Python gets no chance to flush its output at the end.
+		environment = append(environment, fmt.Sprint("ALLOCSIM_STEPS=", options.Steps), "PYTHONUNBUFFERED=1")
+	}
 	switch {
 	case options.NoStacks:
 		return append(environment, "ALLOCSIM_NO_STACKS=1")
-	case os.Getenv("NVTX_INJECTION64_PATH") != "":
+	case launch.Lookup(environment, "NVTX_INJECTION64_PATH") != "":
 		options.Warn("NVTX ranges will not be recorded: NVTX_INJECTION64_PATH gives them to another tool")
 		return environment
 	}

@@ -17,8 +17,13 @@ type Options struct {
 	// Output is the trace's path. If several processes use CUDA, those that
 	// Command started get their rank or pid before the extension.
 	Output string
-	// NoStacks leaves out stacks and scopes, which are most of the cost.
+	// NoStacks leaves out stacks, scopes and shapes, which are most of the cost.
 	NoStacks bool
+	// Steps, if positive, ends each PyTorch process as soon as its optimizer has
+	// made that many steps. The process exits with status 0 and runs no clean-up.
+	Steps int
+	// Env is the program's environment. If it is nil, the program gets this process's.
+	Env []string
 
 	// Stdin, Stdout and Stderr become the program's.
 	Stdin          io.Reader

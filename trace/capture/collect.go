@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/allocsim/allocsim/internal/atomicfile"
+	"github.com/allocsim/allocsim/internal/launch"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -30,14 +31,19 @@ type process struct {
 }
 
 // collect turns the buffers into traces. A buffer is removed only once it has nothing more to give.
-func collect(ctx context.Context, folder string, root int, status syscall.WaitStatus, options Options) ([]string, error) {
-	processes, failures := surveyAll(folder)
+func collect(ctx context.Context, folder string, root int, ending launch.Ending, options Options) ([]string, error) {
+	processes, usedROCm, failures := surveyAll(folder)
+	if len(processes)+len(failures) == 0 {
+		for _, reason := range whyNoTrace(ending, usedROCm) {
+			options.Warn(reason)
+		}
+	}
 	var written []string
 	taken := map[string]bool{}
 	for _, p := range processes {
 		isRoot := int(p.survey.header.pid) == root
 		if isRoot {
-			p.survey.endedWith(status)
+			p.survey.ending = endingOf(ending.Status) // only a process's parent learns of a signal
 		}
 		output := outputName(options.Output, p.survey, isRoot || len(processes) == 1, taken)
 		if err := p.write(ctx, output); err != nil {
@@ -59,7 +65,7 @@ func keptError(path string, err error) error {
 	return fmt.Errorf("%w; the recording is kept for 'allocsim import' in %s", err, path)
 }
 
-func surveyAll(folder string) (processes []process, failures []error) {
+func surveyAll(folder string) (processes []process, usedROCm bool, failures []error) {
 	deadline := time.Now().Add(stragglerGrace)
 	for _, path := range bufferFiles(folder) {
 		p := process{path: path, running: stillRunning(path, deadline)}
@@ -76,10 +82,11 @@ func surveyAll(folder string) (processes []process, failures []error) {
 		case p.survey != nil && (p.survey.usedDevice() || p.survey.header.write_error != 0):
 			processes = append(processes, p)
 		default:
+			usedROCm = usedROCm || p.survey != nil && p.survey.facts["rocm"] != ""
 			_ = os.Remove(path)
 		}
 	}
-	return processes, failures
+	return processes, usedROCm, failures
 }
 
 func withFile(path string, use func(*os.File) error) error {
@@ -138,11 +145,9 @@ func (p process) write(ctx context.Context, output string) error {
 	return errors.Join(atomicfile.Write(output, func(w io.Writer) error { return trace.Write(ctx, w, t) }), t.Close())
 }
 
-// endedWith records what only a process's parent knows.
-func (s *survey) endedWith(status syscall.WaitStatus) {
+func endingOf(status syscall.WaitStatus) string {
 	if status.Signaled() {
-		s.ending = "killed by " + unix.SignalName(status.Signal())
-	} else {
-		s.ending = exitedWith(status.ExitStatus())
+		return "killed by " + unix.SignalName(status.Signal())
 	}
+	return exitedWith(status.ExitStatus())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/internal/units"
 )
@@ -53,6 +54,9 @@ func (c *converter) describe() {
 			meta.Framework = "pytorch"
 		}
 	}
+	if policy := s.facts["policy"]; policy != "" {
+		meta.Allocator, meta.Settings, _ = strings.Cut(policy, ":")
+	}
 	meta.FrameworkVersion, meta.Rank = s.facts[meta.Framework], s.rank()
 	for _, argument := range s.command {
 		meta.Command = append(meta.Command, c.paths.text(argument))
@@ -77,13 +81,36 @@ func (c *converter) pytorchNotes() (notes []string) {
 	case facts["untracked"] != "":
 		notes = append(notes, "PyTorch was loaded after CUDA had started, and its first requests or all of them are missing.")
 	}
-	if backend := facts["backend"]; backend != "" && backend != "native" {
+	switch backend := facts["backend"]; backend {
+	case "", "native":
+	case "pluggable":
+		notes = append(notes, "PyTorch ran with a pluggable allocator, whose requests capture cannot see: only the driver's calls are here.")
+	default:
 		notes = append(notes, fmt.Sprintf("PyTorch ran with the %s backend, which has no pool of its own to record.", backend))
 	}
-	if facts["checkpoints"] != "" {
-		notes = append(notes, "CUDA graph trees restored a pool's checkpoint, which places blocks at addresses that no policy chose.")
+	for _, known := range []struct{ fact, note string }{
+		{"checkpoints", "CUDA graph trees restored a pool's checkpoint, which places blocks at addresses that no policy chose."},
+		{"addresses", "The program asked for some blocks by their address, so no policy chose where those lie."},
+		{"left_to_native", "Requests inside CUDA graph captures and MemPool blocks were served by PyTorch's own allocator, and show only in the driver's calls."},
+		{"stopped", "The program was stopped, as asked, at the end of step " + facts["stopped"] + "."},
+	} {
+		if facts[known.fact] != "" {
+			notes = append(notes, known.note)
+		}
 	}
 	return notes
+}
+
+// whyUnhooked says why capture's start-up code did not run in a Python with the given sys.version.
+func whyUnhooked(version string) string {
+	var major, minor int
+	switch _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); {
+	case err == nil && major*100+minor < 310:
+		return fmt.Sprintf("The program ran on Python %d.%d and capture's start-up code needs 3.10 or later", major, minor)
+	case strings.Contains(version, "free-threading"):
+		return "The program ran on a free-threaded Python and capture's start-up code needs the GIL"
+	}
+	return "Python ran without capture's start-up code (-I, -E, -S or its own PYTHONPATH)"
 }
 
 func (c *converter) generalNotes() (notes []string) {
@@ -103,7 +130,7 @@ func (c *converter) generalNotes() (notes []string) {
 	}
 	switch s.facts["python"] {
 	case "unhooked":
-		notes = append(notes, "Python ran without capture's start-up code (-I, -E, -S or its own PYTHONPATH), so stacks, layers, "+
+		notes = append(notes, whyUnhooked(s.facts["python_version"])+", so stacks, layers, "+
 			"collector runs and the pools of CuPy and XLA are missing.")
 	case "unreadable":
 		notes = append(notes, "This release of Python is newer than capture knows, so stacks and layers are missing.")

@@ -14,7 +14,9 @@ import (
 // driverLevel pairs the driver's frees with its allocations. Addresses and
 // handles that it does not know are another process's memory, opened here.
 type driverLevel struct {
-	lastID   int64
+	lastID int64
+	// requests counts the allocations and failures so far.
+	requests int
 	blocks   map[uint64]*driverBlock // by address
 	handles  map[uint64]*driverBlock
 	mappings map[uint64]mapping
@@ -42,6 +44,9 @@ func (c *converter) addDriverCall(r *record, e trace.Event) error {
 	if r.source == fromDriverHost {
 		e.Memory = trace.HostMemory
 	}
+	if r.kind == kindAlloc || r.kind == kindCreate || r.kind == kindOOM {
+		c.driver.requests++
+	}
 	addr := uint64(r.addr)
 	switch r.kind {
 	case kindAlloc, kindCreate:
@@ -65,6 +70,10 @@ func (c *converter) addDriverCall(r *record, e trace.Event) error {
 	case kindUnmap:
 		return c.driverUnmap(addr, addr+uint64(r.size), e)
 	case kindReset:
+		// The CUDA runtime releases its context at exit. That frees no memory for the program's use, and would hide its leaks.
+		if r.size == 1 && c.driver.requests == c.survey.requests[fromDriver]+c.survey.requests[fromDriverHost] {
+			return nil
+		}
 		return c.endContext(uint64(r.block), e)
 	}
 	return nil

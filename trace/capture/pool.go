@@ -17,10 +17,13 @@ type poolLevel struct {
 	cupySegments map[uint64]trace.Event
 	// begun holds the devices that have had a request.
 	begun map[int16]bool
+	texts map[symbolID]poolText
 }
 
 func newPoolLevel() poolLevel {
-	return poolLevel{live: map[uint64]trace.Event{}, cupySegments: map[uint64]trace.Event{}, begun: map[int16]bool{}}
+	return poolLevel{
+		live: map[uint64]trace.Event{}, cupySegments: map[uint64]trace.Event{}, begun: map[int16]bool{}, texts: map[symbolID]poolText{},
+	}
 }
 
 var (
@@ -43,7 +46,8 @@ func (c *converter) addPoolEvent(r *record, e trace.Event) error {
 	case kindLimit:
 		return c.setLimit(int64(min(r.size, trace.MaxSize)), 0, e)
 	}
-	e.Pool, e.Known = c.b.Pool(c.survey.text(r.text)), trace.FieldPool
+	text := c.poolText(r.text)
+	e.Pool, e.Label, e.Known = text.pool, text.tensor, trace.FieldPool
 	if r.kind >= kindEmptyCache {
 		return c.addPoolCall(r.kind, e)
 	}

@@ -39,7 +39,7 @@ enum record_kind {
   RECORD_LOG,  // text is a piece of a framework's own record
   RECORD_SAMPLE, // size is held by the process and block by nobody
 
-  // In a pool's events text names the pool. In the driver's it names the call.
+  // In a pool's events, text names the pool and the tensor (hook/request.c). In the driver's, it names the call.
   RECORD_ALLOC, // from the driver, block is the context
   RECORD_FREE_REQUESTED,
   RECORD_FREE_COMPLETED,
@@ -53,7 +53,7 @@ enum record_kind {
   RECORD_CREATE, // addr is a handle to physical memory
   RECORD_RETAIN,
   RECORD_RELEASE,
-  RECORD_RESET, // ends the context in block, or all of the device's if that is 0
+  RECORD_RESET, // ends the context in block, or all of the device's if that is 0; size is 1 for a release
 
   RECORD_EMPTY_CACHE,
   RECORD_POOL_RETAIN,
@@ -73,8 +73,8 @@ enum record_kind {
 
 enum record_source { SOURCE_PROCESS, SOURCE_DRIVER, SOURCE_DRIVER_HOST, SOURCE_PYTORCH, SOURCE_CUPY, SOURCE_XLA };
 
-// SCOPE_BACKWARD is the backward pass of the scope that is its parent.
-enum scope_kind { SCOPE_MODULE, SCOPE_RANGE, SCOPE_BACKWARD };
+// SCOPE_BACKWARD is the backward pass of the scope that is its parent, and SCOPE_RECOMPUTED is its forward pass run again.
+enum scope_kind { SCOPE_MODULE, SCOPE_RANGE, SCOPE_BACKWARD, SCOPE_RECOMPUTED };
 
 struct record {
   uint8_t kind, source;

@@ -73,8 +73,9 @@ const (
 	fromCuPy       = C.SOURCE_CUPY
 	fromXLA        = C.SOURCE_XLA
 
-	scopeRange    = C.SCOPE_RANGE
-	scopeBackward = C.SCOPE_BACKWARD
+	scopeRange      = C.SCOPE_RANGE
+	scopeBackward   = C.SCOPE_BACKWARD
+	scopeRecomputed = C.SCOPE_RECOMPUTED
 )
 
 func isBuffer(head []byte) bool { return bytes.HasPrefix(head, []byte(bufferMagic)) }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/allocsim/allocsim/internal/launch"
 )
@@ -37,6 +38,9 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	defer hook.Close()
 	program.Env = hookEnvironment(hook, buffers, options)
 	program.Stdin, program.Stdout, program.Stderr = options.Stdin, options.Stdout, options.Stderr
+	if options.Steps > 0 {
+		program.WaitDelay = time.Second // a data loader's workers outlive the program for a while, and hold its pipes
+	}
 
 	defer program.Close()
 	if err := program.Start(); err != nil {
@@ -49,7 +53,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 		return Result{}, err
 	}
 	result := Result{ExitStatus: ending.ExitStatus, Interrupted: ending.Interrupted}
-	result.Traces, err = collect(context.WithoutCancel(ctx), buffers, program.Process.Pid, ending.Status, options)
+	result.Traces, err = collect(context.WithoutCancel(ctx), buffers, program.Process.Pid, ending, options)
 	return result, err
 }
 

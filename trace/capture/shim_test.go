@@ -22,8 +22,9 @@ func buildLibtorchProgram(t *testing.T) string {
 	want(t, "copying", os.CopyFS(root, os.DirFS("testdata/libtorch")), nil)
 	build := exec.Command("sh", "-ec", `mkdir lib; touch include/cuda_runtime_api.h
 c++ -std=c++17 -shared -fPIC -Iinclude library.cc -o lib/libc10_cuda.so
+c++ -std=c++17 -shared -fPIC -Iinclude operators.cc -Wl,-z,now -o lib/libtorch_cuda.so
 ln -s libc10_cuda.so lib/libc10.so; ln -s libc10_cuda.so lib/libtorch_cpu.so
-c++ -std=c++17 -Iinclude -I"$0" program.cc -Llib -L"$0" -lc10_cuda -lcuda -Wl,-rpath,"$PWD/lib" -o program`, driver.Dir)
+c++ -std=c++17 -Iinclude -I"$0" program.cc -Llib -L"$0" -ltorch_cuda -lc10_cuda -lcuda -Wl,-rpath,"$PWD/lib" -o program`, driver.Dir)
 	build.Dir = root
 	if said, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, said)
@@ -32,7 +33,8 @@ c++ -std=c++17 -Iinclude -I"$0" program.cc -Llib -L"$0" -lc10_cuda -lcuda -Wl,-r
 }
 
 func TestShim(t *testing.T) {
-	options := Options{Command: []string{buildLibtorchProgram(t)}}
+	program := buildLibtorchProgram(t)
+	options := Options{Command: []string{program, "pools"}}
 
 	t.Setenv("CXX", "no-such-compiler")
 	bare := recordWith(t, options).only(t)
@@ -58,6 +60,23 @@ func TestShim(t *testing.T) {
 		"[[{range Optimizer.step#Outer.step} {range Optimizer.step#SGD.step}] [] [{range backward}] [{torch/autograd 0 MulBackward0}]]")
 
 	want(t, "warnings once the shim is cached", len(recordWith(t, options).warnings), 0)
+
+	t.Run("shapes", func(t *testing.T) {
+		wantEvents(t, recordWith(t, Options{Command: []string{program, "tensors"}}).only(t), trace.PoolLevel,
+			"alloc 6 float32[2, 3] block=512", "free 6 block=512", "alloc 1 float32[] block=512", "free 1 block=512",
+			"alloc 6 bfloat16[2, 3] block=512", "free 6 block=512", "alloc 24 bfloat16[2, 3, 4] block=512", "free 24 block=512",
+			"oom 2400 bfloat16[2, 3, 4, 100]", "alloc 2 block=512", "free 2 block=512")
+	})
+	t.Run("steps", func(t *testing.T) {
+		r := recordWith(t, Options{Command: []string{program, "training"}, Steps: 3})
+		stopped := r.only(t)
+		want(t, "ending", fmt.Sprint(r.ExitStatus, stopped.Meta.CutShort, " ", r.stdout), "0 step\nstep\n")
+		want(t, "steps", stopped.Count(trace.Step), 3)
+		wantIn(t, stopped.Meta.Notes, "at the end of step 3")
+	})
+	t.Run("pluggable allocator", func(t *testing.T) {
+		wantIn(t, recordWith(t, Options{Command: []string{program, "pluggable"}}).only(t).Meta.Notes, "a pluggable allocator")
+	})
 }
 
 func TestLibtorchUnderAnotherNameStillWorks(t *testing.T) {

@@ -74,6 +74,8 @@ func (s *symbols) nesting(id symbolID) []trace.Scope {
 		switch node.scope_kind {
 		case scopeBackward:
 			scopes = backwardOf(scopes)
+		case scopeRecomputed:
+			scopes = slices.Insert(scopes, 0, trace.Scope{Kind: trace.RangeScope, Name: "recompute"})
 		case scopeRange:
 			scopes = append(scopes, trace.Scope{Kind: trace.RangeScope, Name: s.survey.text(node.name)})
 		default:

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,7 +78,11 @@ static void append_fact(const char *text) {
 
 static void describe_process(void) {
   int (*python_runs)(void) = real_dlsym(RTLD_DEFAULT, "Py_IsInitialized");
-  if (python_runs && python_runs()) append_fact("python=unhooked"); // unless an early fact says otherwise
+  const char *(*python_version)(void) = real_dlsym(RTLD_DEFAULT, "Py_GetVersion");
+  if (python_runs && python_version && python_runs()) {
+    append_fact("python=unhooked"); // unless an early fact says otherwise
+    allocsim_fact("python_version", python_version());
+  }
   for (size_t i = 0; i < early_count; i++) append_fact(early_facts[i]);
   FILE *file = fopen("/proc/self/cmdline", "re");
   if (file) {
@@ -94,7 +99,9 @@ static void describe_process(void) {
 }
 
 void allocsim_start(void) {
-  if (allocsim_recording() || !folder[0]) return;
+  if (allocsim_recording()) return;
+  read_settings();
+  if (!folder[0]) return;
   pthread_mutex_lock(&lock);
   bool opened = !start_tried && open_buffer();
   start_tried = true;
@@ -176,16 +183,30 @@ void publish_device(int device, const uint8_t uuid[16]) {
   __atomic_fetch_or(&header->devices, 1ULL << device, __ATOMIC_RELEASE);
 }
 
+static int is_rocm(struct dl_phdr_info *library, size_t size, void *unused) { return strstr(library->dlpi_name, "libamdhip64") != NULL; }
+
+// A program for AMD's GPUs gets a buffer with this one fact, so that the user can be told why there is no trace.
+void note_rocm(void) {
+  if (allocsim_recording() || !dl_iterate_phdr(is_rocm, NULL)) return;
+  allocsim_start();
+  allocsim_fact("rocm", "loaded");
+}
+
 // A child of vfork shares the header, hence the check of the pid.
-static void note_exit(int status, void *unused) {
+static void note_exit(int status) {
   if (!allocsim_recording() || header->pid != getpid()) return;
   header->exit_status = status & 0xff;
   header->exited = 1;
 }
 
+static void at_exit(int status, void *unused) {
+  note_rocm();
+  note_exit(status);
+}
+
 // Workers of Python's multiprocessing leave this way, and are not thereby cut short.
 PUBLIC void _exit(int status) {
-  note_exit(status, NULL);
+  note_exit(status);
   for (;;) syscall(SYS_exit_group, status);
 }
 
@@ -199,9 +220,15 @@ static void leave_parents_buffer(void) {
   forget_places();
 }
 
-__attribute__((constructor)) static void prepare(void) {
+static void prepare(void) {
   const char *buffers = getenv("ALLOCSIM_BUFFERS");
   if (buffers) snprintf(folder, sizeof folder, "%s", buffers);
+  allocsim_places_wanted = !getenv("ALLOCSIM_NO_STACKS");
   pthread_atfork(NULL, NULL, leave_parents_buffer);
-  on_exit(note_exit, NULL);
+  on_exit(at_exit, NULL);
+}
+
+__attribute__((constructor)) void read_settings(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, prepare);
 }

@@ -35,6 +35,7 @@ enum { METH_FASTCALL = 0x80 };
   X(int, PyDict_Next, object *, ssize_t *, object **, object **)             \
   X(void, PyErr_Fetch, object **, object **, object **)                      \
   X(void, PyErr_Restore, object *, object *, object *)                       \
+  X(int, PyGILState_Check, void)                                             \
   X(int, PyGILState_Ensure, void)                                            \
   X(void *, PyGILState_GetThisThreadState, void)                             \
   X(void, PyGILState_Release, int)                                           \
@@ -85,7 +86,7 @@ static inline uint64_t layer_key(const object *layer) {
 // Makes and frees Python objects, so the caller holds the GIL and restores the collector's count.
 void watch_layer(object *layer);
 
-// layers.c
-uint32_t layer_scope(uint32_t outer_scope, object *outer_layer, object *layer, bool may_name);
+// layers.c. Returns the text of a layer's name, or 0 if it is not known yet and cannot be looked up now.
+uint32_t layer_name(object *outer, object *layer, bool may_look_up);
 
 #endif

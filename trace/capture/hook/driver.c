@@ -20,6 +20,9 @@ static struct {
   int (*capacity)(size_t *, int);
   int (*uuid)(uint8_t *, int);
   int (*memory)(size_t *, size_t *);
+  int (*attribute)(int *, int, pointer);
+  int (*primary_state)(int, unsigned *, int *);
+  int (*synchronize)(void);
 } query;
 
 static void find_queries(void) {
@@ -29,6 +32,9 @@ static void find_queries(void) {
   query.capacity = hidden_symbol("cuDeviceTotalMem_v2", DRIVER_LIBRARY);
   query.uuid = hidden_symbol("cuDeviceGetUuid_v2", DRIVER_LIBRARY);
   query.memory = hidden_symbol("cuMemGetInfo_v2", DRIVER_LIBRARY);
+  query.attribute = hidden_symbol("cuPointerGetAttribute", DRIVER_LIBRARY);
+  query.primary_state = hidden_symbol("cuDevicePrimaryCtxGetState", DRIVER_LIBRARY);
+  query.synchronize = hidden_symbol("cuCtxSynchronize", DRIVER_LIBRARY);
 }
 
 static void prepare_queries(void) {
@@ -49,7 +55,19 @@ void allocsim_describe_device(int device) {
   publish_device(device, uuid);
 }
 
+void wait_for_gpu(void) {
+  prepare_queries();
+  if (query.synchronize) query.synchronize();
+}
+
+// A call may pass us twice: on its way into another library's wrapper, and from there to the driver.
+// The second is what the driver saw, so the first is not recorded if this thread's count has moved meanwhile.
+static THREAD_LOCAL uint32_t appended[RECORD_RESET + 1];
+
+static uint32_t requests_so_far(void) { return appended[RECORD_ALLOC] + appended[RECORD_CREATE] + appended[RECORD_OOM]; }
+
 static struct record *append(enum call call, struct record record) {
+  appended[record.kind]++;
   struct place place = allocsim_place(false);
   bool is_request = record.kind == RECORD_ALLOC || record.kind == RECORD_CREATE || record.kind == RECORD_OOM;
   record.stack = is_request && allocsim_places_wanted && !python_is_hooked() ? native_stack() : place.stack;
@@ -74,6 +92,7 @@ static int record_request(enum call call, int status, struct record request, con
   if (!request.size || (status != CUDA_SUCCESS && status != CUDA_OUT_OF_MEMORY)) return status;
   allocsim_start();
   allocsim_describe_device(request.device);
+  check_allocator();
   if (status == CUDA_SUCCESS) {
     request.addr = *(const uint64_t *)result;
   } else {
@@ -85,18 +104,38 @@ static int record_request(enum call call, int status, struct record request, con
   return status;
 }
 
-static int undo_if_failed(struct record *record, int status) {
-  if (record && status != CUDA_SUCCESS) record->kind = RECORD_EMPTY;
-  return status;
+// A pool may lie in host memory or on another device than the current one.
+static struct record pool_request(int status, const pointer *result, size_t size, handle stream) {
+  enum { MEMORY_TYPE = 2, DEVICE_ORDINAL = 9, TYPE_HOST = 1 };
+  struct record request = new_request(SOURCE_DRIVER, size, stream);
+  int type, device;
+  if (status != CUDA_SUCCESS || !size || !query.attribute || query.attribute(&type, MEMORY_TYPE, *result)) return request;
+  if (type == TYPE_HOST) request.source = SOURCE_DRIVER_HOST;
+  else if (!query.attribute(&device, DEVICE_ORDINAL, *result) && device >= 0) request.device = device;
+  return request;
 }
 
-#define ALLOCATE(symbol, source, result, bytes, stream, ...) \
-  int status = FORWARD(symbol, __VA_ARGS__);                 \
-  return record_request(CALL_##symbol, status, new_request(source, bytes, stream), result)
+#define REQUEST(symbol, request, result, ...) \
+  uint32_t before = requests_so_far();        \
+  int status = FORWARD(symbol, __VA_ARGS__);  \
+  return before == requests_so_far() ? record_request(CALL_##symbol, status, request, result) : status
 
-#define RELEASE(symbol, event, ...)                     \
-  struct record *record = append(CALL_##symbol, event); \
-  return undo_if_failed(record, FORWARD(symbol, __VA_ARGS__))
+#define ALLOCATE(symbol, source, result, bytes, stream, ...) REQUEST(symbol, new_request(source, bytes, stream), result, __VA_ARGS__)
+
+// Records an event once its call has succeeded.
+#define AFTER(symbol, record_kind, event, ...)                                                 \
+  uint32_t before = appended[record_kind];                                                     \
+  int status = FORWARD(symbol, __VA_ARGS__);                                                   \
+  if (status == CUDA_SUCCESS && before == appended[record_kind]) append(CALL_##symbol, event); \
+  return status
+
+// Records an event before its call, and takes it back if the call fails.
+#define RELEASE(symbol, event, ...)                                                                 \
+  struct record *record = append(CALL_##symbol, event);                                             \
+  uint32_t before = appended[event.kind];                                                           \
+  int status = FORWARD(symbol, __VA_ARGS__);                                                        \
+  if (record && (status != CUDA_SUCCESS || before != appended[event.kind])) record->kind = RECORD_EMPTY; \
+  return status
 
 static struct record free_of(pointer address) { return (struct record){.kind = RECORD_FREE, .addr = address}; }
 
@@ -110,6 +149,14 @@ PUBLIC int cuInit(unsigned flags) {
     load_shim();
   }
   return status;
+}
+
+PUBLIC int cuGetProcAddress(const char *name, void **function, int version, uint64_t flags) {
+  return wrap_procedure(FORWARD(cuGetProcAddress, name, function, version, flags), name, function, version, flags);
+}
+
+PUBLIC int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *found) {
+  return wrap_procedure(FORWARD(cuGetProcAddress_v2, name, function, version, flags, found), name, function, version, flags);
 }
 
 PUBLIC int cuMemAlloc_v2(pointer *out, size_t size) { ALLOCATE(cuMemAlloc_v2, SOURCE_DRIVER, out, size, 0, out, size); }
@@ -131,11 +178,11 @@ PUBLIC int cuMemAllocAsync_ptsz(pointer *out, size_t size, handle stream) {
 }
 
 PUBLIC int cuMemAllocFromPoolAsync(pointer *out, size_t size, handle pool, handle stream) {
-  ALLOCATE(cuMemAllocFromPoolAsync, SOURCE_DRIVER, out, size, stream, out, size, pool, stream);
+  REQUEST(cuMemAllocFromPoolAsync, pool_request(status, out, size, stream), out, out, size, pool, stream);
 }
 
 PUBLIC int cuMemAllocFromPoolAsync_ptsz(pointer *out, size_t size, handle pool, handle stream) {
-  ALLOCATE(cuMemAllocFromPoolAsync_ptsz, SOURCE_DRIVER, out, size, per_thread(stream), out, size, pool, stream);
+  REQUEST(cuMemAllocFromPoolAsync_ptsz, pool_request(status, out, size, per_thread(stream)), out, out, size, pool, stream);
 }
 
 PUBLIC int cuMemAllocHost_v2(pointer *out, size_t size) {
@@ -162,20 +209,21 @@ PUBLIC int cuMemFreeHost(pointer address) { RELEASE(cuMemFreeHost, free_of(addre
 
 PUBLIC int cuMemHostUnregister(pointer address) { RELEASE(cuMemHostUnregister, free_of(address), address); }
 
-PUBLIC int cuMemCreate(handle *out, size_t size, const struct properties *properties, uint64_t flags) {
-  int status = FORWARD(cuMemCreate, out, size, properties, flags);
-  if (!properties) return status;
+static struct record physical_request(size_t size, const struct properties *properties) {
+  if (!properties) return (struct record){0};
   bool on_device = properties->location_type == LOCATION_DEVICE;
   struct record request = new_request(on_device ? SOURCE_DRIVER : SOURCE_DRIVER_HOST, size, 0);
   request.kind = RECORD_CREATE;
   if (on_device) request.device = properties->location_id;
-  return record_request(CALL_cuMemCreate, status, request, out);
+  return request;
+}
+
+PUBLIC int cuMemCreate(handle *out, size_t size, const struct properties *properties, uint64_t flags) {
+  REQUEST(cuMemCreate, physical_request(size, properties), out, out, size, properties, flags);
 }
 
 PUBLIC int cuMemRetainAllocationHandle(handle *out, pointer address) {
-  int status = FORWARD(cuMemRetainAllocationHandle, out, address);
-  if (status == CUDA_SUCCESS) append(CALL_cuMemRetainAllocationHandle, (struct record){.kind = RECORD_RETAIN, .addr = *out});
-  return status;
+  AFTER(cuMemRetainAllocationHandle, RECORD_RETAIN, ((struct record){.kind = RECORD_RETAIN, .addr = *out}), out, address);
 }
 
 PUBLIC int cuMemRelease(handle memory) {
@@ -183,9 +231,8 @@ PUBLIC int cuMemRelease(handle memory) {
 }
 
 PUBLIC int cuMemMap(pointer address, size_t size, size_t offset, handle memory, uint64_t flags) {
-  int status = FORWARD(cuMemMap, address, size, offset, memory, flags);
-  if (status == CUDA_SUCCESS) append(CALL_cuMemMap, (struct record){.kind = RECORD_MAP, .addr = address, .size = size, .block = memory});
-  return status;
+  struct record mapped = {.kind = RECORD_MAP, .addr = address, .size = size, .block = memory};
+  AFTER(cuMemMap, RECORD_MAP, mapped, address, size, offset, memory, flags);
 }
 
 PUBLIC int cuMemUnmap(pointer address, size_t size) {
@@ -194,6 +241,33 @@ PUBLIC int cuMemUnmap(pointer address, size_t size) {
 
 PUBLIC int cuCtxDestroy_v2(handle context) {
   RELEASE(cuCtxDestroy_v2, ((struct record){.kind = RECORD_RESET, .block = context}), context);
+}
+
+static handle primary_contexts[64];
+
+PUBLIC int cuDevicePrimaryCtxRetain(handle *out, int device) {
+  int status = FORWARD(cuDevicePrimaryCtxRetain, out, device);
+  if (status == CUDA_SUCCESS && (size_t)device < COUNT(primary_contexts)) primary_contexts[device] = *out;
+  return status;
+}
+
+// The last release of a primary context frees its memory.
+static int note_release(enum call call, int status, int device) {
+  unsigned flags;
+  int active = 1;
+  if (status != CUDA_SUCCESS || (size_t)device >= COUNT(primary_contexts) || !primary_contexts[device]) return status;
+  prepare_queries();
+  if (query.primary_state) query.primary_state(device, &flags, &active);
+  if (!active) append(call, (struct record){.kind = RECORD_RESET, .device = device, .block = primary_contexts[device], .size = 1});
+  return status;
+}
+
+PUBLIC int cuDevicePrimaryCtxRelease_v2(int device) {
+  return note_release(CALL_cuDevicePrimaryCtxRelease_v2, FORWARD(cuDevicePrimaryCtxRelease_v2, device), device);
+}
+
+PUBLIC int cuDevicePrimaryCtxRelease(int device) {
+  return note_release(CALL_cuDevicePrimaryCtxRelease, FORWARD(cuDevicePrimaryCtxRelease, device), device);
 }
 
 PUBLIC int cuDevicePrimaryCtxReset_v2(int device) {

@@ -33,6 +33,9 @@ enum stream_form { ANY_STREAM, LEGACY_STREAM, PER_THREAD_STREAM };
   X(cuMemHostRegister_v2, cuMemHostRegister, 6050, ANY_STREAM)                   \
   X(cuMemHostUnregister, cuMemHostUnregister, 0, ANY_STREAM)                     \
   X(cuCtxDestroy_v2, cuCtxDestroy, 4000, ANY_STREAM)                             \
+  X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, 0, ANY_STREAM)           \
+  X(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000, ANY_STREAM)  \
+  X(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 0, ANY_STREAM)         \
   X(cuDevicePrimaryCtxReset_v2, cuDevicePrimaryCtxReset, 11000, ANY_STREAM)      \
   X(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset, 0, ANY_STREAM)
 
@@ -43,11 +46,16 @@ enum call { DRIVER_CALLS(AS_ENUM) CALL_COUNT };
 
 enum { CUDA_SUCCESS = 0, CUDA_OUT_OF_MEMORY = 2, CUDA_NOT_FOUND = 500 };
 
-// The function that a wrapper must call, or NULL if no driver is loaded.
-void *real_call(enum call call);
+// Returns the function that a wrapper must go on to, or NULL if no driver is loaded. Each wrapper calls it once.
+void *take_target(enum call call);
 const char *call_name(enum call call);
+// Puts our wrapper in place of the function that cuGetProcAddress found, and returns the status.
+int wrap_procedure(int status, const char *name, void **function, int version, uint64_t flags);
 
-#define FORWARD(symbol, ...) \
-  (real_call(CALL_##symbol) ? ((__typeof__(symbol) *)real_call(CALL_##symbol))(__VA_ARGS__) : CUDA_NOT_FOUND)
+#define FORWARD(symbol, ...)                                   \
+  ({                                                           \
+    __typeof__(symbol) *target = take_target(CALL_##symbol);   \
+    target ? target(__VA_ARGS__) : CUDA_NOT_FOUND;             \
+  })
 
 #endif

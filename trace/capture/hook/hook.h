@@ -17,6 +17,8 @@ extern "C" {
 
 // buffer.c. A process records from its first use of CUDA, so most children leave no file.
 PUBLIC void allocsim_start(void);
+// Another library's constructor may use CUDA before ours has run, so allocsim_start calls this too.
+void read_settings(void);
 PUBLIC bool allocsim_recording(void);
 // Stamps the time and returns where the record lies, or NULL if nothing is being recorded.
 PUBLIC struct record *allocsim_append(struct record record);
@@ -25,6 +27,7 @@ PUBLIC struct record *allocsim_claim(void);
 PUBLIC int64_t allocsim_now(void);
 PUBLIC void allocsim_fact(const char *key, const char *value);
 struct record *append_bytes(const void *record, size_t size);
+void note_rocm(void);
 bool device_is_new(int device);
 void publish_device(int device, const uint8_t uuid[16]);
 
@@ -48,8 +51,8 @@ struct place {
   uint32_t stack, scope;
 };
 struct range;
-extern PUBLIC bool allocsim_places_wanted;
-// Naming a layer for the first time takes the GIL, so it is only for callers that hold no allocator's lock.
+extern PUBLIC bool allocsim_places_wanted; // set by read_settings
+// Naming a layer for the first time waits for the GIL, up to half a second, so it is not for callers that hold an allocator's lock.
 PUBLIC struct place allocsim_place(bool may_name_layers);
 PUBLIC struct range *allocsim_open_range(const char *name);
 PUBLIC void allocsim_close_range(struct range *range);
@@ -67,6 +70,14 @@ bool python_is_hooked(void);
 
 // driver.c
 PUBLIC void allocsim_describe_device(int device);
+void wait_for_gpu(void);
+
+// imports.c. Stores the function that a library calls under a name in *original, and has it call the wrapper from now on.
+PUBLIC void allocsim_redirect(const char *library, const char *symbol, void *wrapper, void **original);
+
+// request.c. The text of a record of PyTorch's pool. That of a request also names the tensor that this thread is making.
+PUBLIC uint32_t allocsim_pool_text(uint64_t pool_first, uint64_t pool_second);
+PUBLIC uint32_t allocsim_request_text(uint64_t pool_first, uint64_t pool_second);
 
 // lookup.c
 void *real_dlsym(void *handle, const char *name);
@@ -79,10 +90,16 @@ enum shim_state load_shim(void);
 // The shim's thread-local variables lie here, where they are reached without a call. Before
 // glibc 2.39, a library that is opened late and has its own also slows those of all others.
 extern PUBLIC THREAD_LOCAL int allocsim_open_steps; // an optimizer may wrap another
+struct tensor {
+  const char *type; // a string literal, since it is told from others by its address
+  const int64_t *shape;
+  size_t dimensions;
+};
 // The call that this thread is making into PyTorch's allocator.
 struct allocator_call {
   struct place where; // of a request, found before the allocator takes its lock
   size_t size;
+  const struct tensor *tensor;
   struct record *awaited; // what PyTorch's next report of a block's size is about
   struct record *free_request;
   uint64_t tick; // PyTorch's clock when ours last read time
@@ -90,6 +107,11 @@ struct allocator_call {
 };
 extern PUBLIC THREAD_LOCAL struct allocator_call allocsim_call;
 PUBLIC void allocsim_tracking_began(void);
+// Until tracking begins, each request to the driver runs this check, which looks for a replaced allocator.
+PUBLIC void allocsim_watch_for_other_allocator(void (*check)(void));
+void check_allocator(void);
+// Ends the process if it has made all the steps that were asked for.
+PUBLIC void allocsim_step_ended(void);
 PUBLIC void allocsim_watch_autograd(void (*node_made)(uint64_t sequence));
 
 // xla.c

@@ -1,20 +1,35 @@
 // A program reaches the driver by linking to it, through dlsym, or through
 // cuGetProcAddress. This file puts the wrappers on the last two routes.
+//
+// Other libraries may wrap the driver too, as the layers that share a GPU on a cluster do.
+// Each wrapper of ours goes on to the function that its caller would have reached without it.
 #include <dlfcn.h>
 #include <string.h>
 
 #include "driver.h"
 
-// Only addresses are taken here, so the wrappers are declared under other names and without their types.
-#define AS_DECLARATION(symbol, ...) extern char wrapper_##symbol[] __asm__(#symbol);
-DRIVER_CALLS(AS_DECLARATION)
+// No wrapped call has more than five arguments, and all are integers or pointers.
+#define ANY_PARAMETERS uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e
 
-#define AS_ENTRY(symbol, name, version, form) {#symbol, #name, version, form, wrapper_##symbol},
+static THREAD_LOCAL bool straight_to_driver;
+
+// The exported wrapper stands in front of the next library that defines its name. Its
+// twin is for a caller that asked the driver itself for the function, and skips such libraries.
+#define AS_TWIN(symbol, ...)                             \
+  int exported_##symbol(ANY_PARAMETERS) __asm__(#symbol); \
+  static int twin_##symbol(ANY_PARAMETERS) {             \
+    straight_to_driver = true;                           \
+    return exported_##symbol(a, b, c, d, e);             \
+  }
+DRIVER_CALLS(AS_TWIN)
+
+#define AS_ENTRY(symbol, name, version, form) {#symbol, #name, version, form, exported_##symbol, twin_##symbol},
 static struct entry {
   const char *symbol, *name;
   int version;
   enum stream_form form;
-  void *wrapper, *real;
+  void *exported, *twin;
+  void *next, *in_driver; // what each of the two goes on to
 } calls[] = {DRIVER_CALLS(AS_ENTRY)};
 
 // AddressSanitizer calls dlsym while it starts, before it can check any access.
@@ -45,10 +60,15 @@ void *hidden_symbol(const char *name, const char *library) {
 
 const char *call_name(enum call call) { return calls[call].name; }
 
-void *real_call(enum call call) {
-  struct entry *entry = &calls[call];
-  if (!entry->real) entry->real = hidden_symbol(entry->symbol, DRIVER_LIBRARY);
-  return entry->real;
+static void *next_of(struct entry *entry) {
+  if (!entry->next) entry->next = hidden_symbol(entry->symbol, DRIVER_LIBRARY);
+  return entry->next;
+}
+
+void *take_target(enum call call) {
+  if (!straight_to_driver) return next_of(&calls[call]);
+  straight_to_driver = false;
+  return calls[call].in_driver;
 }
 
 static bool is_in_driver(void *function) {
@@ -56,11 +76,11 @@ static bool is_in_driver(void *function) {
   return dladdr(function, &info) && info.dli_fname && strstr(info.dli_fname, "libcuda.so");
 }
 
-// Another interposer's function is left alone: it will come to ours on its way to the driver.
+// Another library's wrapper is left alone: it will come to ours on its way to the driver.
 static void *wrap(struct entry *entry, void *function) {
-  if (!function || function == entry->wrapper || !is_in_driver(function)) return function;
-  if (!entry->real) entry->real = function;
-  return entry->wrapper;
+  if (!function || !is_in_driver(function)) return function;
+  if (!entry->in_driver) entry->in_driver = function;
+  return entry->twin;
 }
 
 UNSANITIZED __attribute__((noinline)) static struct entry *entry_of(const char *symbol) {
@@ -71,22 +91,25 @@ UNSANITIZED __attribute__((noinline)) static struct entry *entry_of(const char *
   return NULL;
 }
 
-__attribute__((noinline)) static void *look_up(void *handle, struct entry *entry) {
-  void *function = real_dlsym(handle, entry->symbol);
-  // A program that probes for the driver must not find our wrapper alone.
-  if (function == entry->wrapper && !real_call(entry - calls)) return real_dlsym(RTLD_NEXT, entry->symbol);
-  return wrap(entry, function);
+// A program that probes for the driver must not find our wrapper when there is no driver behind it.
+__attribute__((noinline)) static bool is_ours_alone(void *handle, struct entry *entry) {
+  return real_dlsym(handle, entry->symbol) == entry->exported && !next_of(entry);
 }
 
-// Other names go on by a tail call, since glibc takes the meaning of RTLD_NEXT
-// and RTLD_DEFAULT from the return address.
+__attribute__((noinline)) static void *look_up(void *handle, struct entry *entry) {
+  if (handle == RTLD_NEXT || is_ours_alone(handle, entry)) return real_dlsym(RTLD_NEXT, entry->symbol); // which fails
+  return wrap(entry, real_dlsym(handle, entry->symbol));
+}
+
+// glibc takes the meaning of RTLD_NEXT and RTLD_DEFAULT from the return address, hence the tail call. A wrapper
+// that asks for RTLD_NEXT needs no help: it either lies before ours and will reach it, or is called by it.
 PUBLIC void *dlsym(void *handle, const char *name) {
   struct entry *entry = entry_of(name);
-  if (entry) return look_up(handle, entry);
+  if (entry && (handle != RTLD_NEXT || is_ours_alone(RTLD_DEFAULT, entry))) return look_up(handle, entry);
   return libc_dlsym()(handle, name);
 }
 
-static int wrap_procedure(int status, const char *name, void **function, int version, uint64_t flags) {
+int wrap_procedure(int status, const char *name, void **function, int version, uint64_t flags) {
   enum { PER_THREAD_DEFAULT_STREAM = 2 };
   enum stream_form form = flags & PER_THREAD_DEFAULT_STREAM ? PER_THREAD_STREAM : LEGACY_STREAM;
   for (struct entry *entry = calls; status == CUDA_SUCCESS && entry < calls + CALL_COUNT; entry++) {
@@ -96,13 +119,4 @@ static int wrap_procedure(int status, const char *name, void **function, int ver
     }
   }
   return status;
-}
-
-PUBLIC int cuGetProcAddress(const char *name, void **function, int version, uint64_t flags) {
-  return wrap_procedure(FORWARD(cuGetProcAddress, name, function, version, flags), name, function, version, flags);
-}
-
-PUBLIC int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *found) {
-  int status = FORWARD(cuGetProcAddress_v2, name, function, version, flags, found);
-  return wrap_procedure(status, name, function, version, flags);
 }

@@ -1,7 +1,7 @@
 // Puts together a thread's stack and scope from its Python frames, its open
 // ranges and the autograd node that it runs.
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cpython.h"
 
@@ -22,8 +22,8 @@ static THREAD_LOCAL int range_count;
 static THREAD_LOCAL struct place backward;
 static THREAD_LOCAL int backward_depth;
 static THREAD_LOCAL uint32_t engine_stack;
-
-__attribute__((constructor)) static void read_setting(void) { allocsim_places_wanted = !getenv("ALLOCSIM_NO_STACKS"); }
+// A backward pass may be started from inside a layer, and run on that same thread.
+static THREAD_LOCAL bool engine_has_layers;
 
 static bool make_ranges(void) {
   struct {
@@ -55,7 +55,7 @@ struct range *allocsim_open_range(const char *name) {
   read_frames(&stack);
   struct range *range = ranges[range_count++];
   *range = (struct range){.open = true, .layers_outside = stack.layer_count};
-  snprintf(range->name, sizeof range->name, "%s", name);
+  memcpy(range->name, name, strnlen(name, sizeof range->name - 1));
   return range;
 }
 
@@ -67,13 +67,36 @@ static uint32_t range_scope(uint32_t outer, const struct range *range) {
   return child_node((struct node_record){.kind = RECORD_SCOPE, .scope_kind = SCOPE_RANGE, .parent = outer, .name = range->text});
 }
 
-static uint32_t define_scope(uint32_t scope, const struct frames *stack, bool may_name) {
+static uint32_t layer_scope(uint32_t outer, uint32_t name) {
+  return child_node((struct node_record){.kind = RECORD_SCOPE, .scope_kind = SCOPE_MODULE, .parent = outer, .name = name});
+}
+
+// A layer's home is its path from the model's root, without ranges, where it first ran.
+static uint64_t home_key(const object *layer) { return mix(mix(RECORD_SCOPE, 3), layer_key(layer)); }
+
+// Layers that run within an autograd node are being recomputed, as under checkpointing. Their
+// callers are not on this stack, and the node's own layer is merely the one that set them off.
+static uint32_t recomputed_home(const struct frames *stack) {
+  return backward_depth && !engine_has_layers && stack->layer_count ? recall(home_key(stack->layers[stack->layer_count - 1])) : 0;
+}
+
+// Sets *is_final unless a layer had to go by its class for now.
+static uint32_t define_scope(uint32_t scope, const struct frames *stack, bool may_name, bool *is_final) {
   object *outer = NULL;
-  int next = 0;
-  for (int depth = 0; depth < stack->layer_count; depth++) {
+  int depth = 0, next = 0;
+  uint32_t home = recomputed_home(stack);
+  if (home) {
+    scope = child_node((struct node_record){.kind = RECORD_SCOPE, .scope_kind = SCOPE_RECOMPUTED, .parent = home});
+    outer = stack->layers[stack->layer_count - ++depth];
+  }
+  for (*is_final = true; depth < stack->layer_count; depth++) {
     while (next < range_count && ranges[next]->layers_outside <= depth) scope = range_scope(scope, ranges[next++]);
     object *layer = stack->layers[stack->layer_count - 1 - depth];
-    scope = layer_scope(scope, outer, layer, may_name);
+    uint32_t name = layer_name(outer, layer, may_name && *is_final);
+    if (!name) *is_final = false, name = allocsim_text(layer->type->name);
+    scope = layer_scope(scope, name);
+    home = layer_scope(home, name);
+    if (*is_final && !recall(home_key(layer))) remember(home_key(layer), home);
     outer = layer;
   }
   while (next < range_count) scope = range_scope(scope, ranges[next++]);
@@ -84,15 +107,16 @@ static uint32_t define_scope(uint32_t scope, const struct frames *stack, bool ma
 static uint32_t scope_id(uint32_t outer, const struct frames *stack, bool may_name) {
   drop_closed_ranges();
   if (!range_count && !stack->layer_count) return outer;
-  uint64_t key = mix(mix(mix(RECORD_SCOPE, 1), outer), stack->layers_key);
+  uint64_t key = mix(mix(mix(RECORD_SCOPE, 1), (uint64_t)outer << 1 | (backward_depth > 0)), stack->layers_key);
   for (int i = 0; i < range_count; i++) {
     if (!ranges[i]->text) ranges[i]->text = allocsim_text(ranges[i]->name);
     key = mix(key, (uint64_t)ranges[i]->layers_outside << 32 | ranges[i]->text);
   }
   uint32_t id = recall(key);
   if (id) return id;
-  id = define_scope(outer, stack, may_name);
-  if (may_name) remember(key, id); // else a layer may have gone by its class
+  bool is_final;
+  id = define_scope(outer, stack, may_name, &is_final);
+  if (is_final) remember(key, id);
   return id;
 }
 
@@ -110,7 +134,11 @@ struct place allocsim_place(bool may_name_layers) {
 
 // A node with no forward pass, such as AccumulateGrad, carries on where the last one was.
 void allocsim_enter_backward(const struct place *forward, const char *node) {
-  backward_depth++;
+  if (!backward_depth++) {
+    struct frames stack;
+    read_frames(&stack);
+    engine_has_layers = stack.layer_count > 0;
+  }
   if (!forward) return;
   backward.scope = child_node((struct node_record){.kind = RECORD_SCOPE, .scope_kind = SCOPE_BACKWARD, .parent = forward->scope});
   backward.stack = child_node((struct node_record){

@@ -11,23 +11,18 @@
 #include <mutex>
 
 #include "../hook/hook.h"
+#include "pools.h"
+#include "shapes.h"
 
 namespace {
 
 namespace caching = c10::cuda::CUDACachingAllocator;
 using Allocator = caching::CUDAAllocator;
 using Device = c10::DeviceIndex;
-using Pool = c10::MempoolId_t;
 
 // ---- The allocator's events
 
-[[gnu::noinline]] uint32_t private_pool_name(Pool pool) {
-  char name[48];
-  snprintf(name, sizeof name, "%llu,%llu", pool.first, pool.second);
-  return allocsim_text(name);
-}
-
-uint32_t pool_name(Pool pool) { return pool.first || pool.second ? private_pool_name(pool) : 0; }
+uint32_t pool_name(Pool pool) { return pool.first || pool.second ? allocsim_pool_text(pool.first, pool.second) : 0; }
 
 place place_of_event(bool may_name_layers) { return allocsim_places_wanted ? allocsim_place(may_name_layers) : place{}; }
 
@@ -56,12 +51,14 @@ int64_t time_at(uint64_t tick, allocator_call &call) {
 template <class Entry> void track(const Entry &entry) {
   allocator_call &call = allocsim_call;
   auto append = [&](record_kind kind, place where, size_t size) {
-    uint32_t pool = pool_name(entry.mempool_);
+    Pool pool = pool_of(entry);
+    bool is_request = kind == RECORD_ALLOC || kind == RECORD_OOM;
+    uint32_t text = is_request && call.tensor ? allocsim_request_text(pool.first, pool.second) : pool_name(pool);
     record *made = allocsim_claim();
     if (!made) return made;
     made->source = SOURCE_PYTORCH;
     made->device = entry.device_;
-    made->text = pool;
+    made->text = text;
     made->stack = where.stack;
     made->scope = where.scope;
     made->time = time_at(entry.time_.approx_t_, call);
@@ -166,38 +163,68 @@ void note_call(record_kind kind, int device, Pool pool, uint64_t size = 0) {
   allocsim_append(made);
 }
 
-template <class A> auto watch_no_split(A *allocator, int) -> decltype(void(&A::setNoSplit)) {
-  before(allocator, &A::setNoSplit, [](Device device, Pool pool) { note_call(RECORD_POOL_NO_SPLIT, device, pool); });
+// These are the methods that only some releases have.
+template <class A> void watch_newer_calls(A *a) {
+  auto retain = [](Device device, Pool pool, auto &...) { note_call(RECORD_POOL_RETAIN, device, pool); };
+  if constexpr (requires { &A::ensureExistsAndIncrefPool; }) before(a, &A::ensureExistsAndIncrefPool, retain);
+  if constexpr (requires { &A::createOrIncrefPool; }) before(a, &A::createOrIncrefPool, retain);
+  if constexpr (requires { &A::setUseOnOOM; }) {
+    before(a, &A::setUseOnOOM, [](Device device, Pool pool, auto... use) {
+      if ((use && ...)) note_call(RECORD_POOL_USE_ON_OOM, device, pool);
+    });
+  }
+  if constexpr (requires { &A::setNoSplit; }) {
+    before(a, &A::setNoSplit, [](Device device, Pool pool) { note_call(RECORD_POOL_NO_SPLIT, device, pool); });
+  }
+  if constexpr (requires { &A::allocateWithAddress; }) {
+    before(a, &A::allocateWithAddress, [](size_t size, void *) {
+      static std::once_flag once;
+      std::call_once(once, allocsim_fact, "addresses", "chosen");
+      begin_request(size);
+    });
+  }
 }
-[[maybe_unused]] void watch_no_split(Allocator *, long) {} // before 2.10
 
 void watch_allocator(Allocator *a) {
   before(a, &Allocator::allocate, [](size_t size) { begin_request(size); });
   before(a, &Allocator::raw_alloc, [](size_t size) { begin_request(size); });
   before(a, &Allocator::raw_alloc_with_stream, [](size_t size, auto) { begin_request(size); });
-  before(a, &Allocator::emptyCache, [](Pool pool) { note_call(RECORD_EMPTY_CACHE, -1, pool); });
+  before(a, &Allocator::emptyCache, [](auto... pool) { note_call(RECORD_EMPTY_CACHE, -1, emptied_pool(pool...)); });
   before(a, &Allocator::setMemoryFraction, [](double fraction, Device device) {
     uint64_t bits;
     memcpy(&bits, &fraction, sizeof bits);
     allocsim_describe_device(device);
     note_call(RECORD_FRACTION, device, {}, bits);
   });
-  before(a, &Allocator::createOrIncrefPool, [](Device device, Pool pool, auto &...) { note_call(RECORD_POOL_RETAIN, device, pool); });
   before(a, &Allocator::releasePool, [](Device device, Pool pool) { note_call(RECORD_POOL_RELEASE, device, pool); });
-  before(a, &Allocator::beginAllocateToPool, [](Device device, Pool pool, auto &...) {
+  before(a, &Allocator::beginAllocateToPool, [](Device device, Pool pool, auto &accepts) {
+    begin_routing(device, pool, accepts);
     note_call(RECORD_POOL_RETAIN, device, pool);
     note_call(RECORD_POOL_BEGIN, device, pool);
   });
-  before(a, &Allocator::endAllocateToPool, [](Device device, Pool pool) { note_call(RECORD_POOL_END, device, pool); });
-  before(a, &Allocator::setUseOnOOM, [](Device device, Pool pool, auto... use) {
-    if ((use && ...)) note_call(RECORD_POOL_USE_ON_OOM, device, pool);
+  before(a, &Allocator::endAllocateToPool, [](Device device, Pool pool) {
+    end_routing(device, pool);
+    note_call(RECORD_POOL_END, device, pool);
   });
   before(a, &Allocator::setCheckpointPoolState, [](auto &...) {
     static std::once_flag once;
     std::call_once(once, allocsim_fact, "checkpoints", "restored");
     begin_request(0);
   });
-  watch_no_split(a, 0);
+  watch_newer_calls(a);
+}
+
+// A program may put a pluggable allocator in place of the one that we watch.
+void watch_for_other_allocator() {
+  static Allocator *watched = caching::get();
+  allocsim_watch_for_other_allocator([] {
+    static std::once_flag once;
+    if (caching::get() == watched) return;
+    std::call_once(once, [] {
+      allocsim_fact("pytorch", TORCH_VERSION);
+      allocsim_fact("backend", caching::get()->name().c_str());
+    });
+  });
 }
 
 // ---- Backward passes, ranges and steps
@@ -243,7 +270,10 @@ void leave_range(const at::RecordFunction &, at::ObserverContext *context) {
   auto *open = static_cast<OpenRange *>(context);
   if (!open) return;
   allocsim_close_range(open->opened);
-  if (open->is_step && --allocsim_open_steps == 0) note_call(RECORD_STEP, -1, {});
+  if (open->is_step && --allocsim_open_steps == 0) {
+    note_call(RECORD_STEP, -1, {});
+    allocsim_step_ended();
+  }
 }
 
 void watch_scopes() {
@@ -258,6 +288,11 @@ void watch_scopes() {
 
 // May run inside the CUDA runtime's start-up, and so calls nothing of CUDA.
 extern "C" PUBLIC void allocsim_attach() {
-  if (Allocator *allocator = caching::get()) watch_allocator(allocator);
+  // When a policy of allocsim's serves the program, that policy's allocator writes the pool's records.
+  if (caching::get() && !getenv("ALLOCSIM_POLICY")) {
+    watch_allocator(caching::get());
+    watch_for_other_allocator();
+  }
   watch_scopes();
+  if (allocsim_places_wanted) watch_shapes();
 }

@@ -28,7 +28,14 @@ static struct : CUDAAllocator {
   }
 } allocator;
 
-CUDAAllocator *get() { return &allocator; }
+static struct : decltype(allocator) {
+  std::string name() override { return "pluggable"; }
+} another;
+
+static CUDAAllocator *current = &allocator;
+
+CUDAAllocator *get() { return current; }
+void plug_in_another() { current = &another; }
 }
 
 namespace at {

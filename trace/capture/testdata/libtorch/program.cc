@@ -1,3 +1,5 @@
+// Programs that use the stand-in libtorch. The first argument names the one to run.
+#include <ATen/core/TensorBase.h>
 #include <ATen/record_function.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 
@@ -5,14 +7,7 @@ extern "C" {
 #include "cuda.h"
 }
 
-int main() {
-  CUcontext context;
-  CUdeviceptr segment;
-  cuInit(0);
-  cuDevicePrimaryCtxRetain(&context, 0);
-  cuCtxSetCurrent(context);
-  cuMemAlloc_v2(&segment, 512);
-
+static void use_pools() {
   auto *allocator = c10::cuda::CUDACachingAllocator::get();
   allocator->setMemoryFraction(0.25, 0);
   int64_t node = at::sequence_number::get_and_increment();
@@ -28,4 +23,25 @@ int main() {
   allocator->endAllocateToPool(0, {0, 1});
   allocator->releasePool(0, {0, 1});
   allocator->emptyCache({});
+}
+
+static void train_for_ever() {
+  for (auto *allocator = c10::cuda::CUDACachingAllocator::get();; puts("step")) {
+    at::RecordFunction step(at::RecordScope::USER_SCOPE, "Optimizer.step#SGD.step");
+    allocator->raw_delete(allocator->allocate(1));
+  }
+}
+
+int main(int count, char **arguments) {
+  std::string name = arguments[1];
+  CUcontext context;
+  CUdeviceptr segment;
+  cuInit(0);
+  cuDevicePrimaryCtxRetain(&context, 0);
+  cuCtxSetCurrent(context);
+  if (name == "pluggable") c10::cuda::CUDACachingAllocator::plug_in_another();
+  cuMemAlloc_v2(&segment, 512);
+  if (name == "pools") use_pools();
+  if (name == "tensors") at::run_operators();
+  if (name == "training") train_for_ever();
 }

@@ -1,1 +1,3 @@
-#define TORCH_VERSION "0.1"
+#define TORCH_VERSION "3.1"
+#define TORCH_VERSION_MAJOR 3
+#define TORCH_VERSION_MINOR 1

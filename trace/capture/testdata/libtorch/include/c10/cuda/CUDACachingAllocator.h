@@ -1,4 +1,5 @@
 // The shape of PyTorch's allocator, as far as the shim touches it.
+#pragma once
 #include <atomic>
 #include <functional>
 #include <string>
@@ -44,4 +45,5 @@ struct CUDAAllocator {
 };
 
 CUDAAllocator *get();
+void plug_in_another();
 }
