@@ -1,120 +1,89 @@
 #!/usr/bin/env python3
 """Records real programs and holds each trace against the program's own figures: capture.py BINARY [CHECK...].
 
-The files of traces/ are left in $OUT/corpus.tar.
+The files of traces/ are left in $OUT/corpus.tar. JOBS is the number of checks that run side by side.
 """
 
 from __future__ import annotations
 
 import functools
-import json
 import os
-import subprocess
 import sys
 import tarfile
-import tempfile
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import pandas
-from harness import ROOT
-
-SCRIPTS, PROGRAMS = ROOT / "traces/scripts", ROOT / "scripts/gpu/programs"
-BINARY = str(Path(sys.argv[1]).resolve())
-WORK = Path(tempfile.mkdtemp())
-CORPUS = WORK / "traces"
-
-
-@dataclass
-class Run:
-    trace: Path
-    figures: list[dict[str, int]]
-    stderr: str
-
-    def rows(self, level: str = "pool", memory: str = "device") -> Any:
-        events = pandas.read_feather(self.trace)
-        return events[(events.level == level) & (events.memory == memory)]
-
-
-def expect(what: str, got: object, want: object) -> None:
-    if got != want:
-        raise AssertionError(f"{what}: got {got}, want {want}")
+from capture_support import (
+    BINARY,
+    CORPUS,
+    PROGRAMS,
+    WORK,
+    Run,
+    allocsim,
+    capture,
+    case,
+    exact,
+    execute,
+    expect,
+    expect_scope,
+    figures_in,
+    peaks_of,
+    shape_coverage,
+    verified,
+)
 
 
-def execute(command: list[str], status: int = 0, **variables: str) -> subprocess.CompletedProcess[str]:
-    environment = {**os.environ, "PYTHONPATH": str(SCRIPTS), "OMP_NUM_THREADS": "1", **variables}
-    done = subprocess.run(command, cwd=SCRIPTS, env=environment, capture_output=True, text=True, timeout=180)
-    expect(f"the status of {command}, which said {done.stdout[-500:]} {done.stderr[-1500:]}", done.returncode, status)
-    return done
-
-
-def figures_in(output: str) -> list[dict[str, int]]:
-    return [json.loads(line) for line in output.replace("}{", "}\n{").splitlines() if line.startswith("{")]
-
-
-def capture(trace: Path, command: list[str], status: int = 0, **variables: str) -> Run:
-    done = execute([BINARY, "capture", "-o", str(trace), "--", *command], status, **variables)
-    return Run(trace, figures_in(done.stdout), done.stderr)
-
-
-def case(name: str, status: int = 0, label: str = "", **variables: str) -> Run:
-    command = ["python3", str(PROGRAMS / "capture_cases.py"), name]
-    return capture(WORK / f"{label or name}.arrow", command, status, **variables)
-
-
-def allocsim(*arguments: object) -> Any:
-    return json.loads(execute([BINARY, *map(str, arguments), "--json"]).stdout)
-
-
-def peaks_of(rows: Any) -> dict[str, int]:
-    """Adds up the events themselves, and does not look at the totals that were recorded with them."""
-
-    def peak(column: str, rises: Any, falls: Any) -> int:
-        sizes = rows[column].fillna(0).astype("int64")
-        return int((sizes * rises - sizes * falls).cumsum().max())
-
-    alloc, free = rows.kind == "alloc", rows.kind == "free"
-    asked = rows.kind.isin(["free_requested", "free"])
-    first_asked = asked & ~rows.id.where(asked).duplicated()
-    grows, shrinks = rows.kind.isin(["segment_alloc", "segment_map"]), rows.kind.isin(["segment_free", "segment_unmap"])
-    return {
-        "peak_requested_bytes": peak("size", alloc, free),
-        "peak_allocated_bytes": peak("block_size", alloc, first_asked),
-        "peak_reserved_bytes": peak("size", grows, shrinks),
-        "allocations": int(alloc.sum()),
-        "ooms": int((rows.kind == "oom").sum()),
-    }
-
-
-def verified(trace: Path) -> int:
-    result = allocsim("verify", trace)
-    expect("addresses matched", result["matched"], result["allocations"])
-    return int(result["matched"])
-
-
-def exact(run: Run) -> str:
-    found = peaks_of(run.rows())
-    expect("the trace's figures", found, {key: run.figures[0][key] for key in found})
-    expect("NVML has samples", bool((pandas.read_feather(run.trace).kind == "sample").any()), True)
-    return f"{found}, {verified(run.trace)} addresses"
-
-
-def expect_scope(run: Run, text: str) -> None:
-    expect(f"a scope with {text!r}", bool(run.rows().scope.astype(str).str.contains(text, regex=False).any()), True)
-
-
-def workload(name: str, *scopes: str) -> str:
+def workload(name: str, *scopes: str, repeats: bool = True) -> str:
+    """A workload that repeats must also have the same peak without capture."""
     command = ["python3", name.replace("-", "_") + ".py"]
     run = capture(CORPUS / f"{name}.arrow", command)
-    bare = figures_in(execute(command).stdout)[0]
-    expect("peak allocated without capture", bare["peak_allocated_bytes"], run.figures[0]["peak_allocated_bytes"])
+    own, coverage = run.figures[0], shape_coverage(run)
+    if repeats:
+        bare = figures_in(execute(command).stdout)[0]
+        expect("peak allocated without capture", bare["peak_allocated_bytes"], own["peak_allocated_bytes"])
     for scope in scopes:
         expect_scope(run, scope)
-    return exact(run)
+    summary = f"{exact(run)}, shapes for {coverage:.1%} of the peak; it printed {own}"
+    if "kinds" in own:
+        expect(f"shapes for 90% of the peak in {summary}", coverage >= 0.9, True)
+        inferred = allocsim("explain", run.trace).get("kind_peaks", {})
+        wrong = [kind for kind, size in own["kinds"].items() if abs(inferred.get(kind, 0) - size) > size / 100]
+        expect(f"the kinds of {inferred} that are 1% off in {summary}", wrong, [])
+        summary += f"; explain found {inferred}"
+    return summary
+
+
+def shapes() -> str:
+    labels = list(case("shapes").rows().query("kind == 'alloc'").label.dropna())
+    wanted = ["float32[3, 5]", "bfloat16[5, 3]", "int64[]", "float16[7, 11]", "complex64[13]", "bool[3, 5]"]
+    expect("tensors", labels, wanted)
+    return ", ".join(labels)
+
+
+def steps() -> str:
+    command = [BINARY, "capture", "-o", str(WORK / "steps.arrow"), "--steps", "3", "--"]
+    execute([*command, "python3", str(PROGRAMS / "capture_cases.py"), "dataloader"])
+    expect("steps", int((Run(WORK / "steps.arrow", [], "").rows().kind == "step").sum()), 3)
+    return ""
+
+
+def pluggable() -> str:
+    library = str(WORK / "pluggable.so")
+    execute(["nvcc", "-shared", "-Xcompiler", "-fPIC", "-o", library, str(PROGRAMS / "capture_pluggable.cc")])
+    run = case("pluggable", PLUGGABLE_ALLOCATOR=library)
+    expect(f"a note in {run.stderr}", "a pluggable allocator" in run.stderr, True)
+    return ""
+
+
+def contexts_and_pools() -> str:
+    program = str(WORK / "pools")
+    execute(["nvcc", "-o", program, str(PROGRAMS / "capture_pools.cc"), "-lcuda"])
+    run = capture(WORK / "pools.arrow", [program])
+    expect("peak on the device", peaks_of(run.rows("driver"))["peak_requested_bytes"], 12 << 20)
+    expect("peak on the host", peaks_of(run.rows("driver", "host"))["peak_requested_bytes"], 32 << 20)
+    return ""
 
 
 def logger(effect: str, moved: str) -> str:
@@ -243,6 +212,15 @@ CHECKS: dict[str, Callable[[], str]] = {
     "transformer-training": partial(workload, "transformer-training", "module:h.11\nmodule:mlp", "backward:h.11"),
     "llm-generation": partial(workload, "llm-generation", "module:layers.15\nmodule:self_attn"),
     "cnn-training": partial(workload, "cnn-training", "backward:relu", "range:evaluation\nmodule:ResNet"),
+    "lora-trainer": partial(workload, "lora-trainer", "range:recompute\nmodule:PeftModelForCausalLM", repeats=False),
+    "fsdp-training": partial(workload, "fsdp-training", "range:FSDP::", repeats=False),
+    "moe-training": partial(workload, "moe-training", "module:moe\nmodule:experts.7", repeats=False),
+    "detection-training": partial(workload, "detection-training", "module:roi_heads", repeats=False),
+    "threaded-server": partial(workload, "threaded-server", "module:layers.2", repeats=False),
+    "shapes": shapes,
+    "steps": steps,
+    "pluggable": pluggable,
+    "contexts-and-pools": contexts_and_pools,
     "side-streams": partial(workload, "side-streams", "range:prefetch"),
     "cuda-graphs": partial(workload, "cuda-graphs"),
     "jax": partial(jax, CORPUS / "jax-training.arrow", "false"),
@@ -273,8 +251,8 @@ def passes(name: str) -> bool:
 
 def main() -> None:
     CORPUS.mkdir()
-    case("plain")  # compiles the hook and the shim once for all
-    with ThreadPoolExecutor(8) as pool:  # as many as fit 80 GB
+    execute([BINARY, "capture", "-o", str(WORK / "none.arrow"), "--", "python3", "-c", "import torch"])  # compiles
+    with ThreadPoolExecutor(int(os.environ.get("JOBS", 8))) as pool:  # eight fit 80 GB
         results = list(pool.map(passes, sys.argv[2:] or CHECKS))
     if "OUT" in os.environ:
         with tarfile.open(Path(os.environ["OUT"], "corpus.tar"), "w") as archive:

@@ -85,6 +85,23 @@ def graph_trees() -> None:
             model.zero_grad()
 
 
+def shapes() -> None:
+    """Makes a tensor in each of the ways that capture knows."""
+    first = torch.empty(3, 5, device="cuda")
+    torch.empty_strided((5, 3), (1, 5), dtype=torch.bfloat16, device="cuda")
+    torch.zeros((), dtype=torch.int64, device="cuda")
+    torch.empty(0, dtype=torch.float16, device="cuda").resize_(7, 11)
+    torch.ones(13, out=torch.empty(0, dtype=torch.complex64, device="cuda"))
+    first.gt(0)
+
+
+def pluggable() -> None:
+    allocator = torch.cuda.memory.CUDAPluggableAllocator(os.environ["PLUGGABLE_ALLOCATOR"], "take", "give_back")
+    torch.cuda.memory.change_current_allocator(allocator)
+    torch.empty(1 << 20, device="cuda")
+    sys.exit()  # it keeps no statistics
+
+
 def plain() -> None:
     train(mlp(), [torch.randn(64, 256)] * 10)
 
