@@ -21,6 +21,7 @@ type allocator struct {
 
 	alignment, granularity, limit, maxTail int64
 	preallocate, gapLast, collect          bool
+	growth                                 string
 
 	reserved, nextRegion int64
 }
@@ -30,6 +31,7 @@ func newAllocator(env policies.Env) (policies.Policy, error) {
 	a := &allocator{
 		env: env, heap: newHeap(), alignment: options.Alignment(), granularity: max(1, options.Int(optGranularity)),
 		limit: env.Limit, maxTail: defaultMaxTail, preallocate: options.Bool(optPreallocate), collect: options.Bool(optCollect),
+		growth: options.Text(optGrowth),
 	}
 	a.gapLast = a.preallocate && options.Bool(optPartitioning)
 	if a.limit == 0 && needsLimit(options) {
@@ -114,7 +116,11 @@ func (a *allocator) grow(size int64) (heap.Ref, error) {
 	for a.nextRegion < size {
 		a.nextRegion *= 2
 	}
-	for region := min(a.nextRegion, available); region >= size; region = a.backPedal(region) {
+	region := min(a.nextRegion, available)
+	if a.growth == growAsRequested && !a.preallocate {
+		region = size
+	}
+	for ; region >= size; region = a.backPedal(region) {
 		padded := units.RoundUp(region, a.granularity)
 		ref, err := blocks.Grow(a.heap, a.env.Device, chunks, padded)
 		if errors.Is(err, device.ErrOutOfMemory) {
@@ -125,6 +131,9 @@ func (a *allocator) grow(size int64) (heap.Ref, error) {
 		}
 		if a.reserved += padded; !doubled && a.nextRegion < a.limit {
 			a.nextRegion *= 2
+		}
+		if a.growth == growLikeONNX && !doubled {
+			a.nextRegion = min(a.nextRegion, maxONNXStep)
 		}
 		return ref, nil
 	}

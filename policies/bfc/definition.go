@@ -17,7 +17,14 @@ const (
 	optFragmentation = "fragmentation_fraction"
 	optFirstRegion   = "first_region"
 	optGranularity   = "region_granularity"
+	optGrowth        = "growth"
 
+	growLikeXLA     = "xla"
+	growLikeONNX    = "onnx_power_of_two"
+	growAsRequested = "onnx_as_requested"
+
+	// maxONNXStep is ONNX Runtime's default for max_power_of_two_extend_bytes.
+	maxONNXStep = units.GiB
 	// jaxFraction is the share of the device that JAX takes unless told otherwise.
 	jaxFraction = 0.75
 	// defaultMaxTail is the remainder from which a chunk is always split.
@@ -35,22 +42,24 @@ func init() {
 			{Name: optFragmentation, Type: policies.Float, Default: "0", Max: 1, Usage: "split a chunk if this share of the limit would remain; 0 is 128 MiB"},
 			{Name: optFirstRegion, Type: policies.Size, Default: "2MiB", Usage: "size of the first region (1MiB in TensorFlow of 2020)"},
 			{Name: optGranularity, Type: policies.Size, Default: "0", Max: units.GiB, Usage: "pad regions to a multiple of this (2MiB in JAX from 0.11)"},
+			{
+				Name: optGrowth, Type: policies.Text, Default: growLikeXLA, Choices: []string{growLikeXLA, growLikeONNX, growAsRequested},
+				Usage: "regions double (xla), double up to 1 GiB (onnx_power_of_two), or are as large as the request (onnx_as_requested)",
+			},
 			policies.Alignment(256),
 		},
-		New:         newAllocator,
-		Color:       0xd55e00,
-		CrossStream: true,
-		OwnLimit:    true,
-		Unchecked:   true,
-		Check:       check,
-		Limit:       limitOf,
-		Rule:        sizeRule,
-		Caveats:     caveats,
-		Tuning: []policies.Knob{
-			{Option: optPreallocate, Values: []string{"false", "true"}},
-			{Option: optPartitioning, Values: []string{"false", "true"}},
-		},
-		Paste:            paste,
+		New:              newAllocator,
+		Color:            0xd55e00,
+		CrossStream:      true,
+		OwnLimit:         true,
+		Unchecked:        true,
+		Check:            check,
+		Limit:            limitOf,
+		Rule:             sizeRule,
+		Caveats:          caveats,
+		Tuning:           []policies.Knob{onOrOff(optPreallocate)},
+		Paste:            pasteForJAX,
+		Adapt:            adapt,
 		FractionVariable: "XLA_PYTHON_CLIENT_MEM_FRACTION",
 		Variants:         []string{"preallocate=true", "preallocate=true,spatial_partitioning=true", "first_region=1MiB", "garbage_collection=true"},
 	})
@@ -81,14 +90,6 @@ func caveats(env policies.Env) (sentences []string) {
 		sentences = append(sentences, "As in JAX, "+optPartitioning+" does nothing without "+optPreallocate+"=true.")
 	}
 	return sentences
-}
-
-func paste(options policies.Spec) string {
-	line := "XLA_PYTHON_CLIENT_PREALLOCATE=" + options.Text(optPreallocate)
-	if options.Bool(optPreallocate) && !options.Bool(optPartitioning) {
-		line += " XLA_FLAGS=--xla_gpu_enable_allocator_spatial_partitioning=false"
-	}
-	return line
 }
 
 func sizeRule(options policies.Spec, size int64) policies.SizeRule {

@@ -3,6 +3,7 @@ package slab
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/allocsim/allocsim/device"
@@ -27,6 +28,7 @@ type allocator struct {
 	partial              [][][]heap.Ref
 	cuts                 int64
 	emptyBytes, maxEmpty int64
+	onDemand             bool
 }
 
 type slab struct {
@@ -45,9 +47,11 @@ type slab struct {
 const ownSlab = -1
 
 func newAllocator(env policies.Env) (policies.Policy, error) {
-	return &allocator{
-		classes: readClasses(env.Options), env: env, heap: heap.New(), slabs: make([]slab, 1), maxEmpty: env.Options.Int(optMaxEmpty),
-	}, nil
+	a := &allocator{classes: readClasses(env.Options), env: env, heap: heap.New(), slabs: make([]slab, 1), maxEmpty: env.Options.Int(optMaxEmpty)}
+	if a.onDemand = env.Options.Text(optRelease) == onDemand; a.onDemand {
+		a.maxEmpty = math.MaxInt64
+	}
+	return a, nil
 }
 
 func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
@@ -55,9 +59,10 @@ func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
 	if err == nil || !errors.Is(err, device.ErrOutOfMemory) {
 		return block, err
 	}
-	a.env.Wait()
-	if err := a.ReleaseCache(); err != nil {
-		return policies.Block{}, err
+	if a.env.Wait(); !a.onDemand {
+		if err := a.ReleaseCache(); err != nil {
+			return policies.Block{}, err
+		}
 	}
 	return a.try(request)
 }
@@ -120,6 +125,11 @@ func (a *allocator) takeSlab(stream heap.SetID, least, most int64) (heap.Ref, er
 		return ref, nil
 	}
 	ref, err := blocks.Grow(a.heap, a.env.Device, stream, least)
+	for a.onDemand && a.emptyBytes > 0 && errors.Is(err, device.ErrOutOfMemory) {
+		if err = a.trimEmpty(a.emptyBytes - 1); err == nil {
+			ref, err = blocks.Grow(a.heap, a.env.Device, stream, least)
+		}
+	}
 	if int(ref) == len(a.slabs) {
 		a.slabs = append(a.slabs, slab{})
 	}

@@ -18,6 +18,9 @@ const (
 	optSlabSize  = "slab_size"
 	optThreshold = "large_threshold"
 	optMaxEmpty  = "max_empty"
+	optRelease   = "release"
+
+	onDemand = "on_demand"
 )
 
 func init() {
@@ -30,13 +33,19 @@ func init() {
 			{Name: optSlabSize, Type: policies.Size, Default: "2MiB", Max: 64 * units.GiB, Usage: "a slab is the fewest of these that leave at most an eighth unused; a multiple of 2MiB"},
 			{Name: optThreshold, Type: policies.Size, Default: "8MiB", Max: units.TiB, Usage: "a larger request gets a slab to itself, in whole 2 MiB pages"},
 			{Name: optMaxEmpty, Type: policies.Size, Default: "2GiB", Usage: "bytes of empty slabs to keep; the longest unused go first"},
+			{
+				Name: optRelease, Type: policies.Text, Default: "bounded", Choices: []string{"bounded", onDemand},
+				Usage: "on_demand ignores max_empty: empty slabs are kept until memory runs out, and then only enough go",
+			},
 			policies.Alignment(256),
 		},
-		New:       newAllocator,
-		Color:     0x009e73,
-		Unchecked: true,
-		Check:     check,
-		Rule:      sizeRule,
+		New:              newAllocator,
+		Color:            0x009e73,
+		LimitOnlyRefuses: func(policies.Spec) bool { return true },
+		Unchecked:        true,
+		Standard:         policies.Standard{Options: []string{optRelease + "=" + onDemand}},
+		Check:            check,
+		Rule:             sizeRule,
 		Tuning: []policies.Knob{
 			{Option: optClasses, Values: []string{"4", "2", "8", "16"}},
 			{Option: optThreshold, Values: []string{"8MiB", "1MiB", "32MiB"}},
