@@ -36,12 +36,11 @@ type Library struct {
 	ShimFailed func(error)
 }
 
-// cudaHeaders stand in for those that NVIDIA's runtime wheels leave out.
+// sharedHeaders are on the include path of every library and shim. They come last
+// on it, because those in crt only stand in for what NVIDIA's runtime wheels leave out.
 //
-//go:embed crt
-var cudaHeaders embed.FS
-
-const spareHeaders = "cuda"
+//go:embed include
+var sharedHeaders embed.FS
 
 // cacheFolder falls back on the given folder where the user has no cache that the loader can use.
 func cacheFolder(fallback string) string {
@@ -55,13 +54,13 @@ func cacheFolder(fallback string) string {
 
 // build returns a folder with the sources and the compiled library.
 func (l Library) build(ctx context.Context, cache string) (string, error) {
-	folder := filepath.Join(cache, l.Name+"-"+digest(allText(l.Sources), allText(cudaHeaders), runtime.GOARCH, identify("/etc/os-release")))
+	folder := filepath.Join(cache, l.Name+"-"+digest(allText(l.Sources), allText(sharedHeaders), runtime.GOARCH, identify("/etc/os-release")))
 	return folder, buildOnce(folder, func(draft string) error {
 		compiler, err := findCompiler("CC", "cc", "gcc", "clang")
 		if err != nil {
 			return fmt.Errorf("%s compiles its %s on first use, but %w", l.Command, l.Name, err)
 		}
-		if err := errors.Join(os.CopyFS(draft, l.Sources), os.CopyFS(filepath.Join(draft, spareHeaders), cudaHeaders)); err != nil {
+		if err := errors.Join(os.CopyFS(draft, l.Sources), os.CopyFS(draft, sharedHeaders)); err != nil {
 			return err
 		}
 		files, err := fs.Glob(l.Sources, l.CFiles)
@@ -69,7 +68,7 @@ func (l Library) build(ctx context.Context, cache string) (string, error) {
 			return err
 		}
 		// dlsym's tail call needs -O2, and -Bsymbolic keeps the wrappers' addresses our own.
-		flags := strings.Fields("-std=gnu11 -D_GNU_SOURCE -O2 -fno-semantic-interposition -fexceptions -Wl,-Bsymbolic -ldl -lpthread -o " + l.File)
+		flags := strings.Fields("-std=gnu11 -idirafter include -D_GNU_SOURCE -O2 -fno-semantic-interposition -fexceptions -Wl,-Bsymbolic -ldl -lpthread -o " + l.File)
 		if output, err := compile(ctx, compiler, draft, append(files, flags...)); err != nil {
 			return fmt.Errorf("%s could not compile the %s, which needs glibc's headers: %w\n%s", compiler[0], l.Name, err, output)
 		}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -28,14 +29,30 @@ func (l Library) buildShim(ctx context.Context, built, library string, warn func
 		if err != nil {
 			return err
 		}
-		warn("compiling the " + l.Name + " for this PyTorch; that takes some seconds, once")
-		if output, err := compile(ctx, compiler, draft, slices.Concat(Glob(built, l.Shim), arguments, []string{"-o", shimFile})); err != nil {
-			warn(output)
-			return errors.New("it does not compile against this release's headers")
+		// A release that does not compile is tried again only with another compiler or other CUDA headers.
+		path, _ := exec.LookPath(compiler[0])
+		verdict := folder + "-" + digest(slices.Concat([]string{identify(path)}, compiler, arguments)...) + ".failed"
+		if exists(verdict) {
+			warn("an earlier attempt to compile the " + l.Name + " for this PyTorch failed; see " + verdict + ", and delete it to try again")
+			return errDoesNotCompile
 		}
-		return nil
+		warn("compiling the " + l.Name + " for this PyTorch; that takes some seconds, once")
+		output, err := compile(ctx, compiler, draft, slices.Concat(Glob(built, l.Shim), arguments, []string{"-o", shimFile}))
+		if err == nil {
+			return nil
+		}
+		if warn(output); errorInSource.MatchString(output) {
+			_ = os.WriteFile(verdict, []byte(output+"\n"), 0o600) // without it, the next run only takes longer
+		}
+		return errDoesNotCompile
 	})
 }
+
+var (
+	errDoesNotCompile = errors.New("it does not compile against this release's headers")
+	// errorInSource tells a lasting failure from a compiler that was killed or found the disk full.
+	errorInSource = regexp.MustCompile(`:\d+:\d+: error`)
+)
 
 func shimArguments(built, libraries string) ([]string, error) {
 	headers := filepath.Join(libraries, "../include")
@@ -49,7 +66,7 @@ func shimArguments(built, libraries string) ([]string, error) {
 	return []string{
 		"-std=c++20", "-O2", stringABIFlag(filepath.Join(libraries, "libc10.so")),
 		"-isystem", headers, "-isystem", filepath.Join(headers, "torch/csrc/api/include"),
-		"-isystem", cuda, "-idirafter", filepath.Join(built, spareHeaders),
+		"-isystem", cuda, "-idirafter", filepath.Join(built, "include"),
 		"-L", libraries, "-Xlinker", "-rpath", "-Xlinker", libraries, "-lc10", "-lc10_cuda", "-ltorch_cpu",
 	}, nil
 }
