@@ -1,53 +1,67 @@
 package slab
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/allocsim/allocsim/device"
-	"github.com/allocsim/allocsim/internal/heap"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
-	"github.com/allocsim/allocsim/policies/internal/blocks"
 )
 
-// allocator keeps each slab as a segment of the heap, Free while it is empty.
-// An empty slab belongs to no class, so any that needs its size can cut it anew.
+// allocator cuts slabs into slots. An empty slab belongs to no class, so any class
+// of its stream that needs its size can cut it anew.
 type allocator struct {
 	classes
 	env     policies.Env
-	heap    *heap.Heap
-	streams blocks.Streams
+	streams map[uint64]*stream
+	last    *stream
 
-	// slabs is indexed by heap.Ref. Entry None heads the ring of empty slabs.
 	slabs []slab
-	// partial has, by stream and class, the slabs with a free slot, oldest last.
-	// Filling the oldest lets the younger ones drain.
-	partial              [][][]heap.Ref
-	cuts                 int64
+	spare []slabID
+	cuts  int64
+
 	emptyBytes, maxEmpty int64
 	onDemand             bool
 }
 
+type stream struct {
+	handle uint64
+	// bins is indexed by class. A bin is made at its first request.
+	bins []*bin
+	// shelves are by rising size, and recent saves most searches of them.
+	shelves []*shelf
+	recent  [64]*shelf
+}
+
+// A bin is one stream's slabs of one class.
+type bin struct {
+	slot, slotsPerSlab int64
+	shelf              *shelf
+	// partial has the slabs with a free slot, oldest last. Filling the oldest lets the younger ones drain.
+	partial []slabID
+}
+
 type slab struct {
-	class int // or ownSlab
-	slot  int64
+	addr uint64
+	// shelf is where it goes when empty, or nil once it has been given back.
+	shelf *shelf
+	// bin is nil if one large block has all of it.
+	bin *bin
 	// cut says when it was last cut into slots.
-	cut        int64
-	used, room int64
+	cut, used int64
 	// Slots from fresh on were never used; freed are those below it that are free.
 	fresh uint64
 	freed []uint64
 	// older and newer link the empty slabs by when they were emptied.
-	older, newer heap.Ref
+	older, newer slabID
 }
 
-const ownSlab = -1
-
 func newAllocator(env policies.Env) (policies.Policy, error) {
-	a := &allocator{classes: readClasses(env.Options), env: env, heap: heap.New(), slabs: make([]slab, 1), maxEmpty: env.Options.Int(optMaxEmpty)}
+	a := &allocator{classes: readClasses(env.Options), env: env, last: &stream{}, slabs: make([]slab, 1), maxEmpty: env.Options.Int(optMaxEmpty)}
+	a.streams = map[uint64]*stream{0: a.last}
 	if a.onDemand = env.Options.Text(optRelease) == onDemand; a.onDemand {
 		a.maxEmpty = math.MaxInt64
 	}
@@ -68,139 +82,108 @@ func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
 }
 
 func (a *allocator) try(request policies.Request) (policies.Block, error) {
-	stream := a.streams.Set(a.heap, request.Stream)
-	if request.Size > a.threshold {
-		pages := units.RoundUp(request.Size, device.PageSize)
-		ref, err := a.takeSlab(stream, pages, a.largestReuse(pages))
-		if err != nil {
-			return policies.Block{}, err
-		}
-		a.slabs[ref].class = ownSlab
-		return blocks.HandOut(a.heap, ref, pages), nil
+	if request.Stream != a.last.handle {
+		a.switchTo(request.Stream)
 	}
-	class, slot := a.classOf(request.Size)
-	partial := a.partialSlabs(stream, class)
-	if len(*partial) == 0 {
-		size := a.slabSize(slot)
-		ref, err := a.takeSlab(stream, size, size)
+	if request.Size > a.threshold {
+		return a.takeLarge(request.Size)
+	}
+	b := a.binOf(request.Size)
+	if len(b.partial) == 0 {
+		id, err := a.takeSlab(b.shelf, b.shelf.size)
 		if err != nil {
 			return policies.Block{}, err
 		}
 		a.cuts++
-		a.slabs[ref] = slab{class: class, slot: slot, cut: a.cuts, room: size / slot, fresh: a.heap.At(ref).Addr, freed: a.slabs[ref].freed[:0]}
-		*partial = append(*partial, ref)
+		s := &a.slabs[id]
+		s.bin, s.cut, s.fresh, s.freed = b, a.cuts, s.addr, s.freed[:0]
+		b.partial = append(b.partial, id)
 	}
-	ref := (*partial)[len(*partial)-1]
-	s := &a.slabs[ref]
-	if s.used++; s.used == s.room {
-		*partial = (*partial)[:len(*partial)-1]
+	id := b.partial[len(b.partial)-1]
+	s := &a.slabs[id]
+	if s.used++; s.used == b.slotsPerSlab {
+		b.partial = b.partial[:len(b.partial)-1]
 	}
-	return policies.Block{Addr: s.takeSlot(), Size: slot, Rounded: slot, Handle: int(ref)}, nil
+	return policies.Block{Addr: s.takeSlot(), Size: b.slot, Rounded: b.slot, Handle: int(id)}, nil
+}
+
+func (a *allocator) switchTo(handle uint64) {
+	if a.last = a.streams[handle]; a.last == nil {
+		a.last = &stream{handle: handle}
+		a.streams[handle] = a.last
+	}
+}
+
+func (a *allocator) takeLarge(size int64) (policies.Block, error) {
+	pages := units.RoundUp(size, device.PageSize)
+	id, err := a.takeSlab(a.last.shelfOf(pages), a.largestReuse(pages))
+	if err != nil {
+		return policies.Block{}, err
+	}
+	s := &a.slabs[id]
+	s.bin, s.used = nil, 1
+	return policies.Block{Addr: s.addr, Size: s.shelf.size, Rounded: pages, Handle: int(id)}, nil
+}
+
+func (a *allocator) binOf(size int64) *bin {
+	st := a.last
+	class, slot := a.classOf(size)
+	for class >= len(st.bins) {
+		st.bins = append(st.bins, nil)
+	}
+	if st.bins[class] == nil {
+		slabSize := a.slabSize(slot)
+		st.bins[class] = &bin{slot: slot, slotsPerSlab: slabSize / slot, shelf: st.shelfOf(slabSize)}
+	}
+	return st.bins[class]
 }
 
 func (s *slab) takeSlot() (addr uint64) {
 	if n := len(s.freed); n > 0 {
 		addr, s.freed = s.freed[n-1], s.freed[:n-1]
 	} else {
-		addr, s.fresh = s.fresh, s.fresh+uint64(s.slot)
+		addr, s.fresh = s.fresh, s.fresh+uint64(s.bin.slot)
 	}
 	return addr
 }
 
-func (a *allocator) partialSlabs(stream heap.SetID, class int) *[]heap.Ref {
-	for int(stream) >= len(a.partial) {
-		a.partial = append(a.partial, nil)
-	}
-	for class >= len(a.partial[stream]) {
-		a.partial[stream] = append(a.partial[stream], nil)
-	}
-	return &a.partial[stream][class]
-}
-
-// takeSlab returns an empty slab with a size in the given range, or a new one.
-func (a *allocator) takeSlab(stream heap.SetID, least, most int64) (heap.Ref, error) {
-	if ref := a.heap.BestFit(stream, least); ref != heap.None && a.heap.At(ref).Size <= most {
-		a.heap.Take(ref)
-		a.unlinkEmpty(ref)
-		return ref, nil
-	}
-	ref, err := blocks.Grow(a.heap, a.env.Device, stream, least)
-	for a.onDemand && a.emptyBytes > 0 && errors.Is(err, device.ErrOutOfMemory) {
-		if err = a.trimEmpty(a.emptyBytes - 1); err == nil {
-			ref, err = blocks.Grow(a.heap, a.env.Device, stream, least)
-		}
-	}
-	if int(ref) == len(a.slabs) {
-		a.slabs = append(a.slabs, slab{})
-	}
-	return ref, err
-}
-
 func (a *allocator) Free(block policies.Block) error {
-	ref := heap.Ref(block.Handle)
-	s := &a.slabs[ref]
-	if s.class == ownSlab {
-		return a.keepEmpty(ref)
+	id := slabID(block.Handle)
+	s := &a.slabs[id]
+	b := s.bin
+	if s.used--; b == nil || b.slotsPerSlab == 1 {
+		return a.keepEmpty(id)
 	}
-	wasFull := s.used == s.room
-	s.used, s.freed = s.used-1, append(s.freed, block.Addr)
-	if wasFull == (s.used == 0) {
-		if wasFull { // a slab of one slot is never partial
-			return a.keepEmpty(ref)
-		}
-		return nil
-	}
-	partial := a.partialSlabs(a.heap.At(ref).Set, s.class)
-	i, _ := slices.BinarySearchFunc(*partial, s.cut, func(other heap.Ref, cut int64) int { return cmp.Compare(cut, a.slabs[other].cut) })
-	if wasFull {
-		*partial = slices.Insert(*partial, i, ref)
-		return nil
-	}
-	*partial = slices.Delete(*partial, i, i+1)
-	return a.keepEmpty(ref)
-}
-
-func (a *allocator) keepEmpty(ref heap.Ref) error {
-	if a.heap.At(ref).Size > a.maxEmpty {
-		return blocks.GiveBack(a.heap, a.env.Device, ref)
-	}
-	a.heap.Release(ref)
-	newest := a.slabs[heap.None].older
-	a.slabs[ref].older, a.slabs[ref].newer = newest, heap.None
-	a.slabs[newest].newer, a.slabs[heap.None].older = ref, ref
-	a.emptyBytes += a.heap.At(ref).Size
-	return a.trimEmpty(a.maxEmpty)
-}
-
-func (a *allocator) unlinkEmpty(ref heap.Ref) {
-	s := &a.slabs[ref]
-	a.slabs[s.older].newer, a.slabs[s.newer].older = s.newer, s.older
-	a.emptyBytes -= a.heap.At(ref).Size
-}
-
-func (a *allocator) trimEmpty(keep int64) error {
-	for a.emptyBytes > keep {
-		oldest := a.slabs[heap.None].newer
-		a.unlinkEmpty(oldest)
-		if err := blocks.GiveBack(a.heap, a.env.Device, oldest); err != nil {
-			return err
-		}
+	s.freed = append(s.freed, block.Addr)
+	switch s.used {
+	case b.slotsPerSlab - 1:
+		b.partial = slices.Insert(b.partial, a.position(b, s), id)
+	case 0:
+		i := a.position(b, s)
+		b.partial = slices.Delete(b.partial, i, i+1)
+		return a.keepEmpty(id)
 	}
 	return nil
 }
 
-func (a *allocator) ReleaseCache() error { return a.trimEmpty(0) }
+// position counts the bin's partial slabs that are younger than the given one.
+func (a *allocator) position(b *bin, s *slab) int {
+	return sort.Search(len(b.partial), func(i int) bool { return a.slabs[b.partial[i]].cut <= s.cut })
+}
 
 func (a *allocator) Segments() []policies.Segment {
 	var segments []policies.Segment
-	for ref := range a.heap.Segments() {
-		b, s := a.heap.At(ref), &a.slabs[ref]
-		segment := policies.Segment{Extent: policies.Extent{Addr: b.Addr, Size: b.Size}, Stream: a.streams.Handles[b.Set], Label: "large"}
+	for i := range a.slabs {
+		s := &a.slabs[i]
+		if s.shelf == nil {
+			continue
+		}
+		segment := policies.Segment{Extent: policies.Extent{Addr: s.addr, Size: s.shelf.size}, Stream: s.shelf.stream, Label: "large"}
 		switch {
-		case b.State == heap.Free:
+		case s.used == 0:
 			segment.Label, segment.Holes = "empty", []policies.Extent{segment.Extent}
-		case s.class != ownSlab:
-			segment.Label, segment.Holes = units.Bytes(s.slot)+" slots", s.holes(b.End())
+		case s.bin != nil:
+			segment.Label, segment.Holes = units.Bytes(s.bin.slot)+" slots", s.holes(segment.End())
 		}
 		segments = append(segments, segment)
 	}
@@ -218,7 +201,7 @@ func (s *slab) holes(end uint64) []policies.Extent {
 		}
 	}
 	for _, addr := range slices.Sorted(slices.Values(s.freed)) {
-		add(addr, s.slot)
+		add(addr, s.bin.slot)
 	}
 	add(s.fresh, int64(end-s.fresh))
 	return holes
