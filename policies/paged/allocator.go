@@ -29,7 +29,8 @@ type allocator struct {
 	// bound is the limit or the device's memory, whichever is less.
 	bound int64
 	// fillsLimit says that no page is moved before the limit is reached.
-	fillsLimit   bool
+	fillsLimit bool
+	// reservations counts the ranges ever reserved.
 	reservations uint32
 	// parts is kept between calls of claim only to save allocating it.
 	parts []heap.Ref

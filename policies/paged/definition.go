@@ -20,7 +20,7 @@ func init() {
 		Options: []policies.Option{
 			{
 				Name: optSlack, Type: policies.Float, Default: defaultSlack, Max: 100,
-				Usage: "memory to hold beyond the highest demand so far, as a share of it; more moves fewer pages. By default a limit takes its place",
+				Usage: "share of the highest demand to hold beyond it, to move fewer pages; a limit overrides the default",
 			},
 			policies.Alignment(512),
 		},

@@ -8,7 +8,7 @@ import (
 )
 
 // pieces are the mapped pieces of memory, by rising address. The device unmaps only whole ones.
-// They grow with the program, so there are never more than some thousands.
+// They grow with the program, so they stay few enough for a slice.
 type pieces []policies.Extent
 
 // from returns the index of the first piece that starts at or after addr.

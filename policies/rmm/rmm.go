@@ -44,9 +44,10 @@ type pool struct {
 	heap      *heap.Heap
 	streams   blocks.Streams
 	alignment int64
-	// initial is 0 once it has been taken. It stays for good, like all of the real pool.
-	initial, reserved int64
-	kept              uint64
+	reserved  int64
+	// initial is the size of the first segment until that is taken, and initialAddr then its address.
+	initial     int64
+	initialAddr uint64
 	// lists are the sets that may hold free blocks, oldest first.
 	lists  []heap.SetID
 	listed map[heap.SetID]bool
@@ -98,7 +99,7 @@ func (p *pool) takeInitial() error {
 	}
 	ref, err := blocks.Grow(p.heap, p.env.Device, p.streams.Set(p.heap, 0), p.initial)
 	if err == nil {
-		p.reserved, p.initial, p.kept = p.initial, 0, p.heap.At(ref).Addr
+		p.reserved, p.initial, p.initialAddr = p.initial, 0, p.heap.At(ref).Addr
 		p.release(ref)
 	}
 	return err
@@ -182,7 +183,7 @@ func (p *pool) ReleaseCache() error {
 	}
 	p.lists = p.lists[:1]
 	empty := slices.DeleteFunc(p.heap.FreeBlocks(p.lists[0], 1), func(ref heap.Ref) bool {
-		return !p.heap.At(ref).Whole() || p.heap.At(ref).Addr == p.kept
+		return !p.heap.At(ref).Whole() || p.heap.At(ref).Addr == p.initialAddr
 	})
 	for _, ref := range empty {
 		p.reserved -= p.heap.At(ref).Size
