@@ -21,6 +21,9 @@ type Lifetime struct {
 	// FreedBefore is the number of calls of Alloc that precede the Free of this
 	// block. It is the number of all requests if the block is never freed.
 	FreedBefore int
+	// TooLarge says that the request exceeds all the memory of the recorded GPU, as
+	// when a program probes how much it can get.
+	TooLarge bool
 }
 
 // Target is the software that a user is to be given settings for. A zero field is unknown.

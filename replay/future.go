@@ -19,7 +19,9 @@ func (in *Input) Future(ctx context.Context, options Options) ([]policies.Lifeti
 		}},
 		Limit: NoLimit, Modelled: true, MergeStreams: options.MergeStreams, Frees: options.Frees, To: options.To,
 	})
+	gpuBytes := in.Trace.Meta.GPU(in.Track.Device).TotalBytes
 	for i := range scribe.future {
+		scribe.future[i].TooLarge = gpuBytes > 0 && scribe.future[i].Size > gpuBytes
 		if scribe.future[i].FreedBefore == 0 {
 			scribe.future[i].FreedBefore = len(scribe.future)
 		}

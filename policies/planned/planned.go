@@ -1,0 +1,165 @@
+// Package planned registers the policy "planned": every request goes to an offset that
+// was worked out beforehand from the whole trace, in one range of memory. No real
+// allocator can do that, so it shows how far the others are from the best possible.
+package planned
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/placement"
+	"github.com/allocsim/allocsim/internal/progress"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
+)
+
+// deviceAlignment is what the device's addresses are multiples of.
+const deviceAlignment = 512
+
+func init() {
+	policies.Register(policies.Definition{
+		Name:    "planned",
+		Summary: "the best placement found with the whole trace known ahead, in one range",
+		Options: []policies.Option{
+			policies.Alignment(deviceAlignment),
+			{Name: "effort", Type: policies.Float, Default: "1", Usage: "how many times the default amount of search to spend on the plan"},
+		},
+		Check: func(options policies.Spec) error {
+			if options.Float("effort") == 0 {
+				return errors.New("effort must be above 0")
+			}
+			return nil
+		},
+		LookAhead:        plan,
+		New:              newPolicy,
+		Caveats:          caveats,
+		LimitOnlyRefuses: func(policies.Spec) bool { return true },
+	})
+}
+
+func plan(ctx context.Context, options policies.Spec, future []policies.Lifetime) (any, error) {
+	task := progress.Start(ctx, "planning", 0)
+	defer task.Finish()
+	requests := placement.Requests{Alignment: options.Alignment()}
+	for _, request := range future {
+		if owner := (placement.Owner{Stream: request.Stream, Pool: request.Pool}); request.TooLarge {
+			requests.Skip(owner)
+		} else {
+			requests.Add(request.Size, request.FreedBefore, owner)
+		}
+	}
+	solution, err := placement.Solve(ctx, requests.Buffers, placement.Options{Effort: options.Float("effort")})
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return nil, err
+	}
+	return requests.Layout(solution), nil
+}
+
+func caveats(env policies.Env) []string {
+	if layout, ok := env.Foresight.(*placement.Layout); ok && len(layout.Owners) > 1 {
+		return []string{fmt.Sprintf("The plan keeps a region for each stream and private pool for the whole run, %d in all. "+
+			"A policy that passes memory from one to another can need less.", len(layout.Owners))}
+	}
+	return nil
+}
+
+type policy struct {
+	device    device.Device
+	layout    *placement.Layout
+	alignment int64
+	// next is the number of the next request.
+	next int
+	// held is the memory taken from the device, if any, and base is where offset 0 lies in it.
+	held policies.Extent
+	base uint64
+	// live has the size of each block by its address.
+	live map[uint64]int64
+}
+
+func newPolicy(env policies.Env) (policies.Policy, error) {
+	layout, ok := env.Foresight.(*placement.Layout)
+	if !ok {
+		return nil, errors.New("it needs the whole trace before the first request")
+	}
+	return &policy{device: env.Device, layout: layout, alignment: env.Options.Alignment(), live: map[uint64]int64{}}, nil
+}
+
+// Alloc never waits for the GPU: the plan already keeps a block's space until its free completes.
+func (p *policy) Alloc(request policies.Request) (policies.Block, error) {
+	if p.next == len(p.layout.Offsets) {
+		return policies.Block{}, errors.New("there are more requests than were planned")
+	}
+	offset := p.layout.Offsets[p.next]
+	if p.next++; offset == placement.NoSpace {
+		return policies.Block{}, device.ErrOutOfMemory
+	}
+	if p.held.Size == 0 {
+		if err := p.takeRange(); err != nil {
+			return policies.Block{}, err
+		}
+	}
+	block := policies.Block{Addr: p.base + uint64(offset), Size: units.RoundUp(request.Size, p.alignment)}
+	p.live[block.Addr] = block.Size
+	return block, nil
+}
+
+func (p *policy) takeRange() error {
+	top := p.layout.Groups[len(p.layout.Groups)-1]
+	size := top.Offset + top.Height + max(0, p.alignment-deviceAlignment)
+	addr, err := p.device.Alloc(size)
+	if err == nil {
+		p.held, p.base = policies.Extent{Addr: addr, Size: size}, uint64(units.RoundUp(int64(addr), p.alignment))
+	}
+	return err
+}
+
+func (p *policy) Free(block policies.Block) error {
+	delete(p.live, block.Addr)
+	return nil
+}
+
+// ReleaseCache gives the range back if it is empty. A range with a private pool in it is
+// kept, since a CUDA graph goes on using the addresses of blocks that were freed.
+func (p *policy) ReleaseCache() error {
+	private := func(owner placement.Owner) bool { return owner.Pool != 0 }
+	if p.held.Size == 0 || len(p.live) > 0 || slices.ContainsFunc(p.layout.Owners, private) {
+		return nil
+	}
+	held := p.held
+	p.held = policies.Extent{}
+	return p.device.Free(held.Addr, held.Size)
+}
+
+// Segments gives the stretch of each stream and pool as a segment.
+func (p *policy) Segments() (segments []policies.Segment) {
+	if p.held.Size == 0 {
+		return nil
+	}
+	groups := slices.DeleteFunc(slices.Clone(p.layout.Groups), func(g placement.Stretch) bool { return g.Height == 0 })
+	blocks, at := slices.Sorted(maps.Keys(p.live)), p.held.Addr
+	for i, group := range groups {
+		end := p.base + uint64(group.Offset+group.Height)
+		if i == len(groups)-1 {
+			end = p.held.End()
+		}
+		owner := p.layout.Owners[group.Group]
+		segment := policies.Segment{Extent: policies.Extent{Addr: at, Size: int64(end - at)}, Stream: owner.Stream, Pool: owner.Pool, Label: "plan"}
+		holeUpTo := func(addr uint64) {
+			if addr > at {
+				segment.Holes = append(segment.Holes, policies.Extent{Addr: at, Size: int64(addr - at)})
+			}
+		}
+		for ; len(blocks) > 0 && blocks[0] < end; blocks = blocks[1:] {
+			holeUpTo(blocks[0])
+			at = blocks[0] + uint64(p.live[blocks[0]])
+		}
+		holeUpTo(end)
+		segments, at = append(segments, segment), end
+	}
+	return segments
+}
