@@ -35,6 +35,7 @@ type Task struct {
 	title   string
 	total   int64
 	done    atomic.Int64
+	status  atomic.Pointer[string]
 	stop    chan struct{}
 	drawing sync.WaitGroup
 }
@@ -58,6 +59,13 @@ func (t *Task) Add(units int64) {
 	}
 }
 
+// Describe shows a few words after the bar, such as the result so far.
+func (t *Task) Describe(status string) {
+	if t != nil {
+		t.status.Store(&status)
+	}
+}
+
 // Finish wipes the bar.
 func (t *Task) Finish() {
 	if t != nil {
@@ -78,8 +86,11 @@ func (t *Task) draw() {
 			return
 		case <-time.After(wait):
 			line := t.line(time.Since(began))
+			if status := t.status.Load(); status != nil {
+				line += " " + *status
+			}
 			width = max(width, len(line))
-			_, _ = fmt.Fprint(t.display.terminal, "\r", line)
+			_, _ = fmt.Fprintf(t.display.terminal, "\r%-*s", width, line)
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace"
@@ -63,7 +62,7 @@ func (w *writer) add(e *trace.Event) {
 
 // uniqueName keeps an id that is text, and numbers the others, since a trace reuses ids.
 func (w *writer) uniqueName(e *trace.Event) string {
-	number := strconv.FormatInt(w.clock, 10)
+	number := decimal(w.clock)
 	if !plain.HasTextID(e) {
 		return number
 	}
@@ -76,5 +75,5 @@ func (w *writer) uniqueName(e *trace.Event) string {
 }
 
 func (w *writer) end(l life) {
-	_ = w.out.Write([]string{l.name, strconv.FormatInt(l.lower, 10), strconv.FormatInt(w.clock, 10), strconv.FormatInt(l.size, 10)})
+	_ = w.out.Write([]string{l.name, decimal(l.lower), decimal(w.clock), decimal(l.size)})
 }
