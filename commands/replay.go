@@ -97,6 +97,8 @@ type replayFigures struct {
 	PeakReservedEvent  int64              `json:"peak_reserved_event"`
 	WasteBytes         int64              `json:"waste_at_peak_reserved_bytes"`
 	OOMs               int64              `json:"ooms"`
+	RecordedOOMs       int64              `json:"recorded_ooms"`
+	RepeatedOOMs       int64              `json:"repeated_ooms"`
 	SkippedBytes       int64              `json:"skipped_bytes"`
 	Retries            int64              `json:"retries"`
 	DeviceCalls        replay.DeviceCalls `json:"device_calls"`
@@ -115,6 +117,7 @@ func figuresOf(r *replay.Result) replayFigures {
 		PeakAllocatedBytes: r.PeakAllocated.Allocated, PeakReservedBytes: r.PeakReserved.Reserved, FinalReservedBytes: r.Final.Reserved,
 		PeakRequestedEvent: r.PeakRequested.Row, PeakReservedEvent: r.PeakReserved.Row, WasteBytes: r.PeakReserved.Waste(),
 		OOMs: r.OOMs, SkippedBytes: r.SkippedBytes, Retries: r.Retries, DeviceCalls: r.DeviceCalls, Addresses: r.Addresses,
+		RecordedOOMs: r.RecordedOOMs, RepeatedOOMs: r.RepeatedOOMs,
 		ReturnedBytes: r.ReturnedBytes, EstimatedDevice: r.Time.Total(), EstimatedDriver: r.Time.Driver, MixesPools: r.MixesPools,
 	}
 }
@@ -154,11 +157,23 @@ func (in *invocation) printReplay(input *replay.Input, r *replay.Result) error {
 		rest.Row("estimated time", fmt.Sprintf("%s in the driver and %s waiting for the GPU, to take memory and give %s back (costs: %s)",
 			milliseconds(r.Time.Driver), milliseconds(r.Time.Waiting), units.Bytes(r.ReturnedBytes), r.Costs.GPU))
 	}
-	if r.OOMs == 0 {
-		rest.Row("OOMs", "0")
-	} else {
-		rest.Row("OOMs", fmt.Sprintf("%s, skipping requests for %s; 'allocsim explain' says why", units.Count(r.OOMs), units.Bytes(r.SkippedBytes)))
-	}
+	rest.Row("OOMs", failuresText(r))
 	in.printf("%s\n\n%s\n%s", table.Printable(heading(input, r.Settings)), peaks, rest)
 	return nil
+}
+
+// failuresText keeps the replay's failures apart from the recording's.
+func failuresText(r *replay.Result) string {
+	text := units.Count(r.OOMs)
+	switch {
+	case r.RecordedOOMs == 0:
+	case r.RepeatedOOMs == r.RecordedOOMs && r.OOMs == r.RecordedOOMs:
+		text += ", as in the recording"
+	default:
+		text += fmt.Sprintf(" in this replay (the recording had %s, and %s of those failed here too)", units.Count(r.RecordedOOMs), units.Count(r.RepeatedOOMs))
+	}
+	if r.OOMs > 0 {
+		text += fmt.Sprintf(", skipping requests for %s; 'allocsim explain' says why", units.Bytes(r.SkippedBytes))
+	}
+	return text
 }

@@ -25,7 +25,7 @@ var flagNames = policies.Controls{
 // selectFlags choose the requests of a trace; openInput reads them.
 func selectFlags() []cli.Flag {
 	return append(readFlags(),
-		&cli.StringFlag{Name: "device", Usage: "take the requests of device `N` of the trace", DefaultText: "the busiest"},
+		&cli.StringFlag{Name: "device", Usage: "take the requests of device `N` of the trace", DefaultText: "the one that failed, else the fullest"},
 		&cli.StringFlag{Name: "level", Usage: "take the requests of `LEVEL`: pool or driver", DefaultText: "pool, if recorded"},
 	)
 }
@@ -196,6 +196,7 @@ type resolvedOptions struct {
 	DeviceMemoryBytes *int64            `json:"device_memory_bytes"`
 	Streams           string            `json:"streams"`
 	Frees             string            `json:"frees"`
+	BoundBytes        *int64            `json:"recorded_bound_bytes,omitempty"`
 	FromEvent         *int64            `json:"from_event,omitempty"`
 	ToEvent           *int64            `json:"to_event,omitempty"`
 }
@@ -203,7 +204,7 @@ type resolvedOptions struct {
 func describe(input *replay.Input, s replay.Settings) provenance {
 	options := resolvedOptions{
 		Policy: s.Policy.Values(), LimitBytes: nullIfZero(s.Limit), DeviceMemoryBytes: nullIfZero(s.DeviceMemory),
-		Streams: "keep", Frees: s.Frees.String(), FromEvent: nullIfZero(s.From),
+		Streams: "keep", Frees: s.Frees.String(), FromEvent: nullIfZero(s.From), BoundBytes: nullIfZero(s.Bound),
 	}
 	if s.MergeStreams {
 		options.Streams = "merge"

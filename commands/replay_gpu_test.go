@@ -77,3 +77,9 @@ func TestMeasuredCostsAreUsed(t *testing.T) {
 	wantError(t, []string{"replay", gpuTrace(t), "--costs", gpuTrace(t)}, "gpu.csv: it is not a table of costs")
 	wantError(t, []string{"replay", gpuTrace(t), "--costs", testfiles.Write(t, "empty.json", "{}")}, `empty.json: "alloc": it needs at least one size`)
 }
+
+func TestAnIntegratedGPUIsMeasuredByCUDA(t *testing.T) {
+	standin.Load(t)
+	t.Setenv("STANDIN_INTEGRATED", "1")
+	wantText(t, runOK(t, "replay", gpuTrace(t), "--gpu", "1", "--check"), "Stand-in GPU 1", "32.00 MiB", "the same to the byte", "as on integrated GPUs")
+}

@@ -54,7 +54,7 @@ func TestMistakesNameWhatIsValid(t *testing.T) {
 		"has no device 3":                    {"replay", path, "--device", "cuda:3"},
 		"--limit needs a value":              {"replay", path, "--limit"},
 		"--policy is given twice":            {"replay", path, "--policy", "bfc", "--policy", "slab"},
-		"the policies are bfc, caching":      {"replay", path, "--policy", "buddy"},
+		"the policies are bfc, ":             {"replay", path, "--policy", "nonesuch"},
 		"its options are quantum":            {"replay", path, "--policy", "slab:size=1"},
 		`--limit: "lots" is not a size`:      {"replay", path, "--limit", "lots"},
 		"--limit none":                       {"replay", path, "--limit", "0"},
@@ -124,7 +124,7 @@ func TestReplayReadsStandardInput(t *testing.T) {
 
 func TestPoliciesListsOptionsWithDefaults(t *testing.T) {
 	wantText(t, runOK(t, "policies"), "large_segment_size_mb int 20", "preallocate bool false", "classes_per_doubling int 4", "alignment size 256")
-	wantError(t, []string{"policies", "buddy"}, "the policies are")
+	wantError(t, []string{"policies", "nonesuch"}, "the policies are")
 }
 
 func TestEveryCommandHasHelpWithAnExampleAndCompletes(t *testing.T) {

@@ -145,6 +145,19 @@ type PoolKeeper interface {
 	ReleasePoolCache(pool uint32) error
 }
 
+// PoolKindKeeper is a [PoolKeeper] whose rules differ between kinds of private pool.
+type PoolKindKeeper interface {
+	// SetCapturing follows BeginPool and EndPool. It says whether a CUDA graph is now being captured.
+	SetCapturing(bool)
+	// SetOwnAllocator says that a pool takes its segments from an allocator that the program supplied.
+	SetOwnAllocator(pool uint32)
+}
+
+// Remarker is a policy that has something to tell the user at the end of a replay.
+type Remarker interface {
+	Remarks() []string
+}
+
 // LimitSetter is a policy with its own limit that follows a program's changes to it.
 type LimitSetter interface {
 	SetLimit(limit int64)

@@ -27,6 +27,8 @@ type Definition struct {
 	Unchecked bool
 	// Argument, if not empty, names the text that follows the colon in place of options.
 	Argument string
+	// Files returns the files that the policy reads, which no output may replace.
+	Files func(Spec) []string
 	// WantsOrigin has the stacks and scopes of requests read, for Env.Origin.
 	WantsOrigin bool
 	// LookAhead shows the policy every request before the first, which no real
@@ -57,6 +59,9 @@ type Definition struct {
 	FractionVariable string
 	// ForRelease returns the options that a release of the real allocator implies.
 	ForRelease func(version string) string
+	// FirstSegmentOption names the option, if any, that sets the size of the first segment.
+	// A log that does not give that size is then replayed in one segment that holds its addresses.
+	FirstSegmentOption string
 	// Variants are options that a recording may have had without saying so.
 	Variants []string
 	// Unrepeatable says why the real allocator's addresses differ between equal runs, if they do.

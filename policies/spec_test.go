@@ -25,7 +25,7 @@ func TestSpellingsOfOneSpec(t *testing.T) {
 
 func TestErrorsSayWhatIsValid(t *testing.T) {
 	for text, want := range map[string]string{
-		"buddy":                                    "the policies are bfc, caching, cupy, direct",
+		"nonesuch":                                 "the policies are bfc, ",
 		"bfc:grow=true":                            "its options are preallocate, spatial_partitioning",
 		"bfc:preallocate":                          "needs a value",
 		"bfc:preallocate=maybe":                    "neither true nor false",
@@ -71,7 +71,7 @@ func ExampleParse() {
 	fmt.Println(spec.Paste(spec))
 	// Output:
 	// 128 512
-	// PYTORCH_ALLOC_CONF=expandable_segments:True,max_split_size_mb:128
+	// PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True,max_split_size_mb:128
 }
 
 func TestStandardSetFollowsTheDefinitions(t *testing.T) {
@@ -82,6 +82,21 @@ func TestStandardSetFollowsTheDefinitions(t *testing.T) {
 	for _, spec := range set {
 		if spec.Argument != "" || spec.Unmodelled != "" || spec.Standard.Omit {
 			t.Errorf("%s is in the set", spec)
+		}
+	}
+}
+
+func TestTuningOffersOnlyWhatTheTargetHas(t *testing.T) {
+	caching, _ := policies.Parse("caching")
+	for target, want := range map[policies.Target][2]bool{
+		{}: {true, true}, {Windows: true}: {false, true}, {Framework: "pytorch", Release: "2.9.1+cu128"}: {true, false}, {Framework: "jax", Release: "0.11"}: {true, true},
+	} {
+		var got [2]bool
+		for _, knob := range caching.For(policies.Target{Windows: true}).For(target).Tuning {
+			got[0], got[1] = got[0] || knob.Option == "expandable_segments", got[1] || knob.Option == "large_segment_size_mb"
+		}
+		if got != want {
+			t.Errorf("%+v: expandable segments and the large segment size are offered: %v", target, got)
 		}
 	}
 }

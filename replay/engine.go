@@ -27,6 +27,7 @@ type engine struct {
 	limit         int64
 	sameLimits    LimitRange
 	origins       origins
+	scopes        poolScopes
 	// streamMask is 0 when streams are merged.
 	streamMask uint64
 
@@ -58,6 +59,7 @@ type engine struct {
 type surroundings struct {
 	controls  policies.Controls
 	symbols   symbols
+	poolName  func(trace.PoolID) string
 	foresight any
 	// watchPools finds out whether the policy keeps private pools apart.
 	watchPools bool
@@ -65,7 +67,7 @@ type surroundings struct {
 
 func newEngine(s Settings, d device.Device, options Options, around surroundings) (*engine, error) {
 	e := &engine{
-		Result: Result{Settings: s}, sameLimits: LimitRange{1, noLimit}, origins: origins{symbols: around.symbols},
+		Result: Result{Settings: s}, sameLimits: LimitRange{1, noLimit}, origins: origins{symbols: around.symbols}, scopes: poolScopes{name: around.poolName},
 		observe: options.Observe, stopAtOOM: options.StopAtOOM, maxChurn: cmp.Or(options.MaxChurn, math.MaxInt64),
 	}
 	e.meter = meter{Device: d, clock: clock{costs: cmp.Or(options.Costs, cost.Shipped()), row: &e.now.Row, churnFrom: options.ChurnFrom}}
@@ -186,6 +188,8 @@ func (e *engine) request(event *trace.Event) (*Allocation, error) {
 	a := e.admit(event, block)
 	if event.Kind == trace.Alloc {
 		e.Allocations++
+	} else if event.Kind == trace.OOM {
+		e.RecordedOOMs++
 	}
 	e.notePeaks()
 	if err = e.emit(Allocated, a); err == nil && event.Kind == trace.OOM {
@@ -201,7 +205,10 @@ func (e *engine) fail(request policies.Request, err error) error {
 	if !errors.Is(err, device.ErrOutOfMemory) {
 		return cmp.Or(e.waitErr, e.blame(err))
 	}
-	e.OOMs++
+	if e.OOMs++; e.event.Kind == trace.OOM {
+		e.RecordedOOMs++
+		e.RepeatedOOMs++
+	}
 	e.SkippedBytes += min(request.Size, math.MaxInt64-e.SkippedBytes)
 	e.notePeaks()
 	err = e.emit(Failed, &Allocation{ID: e.event.ID, Index: -1, Request: request, Row: e.now.Row, Stack: e.event.Stack, Scope: e.event.Scope})
@@ -294,21 +301,7 @@ func (e *engine) flush(pool uint32) (err error) {
 
 // adjust passes on changes of pools and settings to a policy that follows them.
 func (e *engine) adjust(event *trace.Event) error {
-	if e.meter.pools != nil {
-		e.meter.pools.follow(event)
-	}
-	if keeper, ok := e.inner.(policies.PoolKeeper); ok {
-		switch event.Kind {
-		case trace.PoolRetain:
-			keeper.RetainPool(uint32(event.Pool), event.Label)
-		case trace.PoolRelease:
-			keeper.ReleasePool(uint32(event.Pool))
-		case trace.PoolBegin:
-			keeper.BeginPool()
-		case trace.PoolEnd:
-			keeper.EndPool()
-		}
-	}
+	e.adjustPools(event)
 	if event.Kind == trace.SetLimit && e.Settings.ownLimit {
 		e.setLimit(event.Size)
 		if setter, ok := e.inner.(policies.LimitSetter); ok {

@@ -129,7 +129,7 @@ func TestSelection(t *testing.T) {
 		events = append(events, trace.Event{ID: id, Size: 2 * mib, Level: trace.DriverLevel})
 	}
 	input := build(t, trace.Meta{}, events)
-	if wantNote(t, input.Notes, "device 3, the busiest of 0, 3"); replayed(t, input, Options{}).Final.Requested != 4 {
+	if wantNote(t, input.Notes, "device 3, which is the fullest"); replayed(t, input, Options{}).Final.Requested != 4 {
 		t.Error("the busiest pool was not the one replayed")
 	}
 	driver, err := Select(t.Context(), input.Trace, Selection{Level: new(trace.DriverLevel)})

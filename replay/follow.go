@@ -47,9 +47,10 @@ func newFollower(r *run, d *recorded.Device) *follower {
 	f.reproduces = failures > 0 && (r.verifier != nil || r.in.policyKnown && r.Settings.ownLimit)
 	if f.reproduces && r.in.failsUnderUnknownLimit(r.limit) {
 		if r.in.Track.Level == trace.DriverLevel {
-			r.note("The run ran out of memory: the device refuses what the real one refused.")
+			r.note("The recorded run ran out of memory. In this replay the device refuses the same requests.")
 		} else {
-			r.note("The run ran out of memory, and the trace gives no limit: the device refuses what the real one refused, and all above the recorded peak. If there was a memory fraction, %s states it.", r.in.Controls.Limit)
+			r.note("The recorded run ran out of memory, and the trace gives no limit. In this replay the device refuses the same requests, "+
+				"and the pool cannot grow beyond its recorded peak. If the run had a memory fraction, %s states it.", r.in.Controls.Limit)
 		}
 	}
 	return f
@@ -189,14 +190,12 @@ func (f *follower) followRequest(row int64, event *trace.Event) error {
 
 // restrict makes the device refuse what the real one must have refused.
 func (f *follower) restrict(offer *recorded.Offer, event *trace.Event) {
-	// A failed request asks for up to this much more than its size.
-	const segmentSlack = 20 << 20
 	if event.Kind == trace.OOM {
-		offer.Refuse = f.limit == 0 || event.Has(trace.FieldDeviceFree) && event.DeviceFree-segmentSlack < event.Size
+		offer.Refuse = f.limit == 0 || deviceWasFull(event)
 	} else if f.verifier != nil && f.explicit && len(offer.Grants) > 0 {
 		offer.Refuse = true // a policy that then asks for less may find the recorded size
 	}
-	// Whatever stopped a run that failed, it allowed the peak and nothing that was seen above it.
+	// The limit of a run that failed is unknown here. The recorded peak is the most that it is known to have allowed.
 	if peak := f.in.Track.PeakReservedBytes; f.reproduces && f.limit == 0 && peak > 0 {
 		offer.Ceiling = min(peak, cmp.Or(offer.Ceiling, peak))
 	}

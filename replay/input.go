@@ -11,21 +11,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
-	"github.com/allocsim/allocsim/device"
-	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
 	_ "github.com/allocsim/allocsim/policies/builtin" // a trace may name any of them
 	"github.com/allocsim/allocsim/trace"
 )
 
-// driverPolicy passes each request on to the driver.
-const driverPolicy = "direct"
-
-// Selection says which of a trace's requests to take. The zero value takes the
-// busiest device's, from its pool where the trace has those and else from the driver.
+// Selection says which of a trace's requests to take. The zero value takes those of the
+// device that ran out of memory, else of the fullest: from its pool where the trace has
+// those, and else from the driver.
 type Selection struct {
 	Device *int
 	Level  *trace.Level
@@ -49,10 +44,21 @@ type Input struct {
 	Controls policies.Controls
 	// Target is the software that made the requests, as far as the trace tells.
 	Target policies.Target
+	// Unmodelled is the recorded allocator, if that has no model.
+	Unmodelled *policies.Definition
+	// Bound is the most that a recording which ran out of memory could hold, where its
+	// limit does not already say so. It is 0 if nothing failed or the trace does not tell.
+	Bound int64
 
 	policy      policies.Spec
 	policyKnown bool
 	policyErr   error
+	// inferredLimit stands in for a limit that the trace does not give.
+	inferredLimit int64
+	// oneSegment is the least size of the pool, if its addresses are those of a single segment.
+	oneSegment int64
+	// unmappedPools are the private pools that take whole segments although the others map pages.
+	unmappedPools []uint32
 
 	survey  lazy[*survey]
 	verdict lazy[*Verdict]
@@ -68,8 +74,8 @@ func Select(ctx context.Context, t *trace.Trace, selection Selection) (*Input, e
 		return nil, fmt.Errorf("%s %w", t.Name, err)
 	}
 	in := &Input{Trace: t, Track: track, Notes: slices.Clone(t.Meta.Notes), Controls: selection.Controls, Target: targetOf(t)}
-	if devices := devicesOf(t); len(devices) > 1 && selection.Device == nil {
-		in.note("This is device %d, the busiest of %s; %s picks another.", track.Device, strings.Join(devices, ", "), in.Controls.Device)
+	if selection.Device == nil {
+		in.noteChoiceOfDevice()
 	}
 	if track.Memory == trace.HostMemory {
 		in.note("These are requests for pinned host memory: the trace has none for device memory.")
@@ -80,96 +86,27 @@ func Select(ctx context.Context, t *trace.Trace, selection Selection) (*Input, e
 	if t.Meta.Synthetic {
 		in.note("The trace is synthetic: no real program made these requests.")
 	}
-	in.readRecordedPolicy()
-	if track.Level == trace.DriverLevel {
-		err = in.warnOfSegments(ctx)
+	for _, find := range []func(context.Context) error{in.findAllocator, in.findUnmappedPools, in.findBound} {
+		if err := find(ctx); err != nil {
+			return nil, err
+		}
 	}
-	return in, err
+	return in, nil
 }
 
 func (in *Input) note(format string, args ...any) {
 	in.Notes = append(in.Notes, fmt.Sprintf(format, args...))
 }
 
-func pickTrack(t *trace.Trace, selection Selection) (trace.Track, error) {
-	tracks := slices.DeleteFunc(t.Tracks(), func(track trace.Track) bool { return track.Memory != trace.DeviceMemory })
-	if len(tracks) == 0 && selection.Device == nil {
-		if tracks = t.Tracks(); len(tracks) == 0 {
-			return trace.Track{}, nil // a trace without requests is an empty run
-		}
-	}
-	if selection.Device != nil {
-		tracks = slices.DeleteFunc(tracks, func(track trace.Track) bool { return track.Device != *selection.Device })
-		if len(tracks) == 0 {
-			return trace.Track{}, fmt.Errorf("has no device %d; its devices are: %s", *selection.Device, strings.Join(devicesOf(t), ", "))
-		}
-	}
-	if selection.Level != nil {
-		tracks = slices.DeleteFunc(tracks, func(track trace.Track) bool { return track.Level != *selection.Level })
-		if len(tracks) == 0 {
-			return trace.Track{}, fmt.Errorf("has no events at the %s level: leave %s out", *selection.Level, selection.Controls.Level)
-		}
-	}
-	rank := func(track trace.Track) []int64 {
-		requests := track.Count(trace.Alloc, trace.OOM)
-		var pooled int64
-		if track.Level == trace.PoolLevel && requests+track.Count(trace.StartBlock) > 0 {
-			pooled = 1
-		}
-		return []int64{pooled, requests, track.PeakRequestedBytes, track.PeakReservedBytes}
-	}
-	return slices.MaxFunc(tracks, func(a, b trace.Track) int { return slices.Compare(rank(a), rank(b)) }), nil
-}
-
-func devicesOf(t *trace.Trace) []string {
-	var devices []string
-	for _, track := range t.Tracks() {
-		if track.Memory == trace.DeviceMemory {
-			devices = append(devices, fmt.Sprint(track.Device))
-		}
-	}
-	return slices.Compact(devices)
-}
-
-func (in *Input) readRecordedPolicy() {
-	meta := &in.Trace.Meta
-	name, settings := meta.Allocator, meta.Settings
-	if in.Track.Level == trace.DriverLevel {
-		name, settings = driverPolicy, ""
-	}
-	if in.policyKnown = name != ""; !in.policyKnown {
-		name, settings = "caching", ""
-	}
-	definition, err := policies.Lookup(name)
-	if err == nil {
-		if definition.ForRelease != nil {
-			settings = definition.ForRelease(meta.FrameworkVersion) + "," + settings
-		}
-		var unknown []string
-		if in.policy, unknown, err = definition.ParseRecorded(settings); len(unknown) > 0 {
-			in.note("The recording has settings that the model does not know and leaves out: %s.", strings.Join(unknown, ", "))
-		}
-	}
-	if err != nil {
-		in.policyErr = fmt.Errorf("%s: its recorded allocator cannot be replayed, so choose a %s: %w", in.Trace.Name, in.Controls.Policy, err)
-	}
-}
-
-// RecordedPolicy returns the policy that models the recorded allocator. If the
-// trace does not say, known is false and the policy is the default one.
-func (in *Input) RecordedPolicy() (policy policies.Spec, known bool) {
-	return in.policy.For(in.Target), in.policyKnown && in.policyErr == nil
-}
-
 func (in *Input) recordedLimit() int64 {
 	if in.Track.Level == trace.DriverLevel {
 		return 0
 	}
-	return in.Trace.Meta.GPU(in.Track.Device).LimitBytes
+	return cmp.Or(in.Trace.Meta.GPU(in.Track.Device).LimitBytes, in.inferredLimit)
 }
 
 func (in *Input) hasAddresses() bool {
-	return in.Track.AllocFields&trace.FieldAddr != 0 || in.hasSegments()
+	return in.Unmodelled == nil && (in.Track.AllocFields&trace.FieldAddr != 0 || in.hasSegments())
 }
 
 // hasSegments reports whether the trace says what the pool held. The driver's own maps do not.
@@ -196,28 +133,6 @@ func (in *Input) scan(ctx context.Context, fields trace.Fields, visit func(row i
 	})
 	if errors.Is(err, ErrStop) {
 		return nil
-	}
-	return err
-}
-
-// warnOfSegments says so if the driver's requests seem to be a pool's: nearly all whole pages.
-func (in *Input) warnOfSegments(ctx context.Context) error {
-	const sample = 10_000
-	var requests, paged int64
-	err := in.scan(ctx, trace.FieldSize, func(_ int64, e *trace.Event) error {
-		if e.Kind == trace.Alloc {
-			if requests++; e.Size%device.PageSize == 0 {
-				paged++
-			}
-		}
-		if requests == sample {
-			return ErrStop
-		}
-		return nil
-	})
-	if in.Trace.Meta.Allocator != "" || requests >= 5 && 10*paged >= 9*requests {
-		in.note("These driver requests look like a pool's segments and not the program's own buffers (%s of %s are whole "+
-			"2 MiB pages), so a policy replayed on them sits beneath that pool.", units.Count(paged), units.Count(requests))
 	}
 	return err
 }

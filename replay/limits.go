@@ -25,12 +25,21 @@ func (r *run) limitsLikeThis() LimitRange {
 	s, in := r.Settings, r.in
 	only := LimitRange{s.Limit, s.Limit}
 	if s.Policy.LimitOnlyRefuses == nil || !s.Policy.LimitOnlyRefuses(s.Policy) || r.AddressSource != FromModel ||
-		in.Trace.Count(trace.SetLimit) > 0 && s.ownLimit || r.lastOptions != "" || s.capacity > s.DeviceMemory {
+		in.Trace.Count(trace.SetLimit) > 0 && s.ownLimit || r.lastOptions != "" {
 		return only
 	}
 	same := r.sameLimits
-	if s.DeviceMemory > 0 && r.options.DeviceMemory == 0 {
-		same.Highest = min(same.Highest, s.DeviceMemory) // a higher limit stands for a larger GPU
+	// A limit above the GPU's memory, or above the bound of a run that failed, stands for a larger GPU.
+	for _, size := range []int64{s.DeviceMemory, in.Bound} {
+		switch {
+		case size == 0 || r.options.DeviceMemory != 0:
+		case s.capacity == size || s.Limit > 0 && s.Limit <= size:
+			same.Highest = min(same.Highest, size)
+		case s.Limit > size && size == in.Bound:
+			same.Lowest = max(same.Lowest, size+1)
+		default:
+			return only
+		}
 	}
 	// Under the recorded limit a replay follows the recording and the program's changes of limit.
 	if recorded := in.recordedLimit(); recorded > 0 && same.Contains(recorded) {

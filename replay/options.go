@@ -21,7 +21,7 @@ type Options struct {
 	// Policy defaults to the trace's own allocator and settings, else to caching.
 	Policy policies.Spec
 	// Limit caps reserved bytes. MemoryFraction does so as a share of DeviceMemory.
-	// With neither, the recorded limit applies.
+	// With neither, the recorded limit applies, and a recording that ran out of memory keeps its bound.
 	Limit          int64
 	MemoryFraction float64
 	// DeviceMemory is the size of the modelled GPU: by default the recorded one's,
@@ -108,6 +108,8 @@ type Settings struct {
 	MergeStreams        bool
 	Frees               Frees
 	From, To            int64
+	// Bound is Input.Bound if the model device runs out there, and else 0.
+	Bound int64
 
 	// capacity is where the model device runs out.
 	capacity int64
@@ -137,6 +139,13 @@ func (in *Input) Resolve(options Options) (Settings, error) {
 	// A limit above the recorded GPU's memory asks about a larger GPU.
 	if s.capacity = s.DeviceMemory; options.DeviceMemory == 0 && s.capacity > 0 {
 		s.capacity = max(s.capacity, s.Limit)
+	}
+	if in.keepsBound(s, options) {
+		s.Bound, s.capacity = in.Bound, in.Bound
+	}
+	// The limit of a pool that failed in one segment tells the size of that segment.
+	if options.Policy.Definition == nil && in.oneSegment > 0 && s.Limit >= in.oneSegment && in.Track.Count(trace.OOM) > 0 {
+		s.Policy, _ = inOneSegment(s.Policy, s.Limit)
 	}
 	return s, nil
 }

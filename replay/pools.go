@@ -2,11 +2,83 @@ package replay
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 )
+
+// adjustPools passes the life of private pools on to a policy that follows it.
+func (e *engine) adjustPools(event *trace.Event) {
+	if e.meter.pools != nil {
+		e.meter.pools.follow(event)
+	}
+	keeper, ok := e.inner.(policies.PoolKeeper)
+	if !ok {
+		return
+	}
+	kinds, knowsKinds := e.inner.(policies.PoolKindKeeper)
+	switch pool := uint32(event.Pool); event.Kind {
+	case trace.PoolRetain:
+		if keeper.RetainPool(pool, event.Label); knowsKinds && strings.Contains(event.Label, "own_allocator") {
+			kinds.SetOwnAllocator(pool)
+		}
+	case trace.PoolRelease:
+		keeper.ReleasePool(pool)
+	case trace.PoolBegin:
+		keeper.BeginPool()
+	case trace.PoolEnd:
+		keeper.EndPool()
+	}
+	if knowsKinds && (event.Kind == trace.PoolBegin || event.Kind == trace.PoolEnd) {
+		kinds.SetCapturing(e.scopes.capturingAfter(event))
+	}
+}
+
+// poolScopes tells the captures of graphs from other times in which requests go to a private pool.
+type poolScopes struct {
+	name func(trace.PoolID) string
+	// captures are the pools that a graph is being captured into.
+	captures []trace.PoolID
+}
+
+func (s *poolScopes) capturingAfter(event *trace.Event) bool {
+	if i := slices.Index(s.captures, event.Pool); i >= 0 && event.Kind == trace.PoolEnd {
+		s.captures = slices.Delete(s.captures, i, i+1)
+	}
+	// PyTorch names a pool that a capture made for itself "N,0".
+	if event.Kind == trace.PoolBegin && (strings.Contains(event.Label, "capture") || s.name != nil && strings.HasSuffix(s.name(event.Pool), ",0")) {
+		s.captures = append(s.captures, event.Pool)
+	}
+	return len(s.captures) > 0
+}
+
+// findUnmappedPools finds the private pools that have an allocator of their own. A
+// recording shows them by their whole segments, in a run whose other pools map pages.
+func (in *Input) findUnmappedPools(ctx context.Context) error {
+	if in.Track.AllocFields&trace.FieldPool == 0 || in.Track.Count(trace.SegmentMap, trace.StartMapping) == 0 ||
+		in.Track.Count(trace.SegmentAlloc, trace.StartSegment) == 0 {
+		return nil
+	}
+	mapped := map[trace.PoolID]bool{}
+	err := in.scan(ctx, trace.FieldPool, func(_ int64, e *trace.Event) error {
+		switch e.Kind {
+		case trace.SegmentMap, trace.StartMapping:
+			mapped[e.Pool] = true
+		case trace.SegmentAlloc, trace.StartSegment:
+			mapped[e.Pool] = mapped[e.Pool] || e.Pool == 0
+		}
+		return nil
+	})
+	for pool, isMapped := range mapped {
+		if !isMapped {
+			in.unmappedPools = append(in.unmappedPools, uint32(pool))
+		}
+	}
+	return err
+}
 
 // poolWatch finds a policy that does not keep private pools apart. A CUDA graph
 // uses its addresses again at each launch, also those of blocks that were freed

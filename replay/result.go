@@ -65,6 +65,9 @@ type Result struct {
 	Events, Allocations int64
 	// OOMs counts the requests that failed, and SkippedBytes adds up their sizes.
 	OOMs, SkippedBytes int64
+	// RecordedOOMs counts the requests that failed in the recording, and RepeatedOOMs
+	// those of them that failed here too. The rest of OOMs are the model's own.
+	RecordedOOMs, RepeatedOOMs int64
 	// Retries counts the requests for which the policy had to wait for the GPU,
 	// which for caching is a flush of the cache.
 	Retries     int64

@@ -14,6 +14,7 @@ import (
 	"github.com/allocsim/allocsim/device/model"
 	"github.com/allocsim/allocsim/device/recorded"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -39,6 +40,8 @@ type run struct {
 	// follower is set for as long as the replay keeps to the recording.
 	follower *follower
 	verifier *verifier
+	// stopAtParting ends the replay where it would go on with the model.
+	stopAtParting bool
 
 	// flushes are the rows still to come at which the cache is inferred to be emptied.
 	flushes []int64
@@ -53,14 +56,14 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	var source AddressSource
 	switch {
 	case follow:
-		recording = recorded.New(nil, r.capacityAfterParting(settings))
+		recording = recorded.New(nil, settings.capacity)
 		d, source = recording, FromRecording
 	case r.options.Device != nil:
 		d, source = r.options.Device, FromDevice
 	default:
 		d, source = model.New(settings.capacity), FromModel
 	}
-	around := surroundings{controls: r.in.Controls, symbols: r.in.Trace.Symbols, watchPools: r.in.Track.AllocFields&trace.FieldPool != 0}
+	around := surroundings{controls: r.in.Controls, symbols: r.in.Trace.Symbols, poolName: r.in.Trace.Symbols.Pool, watchPools: r.in.Track.AllocFields&trace.FieldPool != 0}
 	if around.foresight, err = r.in.foresight(ctx, settings); err != nil {
 		return err
 	}
@@ -86,19 +89,10 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 		r.openWindow()
 	}
 	r.noteSettings()
+	r.noteBound()
 	r.finish()
 	r.SameLimits = r.limitsLikeThis()
 	return nil
-}
-
-// capacityAfterParting keeps a run that failed under an unknown limit to its recorded
-// peak. Else parting from the recording would turn it into a run with memory to spare.
-func (r *run) capacityAfterParting(s Settings) int64 {
-	peak := r.in.Track.PeakReservedBytes
-	if r.verifier == nil && r.in.policyKnown && s.ownLimit && r.in.failsUnderUnknownLimit(s.Limit) && peak > 0 {
-		return peak
-	}
-	return s.capacity
 }
 
 func (in *Input) failsUnderUnknownLimit(limit int64) bool {
@@ -171,7 +165,7 @@ func (r *run) fields() trace.Fields {
 	if r.follower != nil {
 		fields |= r.follower.fields()
 	}
-	if r.in.Trace.Count(trace.PoolRetain)+r.in.Trace.Count(trace.SetOptions) > 0 {
+	if r.in.Trace.Count(trace.PoolRetain)+r.in.Trace.Count(trace.PoolBegin)+r.in.Trace.Count(trace.SetOptions) > 0 {
 		fields |= trace.FieldLabel
 	}
 	return fields
@@ -180,6 +174,11 @@ func (r *run) fields() trace.Fields {
 // begin sets up the starting heap and the flushes.
 func (r *run) begin(ctx context.Context) (err error) {
 	r.inWindow = r.options.From == 0
+	if keeper, ok := r.inner.(policies.PoolKindKeeper); ok {
+		for _, pool := range r.in.unmappedPools {
+			keeper.SetOwnAllocator(pool)
+		}
+	}
 	startBlocks := r.in.Track.Count(trace.StartBlock)
 	if r.follower != nil {
 		if restored, err := r.follower.restoreStart(ctx); restored || err != nil || r.verifier != nil {
@@ -199,6 +198,9 @@ func (r *run) leaveRecording(ctx context.Context, from int64) error {
 	r.note("The replay parted from the recording at event %d and went on with the model of the driver.", r.follower.partedAt)
 	r.follower.device.Part()
 	r.follower, r.AddressSource = nil, FromRecordingThenModel
+	if r.stopAtParting {
+		return ErrStop
+	}
 	return r.planFlushes(ctx, from)
 }
 
@@ -262,6 +264,13 @@ func (r *run) noteSettings() {
 	}
 	if policy.Caveats != nil {
 		r.Notes = append(r.Notes, policy.Caveats(r.env)...)
+	}
+	if remarker, ok := r.inner.(policies.Remarker); ok {
+		r.Notes = append(r.Notes, remarker.Remarks()...)
+	}
+	if r.meter.pools != nil && r.meter.pools.mixed {
+		r.note("%s does not keep private pools apart: it reused or gave back memory that a CUDA graph or a memory pool still owned. "+
+			"A real graph would crash or corrupt data, so these figures are lower than a working allocator's.", policy.Name)
 	}
 	if r.lastOptions != "" {
 		r.note("The program changed its allocator's settings as it ran, last to %s, and this replay follows it.", r.lastOptions)

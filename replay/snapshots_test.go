@@ -167,11 +167,33 @@ func TestMidRunReservationsEndWhereTheRealOnesDo(t *testing.T) {
 	}
 }
 
-func TestPartingDoesNotLiftAnUnknownLimit(t *testing.T) {
-	input, want := snapshotCase{"garbage_collection_threshold:0.6", 1400 * mib, 80 << 30, 0}.record(t, churn(1))
-	r := replayed(t, input, Options{})
-	if r.Addresses != "recorded, then model" || r.OOMs == 0 || r.PeakReserved.Reserved > want.PeakReserved.Reserved {
-		t.Errorf("%d OOMs and a peak of %d on addresses %s; the run had %d", r.OOMs, r.PeakReserved.Reserved, r.Addresses, want.PeakReserved.Reserved)
+func TestALimitThatGarbageCollectionDependsOnIsInferred(t *testing.T) {
+	input, want := snapshotCase{"garbage_collection_threshold:0.6", 1400*mib + 12345, 80 << 30, 0}.record(t, churn(1))
+	if r := replayed(t, input, Options{}); r.AddressSource != FromRecording || countersOf(r) != countersOf(want) {
+		t.Errorf("got %+v on addresses %s; the run had %+v", countersOf(r), r.Addresses, countersOf(want))
+	}
+	if r := replayed(t, open(t, "testdata/churn1-limit-gc.pickle.gz"), Options{}); r.OOMs != 42 || r.RepeatedOOMs != 42 || r.RecordedOOMs != 42 {
+		t.Errorf("%d OOMs, %d of them among the %d recorded; PyTorch counted 42", r.OOMs, r.RepeatedOOMs, r.RecordedOOMs)
+	}
+}
+
+func TestAWhatIfKeepsTheBoundOfARunThatFailed(t *testing.T) {
+	const tight = 1400 * mib
+	for name, c := range map[string]snapshotCase{"a cap": {"", tight, 80 << 30, 0}, "a full device": {"", 0, tight, 0}} {
+		input, _ := c.record(t, churn(1))
+		for _, policy := range []string{"bfc", "caching:max_split_size_mb=64", "direct"} {
+			kept := replayed(t, input, Options{Policy: spec(t, policy)})
+			if wantNote(t, kept.Notes, "keeps that bound"); kept.PeakReserved.Reserved > tight || kept.Settings.Bound < tight-100*mib {
+				t.Errorf("%s, %s: %d reserved under a bound of %d", name, policy, kept.PeakReserved.Reserved, kept.Settings.Bound)
+			}
+			for _, options := range []Options{{Limit: NoLimit}, {Limit: 40 << 30}, {DeviceMemory: 40 << 30}} {
+				options.Policy = spec(t, policy)
+				lifted := replayed(t, input, options)
+				if wantNote(t, lifted.Notes, "lifts that bound"); lifted.OOMs != 0 || lifted.RecordedOOMs != input.Track.Count(trace.OOM) {
+					t.Errorf("%s, %s: %d OOMs, and %d recorded", name, policy, lifted.OOMs, lifted.RecordedOOMs)
+				}
+			}
+		}
 	}
 }
 

@@ -64,7 +64,7 @@ func (in *Input) Trust(ctx context.Context, result *Result) []string {
 		notes = append(notes, "The requests are taken as fixed, but cuDNN sizes its workspaces by the memory that is free.")
 	}
 	if failures := in.Track.Count(trace.OOM); failures > 0 {
-		notes = append(notes, fmt.Sprintf("The recorded run had %s. A run that ends or turns aside there shows nothing of what it would have needed next.", units.Plural(failures, "OOM")))
+		notes = append(notes, fmt.Sprintf("The recorded run had %s. A program stops or takes another path after one, so the trace does not show what it would have asked for next.", units.Plural(failures, "OOM")))
 	}
 	return notes
 }
@@ -72,10 +72,12 @@ func (in *Input) Trust(ctx context.Context, result *Result) []string {
 func (in *Input) provenOn(ctx context.Context) string {
 	own, known := in.RecordedPolicy()
 	switch {
+	case in.Unmodelled != nil:
+		return "This is a what-if, and no model of the recorded pool can be verified."
 	case !in.canVerify():
 		return "This is a what-if, and the trace has no addresses to verify a model against."
 	case !known:
-		return fmt.Sprintf("This is a what-if. The trace does not name its allocator; 'allocsim verify %s P' holds a model to its addresses.", in.Controls.Policy)
+		return fmt.Sprintf("This is a what-if. The trace does not name its allocator; 'allocsim verify %s P' checks a model against its addresses.", in.Controls.Policy)
 	case in.Track.Level == trace.DriverLevel:
 		return "This is a what-if on the driver's requests, which has no pool's model to verify."
 	}

@@ -54,6 +54,9 @@ func (in *Input) Verify(ctx context.Context, options Options) (*Verdict, error) 
 }
 
 func (in *Input) verify(ctx context.Context, options Options, stopAtFirst bool) (*Verdict, error) {
+	if in.Unmodelled != nil && options.Policy.Definition == nil {
+		return nil, fmt.Errorf("%s used %s, which has no model, so there is nothing to verify", in.Trace.Name, in.Unmodelled.Unmodelled)
+	}
 	if !in.canVerify() {
 		return nil, fmt.Errorf("%s has no allocation with a recorded address, so there is nothing to verify; a capture or a PyTorch snapshot with history has them", in.Trace.Name)
 	}
@@ -63,6 +66,9 @@ func (in *Input) verify(ctx context.Context, options Options, stopAtFirst bool) 
 	settings, err := in.Resolve(options)
 	if err != nil {
 		return nil, err
+	}
+	if settings.Bound > 0 {
+		settings.Bound, settings.capacity = 0, settings.DeviceMemory // the recording itself says what was refused
 	}
 	v := &verifier{ctx: ctx, budget: resyncBudget, stopAtFirst: stopAtFirst}
 	r := &run{in: in, options: options, verifier: v}

@@ -18,6 +18,8 @@ type allocator struct {
 	reserved int64
 	// segmentCount ranks segments by age.
 	segmentCount uint32
+	// failedInPool says that a request failed where a later PyTorch would have flushed the cache.
+	failedInPool bool
 }
 
 func newAllocator(env policies.Env) (policies.Policy, error) {
@@ -28,7 +30,7 @@ func newAllocator(env policies.Env) (policies.Policy, error) {
 func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
 	size := a.round(request.Size)
 	set := a.laneFor(a.heap, laneKey{request.Pool, request.Stream}, size <= smallRequest)
-	ref := a.takeCached(set, size, a.expandable)
+	ref := a.takeCached(set, size, a.maps(request.Pool))
 	if ref == heap.None {
 		var err error
 		if ref, err = a.climbLadder(set, size); err != nil {
@@ -40,6 +42,11 @@ func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
 		a.stamp(a.heap.At(ref).Next)
 	}
 	return blocks.HandOut(a.heap, ref, size), nil
+}
+
+// maps reports whether a pool grows by mapping pages.
+func (a *allocator) maps(pool uint32) bool {
+	return a.expandable && (pool == defaultPool || !a.ownAllocator[pool])
 }
 
 func (a *allocator) Free(block policies.Block) error {
@@ -75,10 +82,11 @@ func (a *allocator) takeCached(set heap.SetID, size int64, expandable bool) heap
 }
 
 func (a *allocator) shouldSplit(b *heap.Block, size int64) bool {
-	if pool := a.lanes[b.Set].pool; pool != defaultPool && a.private[pool].noSplit {
+	pool := a.lanes[b.Set].pool
+	if pool != defaultPool && a.private[pool].noSplit {
 		return false
 	}
-	if a.expandable {
+	if a.maps(pool) {
 		return b.Size-size >= a.alignment
 	}
 	leastRest := int64(smallRequest + 1)
@@ -93,6 +101,9 @@ func (a *allocator) shouldSplit(b *heap.Block, size int64) bool {
 func (a *allocator) climbLadder(set heap.SetID, size int64) (heap.Ref, error) {
 	if err := a.collectGarbage(); err != nil {
 		return heap.None, err
+	}
+	if a.failAtLimit && !a.env.Fits(a.reserved+a.segmentSize(size)) {
+		return heap.None, device.ErrOutOfMemory
 	}
 	ref, err := a.grow(set, size)
 	if !errors.Is(err, device.ErrOutOfMemory) {
@@ -110,7 +121,8 @@ func (a *allocator) climbLadder(set heap.SetID, size int64) (heap.Ref, error) {
 			return ref, err
 		}
 	}
-	if a.openScopes > 0 {
+	if !a.mayFlush() {
+		a.failedInPool = a.failedInPool || !a.capturing
 		return heap.None, device.ErrOutOfMemory
 	}
 	if err := a.ReleaseCache(); err != nil {
@@ -125,7 +137,7 @@ func (a *allocator) grow(set heap.SetID, size int64) (heap.Ref, error) {
 	if !a.env.Fits(a.reserved + segmentSize) {
 		return heap.None, device.ErrOutOfMemory
 	}
-	if a.expandable {
+	if a.maps(a.lanes[set].pool) {
 		return a.growByMapping(set, size)
 	}
 	addr, err := a.env.Device.Alloc(segmentSize)
@@ -170,6 +182,14 @@ func (a *allocator) Segments() []policies.Segment {
 	})
 }
 
+func (a *allocator) Remarks() []string {
+	if !a.failedInPool {
+		return nil
+	}
+	return []string{"A request failed inside use_mem_pool, where PyTorch up to 2.12 does not flush its cache and try again. From 2.13 it does, " +
+		"unless a graph is being captured; the option " + optFlushInPools + "=true replays that."}
+}
+
 func (a *allocator) SetLimit(limit int64) { a.env.Limit = limit }
 
 // SetOptions follows _set_allocator_settings, which keeps some omitted settings and resets the rest.
@@ -178,6 +198,9 @@ func (a *allocator) SetOptions(options policies.Spec) {
 	a.maxSplit, a.divisions, a.collectAbove = c.maxSplit, c.divisions, c.collectAbove
 	if options.Given(optExpandable) {
 		a.expandable = c.expandable
+	}
+	if options.Given(optThrow) {
+		a.failAtLimit = c.failAtLimit
 	}
 	if options.Given(optNonSplit) {
 		a.nonSplitRounding = c.nonSplitRounding

@@ -26,6 +26,7 @@ type config struct {
 	divisions                  divisionTable
 	collectAbove               float64
 	expandable, tiesByAge      bool
+	flushInPools, failAtLimit  bool
 }
 
 // divisionTable has a slot for each doubling of size from 1 MiB.
@@ -36,6 +37,7 @@ func readConfig(options policies.Spec) (c config, err error) {
 		alignment: options.Alignment(), largeSegment: options.Int(optLargeSegment) * units.MiB,
 		maxSplit: options.Int(optMaxSplit) * units.MiB, nonSplitRounding: options.Int(optNonSplit) * units.MiB,
 		collectAbove: options.Float(optCollect), expandable: options.Bool(optExpandable), tiesByAge: options.Text(optTieBreak) == "age",
+		flushInPools: options.Bool(optFlushInPools), failAtLimit: options.Bool(optThrow),
 	}
 	if c.maxSplit == 0 {
 		c.maxSplit = unbounded

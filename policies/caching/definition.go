@@ -1,5 +1,5 @@
 // Package caching registers the policy "caching": PyTorch's CUDA caching
-// allocator, with the options of PYTORCH_ALLOC_CONF. docs/policies.md has its rules.
+// allocator, with the options of PYTORCH_CUDA_ALLOC_CONF. docs/policies.md has its rules.
 package caching
 
 import (
@@ -18,6 +18,8 @@ const (
 	optLargeSegment = "large_segment_size_mb"
 	optCollect      = "garbage_collection_threshold"
 	optTieBreak     = "tie_break"
+	optFlushInPools = "flush_in_pools"
+	optThrow        = "throw_on_cudamalloc_oom"
 	optBackend      = "backend"
 
 	maxMegabytes = units.PiB / units.MiB
@@ -35,13 +37,14 @@ func init() {
 			{Name: optLargeSegment, Type: policies.Int, Default: "20", Max: maxMegabytes, Usage: "MiB in a segment for requests of 1 to 10 MiB, and in a large page"},
 			{Name: optCollect, Type: policies.Float, Default: "0", Max: 1, Usage: "above this share of the limit, release old free segments before growing"},
 			{Name: policies.FractionOption, Type: policies.Float, Default: "1", Max: 1, Usage: "the limit, as a share of the device's memory"},
-			{Name: optTieBreak, Type: policies.Text, Default: "address", Choices: []string{"address", "age"}, Usage: "between equal free blocks: lowest address (to 2.11), or oldest segment (later)"},
+			{Name: optTieBreak, Type: policies.Text, Default: "address", Choices: []string{"address", "age"}, Usage: "between equal free blocks: lowest address, or oldest segment (from PyTorch 2.13)"},
+			{Name: optFlushInPools, Type: policies.Bool, Default: "false", Usage: "flush and retry inside use_mem_pool too, and only not in a graph capture (from PyTorch 2.13)"},
+			{Name: optThrow, Type: policies.Bool, Default: "false", Usage: "fail at once when the limit refuses a segment, without flushing the cache"},
 			policies.Alignment(512),
 			{Name: optBackend, Type: policies.Text, Default: "native", Choices: []string{"native", "cudaMallocAsync"}, Inert: true, Usage: "only native is modelled"},
 			{Name: "graph_capture_record_stream_reuse", Type: policies.Bool, Default: "false", Inert: true, Usage: "changes when frees complete, which the trace decides"},
 			{Name: "release_lock_on_cudamalloc", Type: policies.Bool, Default: "false", Inert: true, Usage: "concerns threads only"},
 			{Name: "release_lock_on_hipmalloc", Type: policies.Bool, Default: "false", Inert: true, Usage: "concerns threads only"},
-			{Name: "throw_on_cudamalloc_oom", Type: policies.Bool, Default: "false", Inert: true, Usage: "concerns how a failure is raised"},
 			{Name: "pinned_*", Type: policies.Text, Inert: true, Usage: "concerns host memory only"},
 		},
 		New:       newAllocator,
@@ -62,7 +65,8 @@ func init() {
 		},
 		Paste:      paste,
 		ForRelease: forRelease,
-		Variants:   []string{optTieBreak + "=age"},
+		Adapt:      adapt,
+		Variants:   []string{optTieBreak + "=age", forRelease("2.13")},
 
 		AgainstFragmentation: optExpandable + "=true",
 		Standard:             policies.Standard{Place: 1, Options: []string{"", optExpandable + "=true"}},
@@ -92,16 +96,39 @@ func caveats(env policies.Env) (sentences []string) {
 func forRelease(version string) string {
 	var major, minor int
 	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major > 2 || major == 2 && minor >= 13) {
-		return optTieBreak + "=age"
+		return optTieBreak + "=age," + optFlushInPools + "=true"
 	}
 	return ""
+}
+
+// adapt drops the settings that the user's PyTorch does not have.
+func adapt(d *policies.Definition, target policies.Target) {
+	if target.Framework != "pytorch" {
+		target.Release = "" // it is another library's
+	}
+	lacks := map[string]bool{
+		optExpandable:   target.Windows || target.Before(2, 1),
+		optLargeSegment: target.Before(2, 11),
+	}
+	var knobs []policies.Knob
+	for _, knob := range d.Tuning {
+		if knob.Option == optLargeSegment && target.Release != "" {
+			knob.Needs = ""
+		}
+		if !lacks[knob.Option] {
+			knobs = append(knobs, knob)
+		}
+	}
+	if d.Tuning = knobs; lacks[optExpandable] {
+		d.AgainstFragmentation = optMaxSplit + "=128"
+	}
 }
 
 func paste(options policies.Spec) string {
 	var items []string
 	for _, option := range options.Changed() {
 		switch text := options.Text(option.Name); {
-		case option.Name == optTieBreak || option.Name == policies.Alignment(1).Name: // not PyTorch's to set
+		case option.Name == optTieBreak || option.Name == optFlushInPools || option.Name == policies.Alignment(1).Name: // not PyTorch's to set
 		case option.Type == policies.Bool:
 			items = append(items, option.Name+":"+strings.ToUpper(text[:1])+text[1:])
 		default:
@@ -112,7 +139,8 @@ func paste(options policies.Spec) string {
 	if strings.ContainsAny(conf, "[>") {
 		conf = "'" + conf + "'"
 	}
-	return "PYTORCH_ALLOC_CONF=" + conf
+	// Up to 2.9 PyTorch ignores the newer name, PYTORCH_ALLOC_CONF, and later this one wins.
+	return "PYTORCH_CUDA_ALLOC_CONF=" + conf
 }
 
 func sizeRule(options policies.Spec, size int64) policies.SizeRule {

@@ -24,8 +24,11 @@ type pools struct {
 	// byPool has each pool's large lanes, by stream.
 	byPool map[uint32][]heap.SetID
 
-	private    map[uint32]privatePool
-	openScopes int
+	private map[uint32]privatePool
+	// ownAllocator has the pools that never use expandable segments.
+	ownAllocator map[uint32]bool
+	openScopes   int
+	capturing    bool
 	// searches counts those of the default large pool, the only one that is collected.
 	searches int64
 }
@@ -50,13 +53,13 @@ type privatePool struct {
 }
 
 func newPools() pools {
-	return pools{largeLanes: map[laneKey]heap.SetID{}, byPool: map[uint32][]heap.SetID{}, private: map[uint32]privatePool{}}
+	return pools{largeLanes: map[laneKey]heap.SetID{}, byPool: map[uint32][]heap.SetID{}, private: map[uint32]privatePool{}, ownAllocator: map[uint32]bool{}}
 }
 
 func (p *pools) clonePools() pools {
 	c := *p
 	c.lanes, c.largeLanes, c.private = slices.Clone(p.lanes), maps.Clone(p.largeLanes), maps.Clone(p.private)
-	c.byPool = maps.Clone(p.byPool)
+	c.byPool, c.ownAllocator = maps.Clone(p.byPool), maps.Clone(p.ownAllocator)
 	for pool, sets := range c.byPool {
 		c.byPool[pool] = slices.Clone(sets)
 	}
@@ -125,3 +128,7 @@ func (p *pools) ReleasePool(pool uint32) {
 func (p *pools) BeginPool() { p.openScopes++ }
 
 func (p *pools) EndPool() { p.openScopes = max(0, p.openScopes-1) }
+
+func (p *pools) SetCapturing(capturing bool) { p.capturing = capturing }
+
+func (p *pools) SetOwnAllocator(pool uint32) { p.ownAllocator[pool] = true }

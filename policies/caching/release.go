@@ -8,9 +8,11 @@ import (
 	"github.com/allocsim/allocsim/policies/internal/blocks"
 )
 
+func (a *allocator) mayFlush() bool { return a.openScopes == 0 || a.flushInPools && !a.capturing }
+
 // ReleaseCache is empty_cache. During a capture it touches only abandoned private pools.
 func (a *allocator) ReleaseCache() error {
-	if a.openScopes == 0 {
+	if a.mayFlush() {
 		a.env.Wait()
 		if err := a.releaseSets(append(a.setsOf(defaultPool, false), a.setsOf(defaultPool, true)...)); err != nil {
 			return err

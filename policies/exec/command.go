@@ -14,18 +14,24 @@ import (
 
 var word = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
 
-// commandLine reads a file's name, or else a program and its arguments, which may be
+// splitCommand reads a file's name, or else a program and its arguments, which may be
 // quoted. No shell takes part.
-func commandLine(text string) ([]string, error) {
-	words := []string{text}
-	if !isFile(text) {
-		words = word.FindAllString(text, -1)
-		for i, w := range words {
-			if len(w) > 1 && w[0] == w[len(w)-1] && strings.ContainsAny(w[:1], `"'`) {
-				words[i] = w[1 : len(w)-1]
-			}
+func splitCommand(text string) []string {
+	if isFile(text) {
+		return []string{text}
+	}
+	words := word.FindAllString(text, -1)
+	for i, w := range words {
+		if len(w) > 1 && w[0] == w[len(w)-1] && strings.ContainsAny(w[:1], `"'`) {
+			words[i] = w[1 : len(w)-1]
 		}
 	}
+	return words
+}
+
+// commandLine returns the words that start the program, with an interpreter if it needs one.
+func commandLine(text string) ([]string, error) {
+	words := splitCommand(text)
 	if len(words) == 0 {
 		return nil, errors.New("no program is named")
 	}

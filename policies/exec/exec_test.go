@@ -198,7 +198,7 @@ func wantFault(t *testing.T, program string, parts ...string) {
 func TestATraceCannotNameAProgram(t *testing.T) {
 	program := self(t, "none")
 	for _, meta := range []trace.Meta{{Allocator: "exec", Settings: program}, {Allocator: "exec:" + program}, {Allocator: "EXEC", Settings: program}} {
-		if _, err := input(t, meta).Run(t.Context(), replay.Options{}); err == nil || !strings.Contains(err.Error(), "choose a --policy") {
+		if _, err := input(t, meta).Run(t.Context(), replay.Options{}); err == nil || !strings.Contains(err.Error(), "cannot be replayed") {
 			t.Errorf("%+v: got %v", meta, err)
 		}
 	}

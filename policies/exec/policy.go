@@ -23,6 +23,7 @@ func init() {
 		Summary:  "A program of your own, in any language, that answers each request with a line of text",
 		Argument: "PROGRAM",
 		New:      start,
+		Files:    func(options policies.Spec) []string { return splitCommand(options.ArgumentText()) },
 		// The program sees each request's stream, but nothing holds it to that.
 		CrossStream: true,
 	})

@@ -37,7 +37,7 @@ finally:
 
 
 def real_peak(workload: list[str], setting: str, *launcher: object) -> int:
-    output = run(*launcher, sys.executable, "-c", REPORT_PEAK, *workload, env={"PYTORCH_ALLOC_CONF": setting})
+    output = run(*launcher, sys.executable, "-c", REPORT_PEAK, *workload, env={"PYTORCH_CUDA_ALLOC_CONF": setting})
     return int(re.findall(r"^real peak reserved: (\d+)$", output, re.MULTILINE)[-1])
 
 
@@ -48,7 +48,7 @@ def real_peak_when_it_fits(workload: list[str], setting: str, predicted: int, bu
 
 def tuned(trace: Path) -> tuple[str, int]:
     """Return the setting that tune tells the user to paste, empty if none helps, and its predicted peak."""
-    line = re.search(r"PYTORCH_ALLOC_CONF=(\S+)", run(binary(), "tune", trace))
+    line = re.search(r"PYTORCH_CUDA_ALLOC_CONF=(\S+)", run(binary(), "tune", trace))
     return line[1].strip("'\"") if line else "", allocsim("tune", trace)["best"]["peak_reserved_bytes"]
 
 
@@ -66,7 +66,7 @@ def print_comparison(source: str, setting: str, predicted: int, real: int) -> bo
 
 
 def main() -> int:
-    os.environ.pop("PYTORCH_CUDA_ALLOC_CONF", None)
+    os.environ.pop("PYTORCH_ALLOC_CONF", None)
     workload = shlex.split(os.environ.get("WORKLOAD", "")) or [str(ROOT / "traces/scripts/transformer_training.py")]
     trace = Path(os.environ.get("OUT") or tempfile.mkdtemp()) / "predict.arrow"
     default_peak = real_peak(workload, "", binary(), "capture", "-o", trace, "--")
@@ -86,7 +86,7 @@ def main() -> int:
             setting: pool.submit(real_peak_when_it_fits, workload, setting, peak, budget)
             for setting, peak in peaks.items()
         }
-        print_header(["predicted by", "PYTORCH_ALLOC_CONF", "predicted, MiB", "real, MiB", "error", "verdict"])
+        print_header(["predicted by", "PYTORCH_CUDA_ALLOC_CONF", "predicted, MiB", "real, MiB", "error", "verdict"])
         passed.append(print_comparison("replay", "", recorded, default_peak))
         for source, setting, predicted in predictions:
             try:

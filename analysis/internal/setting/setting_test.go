@@ -27,9 +27,9 @@ func TestLineAndWhatItNeeds(t *testing.T) {
 		limit, device int64
 		line, needs   string
 	}{
-		{"caching:expandable_segments=true", units.GiB, 4 * units.GiB, "PYTORCH_ALLOC_CONF=expandable_segments:True", ""},
-		{"caching:large_segment_size_mb=12", 0, 0, "PYTORCH_ALLOC_CONF=large_segment_size_mb:12", "needs PyTorch 2.11"},
-		{"caching:garbage_collection_threshold=0.6", 0, 0, "PYTORCH_ALLOC_CONF=garbage_collection_threshold:0.6", "needs a memory fraction"},
+		{"caching:expandable_segments=true", units.GiB, 4 * units.GiB, "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", ""},
+		{"caching:large_segment_size_mb=12", 0, 0, "PYTORCH_CUDA_ALLOC_CONF=large_segment_size_mb:12", "needs PyTorch 2.11"},
+		{"caching:garbage_collection_threshold=0.6", 0, 0, "PYTORCH_CUDA_ALLOC_CONF=garbage_collection_threshold:0.6", "needs a memory fraction"},
 		{"bfc", 0, 4 * units.GiB, "XLA_PYTHON_CLIENT_PREALLOCATE=false", ""},
 		{"bfc", units.GiB, 4 * units.GiB, "XLA_PYTHON_CLIENT_PREALLOCATE=false XLA_PYTHON_CLIENT_MEM_FRACTION=0.25", ""},
 		{"bfc", units.GiB, 0, "XLA_PYTHON_CLIENT_PREALLOCATE=false", "MEM_FRACTION needs setting too"},

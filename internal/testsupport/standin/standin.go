@@ -11,6 +11,7 @@
 //	STANDIN_DEVICES       how many GPUs there are (2; at most 8)
 //	STANDIN_CAPACITY      bytes of each (4 GiB), of which a context takes [ContextBytes]
 //	STANDIN_HIDE_PIDS     if 1, NVML lists no process, as in some containers
+//	STANDIN_INTEGRATED    if 1, NVML has no memory figures, as on an integrated GPU
 //	CUDA_VISIBLE_DEVICES  GPU numbers with commas between; NVML ignores it
 package standin
 

@@ -3,7 +3,7 @@
 
 #include "machine.h"
 
-enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, VERSION_MISMATCH = 25 };
+enum { SUCCESS = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, VERSION_MISMATCH = 25 };
 enum { FIRMWARE_BYTES = 4 << 20 };
 
 struct memory { unsigned version; uint64_t total, reserved, free, used; };
@@ -39,6 +39,7 @@ int nvmlDeviceGetName(intptr_t handle, char *name, unsigned length) {
 }
 
 int nvmlDeviceGetMemoryInfo_v2(intptr_t handle, struct memory *memory) {
+  if (setting("STANDIN_INTEGRATED", 0)) return NOT_SUPPORTED;
   if (memory->version != (2 << 24 | sizeof *memory)) return VERSION_MISMATCH;
   int64_t left = gpu_free(handle - 1);
   *memory = (struct memory){memory->version, gpu_capacity() + FIRMWARE_BYTES, FIRMWARE_BYTES, left, gpu_capacity() - left};
@@ -46,6 +47,7 @@ int nvmlDeviceGetMemoryInfo_v2(intptr_t handle, struct memory *memory) {
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(intptr_t handle, unsigned *count, struct process *list) {
+  if (setting("STANDIN_INTEGRATED", 0)) return NOT_SUPPORTED;
   unsigned room = *count;
   *count = 0;
   if (setting("STANDIN_HIDE_PIDS", 0)) return SUCCESS;

@@ -1,0 +1,124 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// segmentSlack is how much more than its size a failed request may have asked of the device.
+const segmentSlack = 20 << 20
+
+// deviceWasFull reports whether the device itself refused the request of an OOM event.
+func deviceWasFull(oom *trace.Event) bool {
+	return oom.Has(trace.FieldDeviceFree) && oom.DeviceFree-segmentSlack < oom.Size
+}
+
+// findBound works out how much a recording that ran out of memory could hold.
+func (in *Input) findBound(ctx context.Context) error {
+	peak := cmp.Or(in.Track.PeakReservedBytes, units.RoundUp(in.oneSegment, device.PageSize))
+	if in.Track.Count(trace.OOM) == 0 || peak == 0 {
+		return nil
+	}
+	// room is the least that the device offered. A cap lay below capBelow, if one refused a request.
+	var held, room, capBelow int64 = 0, math.MaxInt64, math.MaxInt64
+	err := in.scan(ctx, trace.FieldSize|trace.FieldReserved|trace.FieldDeviceFree, func(_ int64, e *trace.Event) error {
+		switch held = heldAfter(held, e); {
+		case e.Kind != trace.OOM || e.Size > trace.MaxSize:
+		case deviceWasFull(e):
+			room = min(room, held+e.DeviceFree)
+		default:
+			capBelow = min(capBelow, held+e.Size+segmentSlack)
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case capBelow < math.MaxInt64 && in.failsUnderUnknownLimit(in.recordedLimit()):
+		in.Bound = peak
+		return in.inferLimit(ctx, peak, capBelow)
+	case room < math.MaxInt64:
+		in.Bound = max(peak, room)
+	}
+	return nil
+}
+
+func heldAfter(held int64, e *trace.Event) int64 {
+	switch e.Kind {
+	case trace.SegmentAlloc, trace.SegmentMap, trace.StartSegment, trace.StartMapping:
+		return held + e.Size
+	case trace.SegmentFree, trace.SegmentUnmap:
+		return max(0, held-e.Size)
+	}
+	if e.Has(trace.FieldReserved) && !e.Kind.IsMarker() {
+		return e.Reserved
+	}
+	return held
+}
+
+// inferLimit is for an allocator whose choices depend on its limit, as garbage
+// collection's do. It looks for a limit under which the replay keeps to the whole recording.
+func (in *Input) inferLimit(ctx context.Context, lowest, below int64) error {
+	const mostTries = 64
+	own, known := in.RecordedPolicy()
+	if !known || own.LimitOnlyRefuses == nil || own.LimitOnlyRefuses(own) {
+		return nil
+	}
+	for limit := lowest; limit < min(below, lowest+mostTries*device.PageSize); limit += device.PageSize {
+		options := Options{Limit: limit}
+		settings, err := in.Resolve(options)
+		if err != nil || !in.asRecorded(settings, options) {
+			return err
+		}
+		r := &run{in: in, options: options, stopAtParting: true}
+		if err := r.play(ctx, settings, true); err != nil {
+			return err
+		}
+		if r.AddressSource == FromRecording {
+			in.inferredLimit, in.Bound = limit, 0
+			in.note("The run had a memory fraction that the trace does not give. Under a limit of %s the replay repeats the whole "+
+				"recording, so that is taken to be the recorded limit.", units.Bytes(limit))
+			break
+		}
+	}
+	return nil
+}
+
+// keepsBound reports whether a replay's device is to run out where the recorded one did.
+// A higher limit, no limit or a device's size asks about another machine.
+func (in *Input) keepsBound(s Settings, options Options) bool {
+	asksForMore := options.Limit == NoLimit || options.DeviceMemory != 0 || options.MemoryFraction != 0 && s.Limit == 0 ||
+		!s.ownLimit && s.Limit > in.Bound
+	return in.Bound > 0 && !asksForMore && options.Device == nil
+}
+
+// noteBound says what became of the bound of a recording that ran out of memory.
+func (r *run) noteBound() {
+	in, s := r.in, r.Settings
+	if in.Track.Count(trace.OOM) == 0 || r.AddressSource == FromRecording || r.AddressSource == FromDevice {
+		return
+	}
+	had := in.Bound
+	if limit := in.recordedLimit(); limit > 0 && (had == 0 || limit < had) {
+		had = limit
+	}
+	has := int64(noLimit)
+	for _, bound := range []int64{s.Limit, s.capacity} {
+		if bound > 0 {
+			has = min(has, bound)
+		}
+	}
+	switch {
+	case had > 0 && has > had:
+		r.note("The recorded run ran out of memory with at most %s to use. This replay lifts that bound.", units.Bytes(had))
+	case s.Bound > 0 && s.Bound == has:
+		r.note("The recorded run ran out of memory with at most %s to use, and this replay keeps that bound; '%s none' lifts it.", units.Bytes(had), in.Controls.Limit)
+	case had == 0 && has == noLimit:
+		r.note("The recorded run ran out of memory, but the trace does not say how much it had, so this replay has no bound; %s gives one.", in.Controls.Limit)
+	}
+}

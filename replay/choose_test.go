@@ -1,0 +1,71 @@
+package replay
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/trace"
+	"github.com/allocsim/allocsim/trace/formats"
+)
+
+func read(t *testing.T, text string) *Input {
+	return openWith(t, "-", formats.Options{Stdin: strings.NewReader(strings.Join(strings.Fields(text), "\n"))})
+}
+
+func TestTheDefaultDeviceFailedOrIsTheFullest(t *testing.T) {
+	const devices = "op,id,size,device,level alloc,a,1,0,pool alloc,b,1,0,pool alloc,c,1,0,pool alloc,a,70GiB,1,pool alloc,a,1GiB,2,pool "
+	for last, want := range map[string]int{"": 1, "oom,,5GiB,2,pool": 2, "oom,,5GiB,2,driver": 1, "oom,,5GiB,3,driver": 3} {
+		if got := read(t, devices+last).Track.Device; got != want {
+			t.Errorf("with %q the device is %d, want %d", last, got, want)
+		}
+	}
+}
+
+func TestNVIDIAsPoolIsNotTakenForDirectCalls(t *testing.T) {
+	pooled := trace.Event{Level: trace.DriverLevel, ID: 1, Size: 512, Addr: 1 << 30, Label: "cuMemAllocAsync"}
+	plain := trace.Event{Level: trace.DriverLevel, ID: 2, Size: 512, Addr: 2 << 30, Label: "cuMemAlloc"}
+	input := build(t, trace.Meta{}, []trace.Event{pooled})
+	r := replayed(t, input, Options{})
+	if wantNote(t, input.Notes, "has no model"); input.Unmodelled == nil || r.Settings.Policy.Name == "direct" || r.AddressSource != FromModel {
+		t.Errorf("it is replayed under %s, on addresses %s", r.Settings.Policy, r.Addresses)
+	}
+	if _, err := input.Verify(t.Context(), Options{}); err == nil {
+		t.Error("it verifies")
+	}
+	mixed := build(t, trace.Meta{}, []trace.Event{pooled, plain})
+	if wantNote(t, mixed.Notes, "50.0% of the requests"); mixed.Unmodelled != nil {
+		t.Error("a program that also calls cudaMalloc has no model")
+	}
+}
+
+func TestReleasesDifferInsideAMemoryPool(t *testing.T) {
+	for _, c := range []struct {
+		release, label string
+		ooms           int64
+	}{{"2.12.1", "", 1}, {"2.13.0", "", 0}, {"2.13.0", "capture", 1}} {
+		input := build(t, trace.Meta{Allocator: "caching", Framework: "pytorch", FrameworkVersion: c.release}, []trace.Event{
+			{ID: 1, Size: 600 * mib, Stream: 1}, {Kind: trace.Free, ID: 1}, {Kind: trace.PoolBegin, Label: c.label}, {ID: 2, Size: 600 * mib},
+		})
+		r := replayed(t, input, Options{Limit: 1 << 30})
+		if remarked := strings.Contains(strings.Join(r.Notes, ""), "From 2.13"); r.OOMs != c.ooms || remarked != (c.release == "2.12.1") {
+			t.Errorf("%+v: %d OOMs, and the notes %q", c, r.OOMs, r.Notes)
+		}
+	}
+}
+
+func TestAPoolWithItsOwnAllocatorTakesWholeSegments(t *testing.T) {
+	recorded := read(t, `op,id,size,pool,addr
+		segment_map,,20MiB,,0x7f0000000000 alloc,a,2MiB,,0x7f0000000000 segment_alloc,,12MiB,p,0x7e0000000000 alloc,b,12MiB,p,0x7e0000000000`)
+	if r := replayed(t, recorded, Options{Policy: spec(t, "caching:expandable_segments=true")}); r.Final.Reserved != 32*mib || r.AddressSource != FromRecording {
+		t.Errorf("%d reserved on addresses %s", r.Final.Reserved, r.Addresses)
+	}
+}
+
+func TestThrowingAtTheLimitSkipsTheFlush(t *testing.T) {
+	input := program(t, "alloc,a,600MiB free,a alloc,b,700MiB")
+	for policy, want := range map[string]int64{"caching": 0, "caching:throw_on_cudamalloc_oom:True": 1} {
+		if got := replayed(t, input, Options{Policy: spec(t, policy), Limit: 1 << 30}).OOMs; got != want {
+			t.Errorf("%s: %d OOMs", policy, got)
+		}
+	}
+}
