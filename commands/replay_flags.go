@@ -119,6 +119,7 @@ func (in *invocation) replayOptions(input *replay.Input) (options replay.Options
 }
 
 // sharedOptions is replayOptions without --policy and --limit, for a command that takes several of them.
+// With a nil input it reads no window, for a command whose --to means something else.
 func (in *invocation) sharedOptions(input *replay.Input) (options replay.Options, err error) {
 	if options.DeviceMemory, err = in.size("device-memory"); err != nil {
 		return options, err
@@ -164,7 +165,7 @@ func parseLimit(text string) (int64, error) {
 
 // point reads a flag that names an event or a step, as the rows from and to-1.
 func (in *invocation) point(flag string, input *replay.Input) (from, to int64, err error) {
-	if !in.flags.IsSet(flag) {
+	if !in.flags.IsSet(flag) || input == nil {
 		return 0, 0, nil
 	}
 	text := in.flags.String(flag)

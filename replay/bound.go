@@ -107,12 +107,7 @@ func (r *run) noteBound() {
 	if limit := in.recordedLimit(); limit > 0 && (had == 0 || limit < had) {
 		had = limit
 	}
-	has := int64(noLimit)
-	for _, bound := range []int64{s.Limit, s.capacity} {
-		if bound > 0 {
-			has = min(has, bound)
-		}
-	}
+	has := cmp.Or(s.Room(), noLimit)
 	switch {
 	case had > 0 && has > had:
 		r.note("The recorded run ran out of memory with at most %s to use. This replay lifts that bound.", units.Bytes(had))

@@ -83,6 +83,9 @@ func Select(ctx context.Context, t *trace.Trace, selection Selection) (*Input, e
 	if t.Meta.CutShort != "" {
 		in.note("The recording was cut short: %s.", t.Meta.CutShort)
 	}
+	if t.Meta.Predicted != "" {
+		in.note("This trace was predicted for %s from smaller runs: no program made these requests.", t.Meta.Predicted)
+	}
 	if t.Meta.Synthetic {
 		in.note("The trace is synthetic: no real program made these requests.")
 	}

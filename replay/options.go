@@ -117,6 +117,15 @@ type Settings struct {
 	ownLimit, ownPolicy bool
 }
 
+// Room returns the most that the policy could hold: the least of the limit, the
+// device's memory and Bound. It is 0 if there is none of these.
+func (s Settings) Room() int64 {
+	if s.Limit > 0 && s.capacity > 0 {
+		return min(s.Limit, s.capacity)
+	}
+	return max(s.Limit, s.capacity)
+}
+
 // Resolve fills in the defaults that a replay of this input would.
 func (in *Input) Resolve(options Options) (Settings, error) {
 	gpu := in.Trace.Meta.GPU(in.Track.Device)

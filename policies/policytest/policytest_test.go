@@ -42,7 +42,13 @@ func TestOptionsConform(t *testing.T) {
 		"bfc:garbage_collection=true,fragmentation_fraction=0.1": 0,
 		"slab:classes_per_doubling=1,max_empty=0":                0,
 		"slab:quantum=16,large_threshold=64MiB,max_empty=30MiB":  0,
-		"slab:large_threshold=0,slab_size=8MiB":                  0,
+		"paged:slack=0":                           0,
+		"slab:release=on_demand":                  0,
+		"bfc:growth=onnx_as_requested":            0,
+		"rmm:preallocate=true":                    0,
+		"rmm:initial_pool_size=10MiB":             0,
+		"tlsf:classes_per_doubling=1,pool_size=0": 0,
+		"slab:large_threshold=0,slab_size=8MiB":   0,
 	} {
 		t.Run(text, Suite{parse(t, text), overshoot}.Run)
 	}
