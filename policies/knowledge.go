@@ -1,6 +1,9 @@
 package policies
 
-import "fmt"
+import (
+	"fmt"
+	"sync"
+)
 
 // Origin says where in the program a request comes from. What the recording lacks is zero.
 type Origin struct {
@@ -47,12 +50,26 @@ func (s Spec) For(target Target) Spec {
 		return s
 	}
 	general := s.Definition
-	if general.general != nil {
+	// A copy of an adapted definition, which its maker may have changed, is a definition of its own.
+	if general.adaptedAs == general {
 		general = general.general
 	}
-	adapted := *general
-	adapted.general = general
-	adapted.Adapt(&adapted, target)
-	s.Definition = &adapted
+	key := adaptation{general, target}
+	known, ok := adaptations.Load(key)
+	if !ok {
+		adapted := *general
+		adapted.general, adapted.adaptedAs = general, &adapted
+		adapted.Adapt(&adapted, target)
+		known, _ = adaptations.LoadOrStore(key, &adapted)
+	}
+	s.Definition, _ = known.(*Definition)
 	return s
 }
+
+type adaptation struct {
+	general *Definition
+	target  Target
+}
+
+// adaptations has the *Definition for each adaptation, so that equal specs share theirs.
+var adaptations sync.Map

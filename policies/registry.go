@@ -81,8 +81,8 @@ type Definition struct {
 	// Color is the policy's in every figure, as 0xRRGGBB. With 0 its name picks one.
 	Color uint32
 
-	// general is the definition that this one was adapted from, if it was.
-	general *Definition
+	// general is the definition that this one was adapted from, if it was, and adaptedAs the result.
+	general, adaptedAs *Definition
 }
 
 // Standard places a policy in [StandardSet]. The zero value enters it once, with its defaults.

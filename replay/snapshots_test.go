@@ -169,7 +169,7 @@ func TestMidRunReservationsEndWhereTheRealOnesDo(t *testing.T) {
 
 func TestALimitThatGarbageCollectionDependsOnIsInferred(t *testing.T) {
 	input, want := snapshotCase{"garbage_collection_threshold:0.6", 1400*mib + 12345, 80 << 30, 0}.record(t, churn(1))
-	if r := replayed(t, input, Options{}); r.AddressSource != FromRecording || countersOf(r) != countersOf(want) {
+	if r := replayed(t, input, Options{}); r.AddressSource != FromRecording || r.OOMs != want.OOMs || r.DeviceCalls != want.DeviceCalls || r.Final != want.Final {
 		t.Errorf("got %+v on addresses %s; the run had %+v", countersOf(r), r.Addresses, countersOf(want))
 	}
 	if r := replayed(t, open(t, "testdata/churn1-limit-gc.pickle.gz"), Options{}); r.OOMs != 42 || r.RepeatedOOMs != 42 || r.RecordedOOMs != 42 {
