@@ -32,8 +32,9 @@ func TestPagedRules(t *testing.T) {
 		{"even at the limit", "paged", 64, graph + "alloc,b,40MiB", "0 40 0 1"},
 		{"until it is released", "paged", 64, graph + "pool_release,,,,g alloc,b,40MiB", "apart 64 16 0"},
 		{"its streams share nothing", "paged", 0, graph + "alloc,b,40MiB,7,g", "apart 80 0 0"},
-		{"a capture takes new pages", "paged", 0, "alloc,a,40MiB free,a pool_begin,,,,g alloc,b,40MiB,0,g", "apart 80 0 0"},
-		{"unless it would fail", "paged", 64, "alloc,a,40MiB free,a pool_begin,,,,g alloc,b,40MiB,0,g", "apart 64 16 0"},
+		{"a capture takes new pages", "paged", 0, "alloc,a,40MiB free,a pool_begin,,,,g,capture alloc,b,40MiB,0,g", "apart 80 0 0"},
+		{"other uses of a pool move pages", "paged", 0, "alloc,a,40MiB free,a pool_begin,,,,g alloc,b,40MiB,0,g", "apart 40 40 0"},
+		{"and so does a capture that would fail", "paged", 64, "alloc,a,40MiB free,a pool_begin,,,,g,capture alloc,b,40MiB,0,g", "apart 64 16 0"},
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 type rule struct {
 	name, policy string
 	limitMiB     int64
-	// rows are those of a CSV of op, id, size, stream and pool, with spaces between them.
+	// rows are those of a CSV of op, id, size, stream, pool and label, with spaces between them.
 	rows string
 	// want is the last block's distance from the first in MiB, or "apart" if they are in different
 	// segments; then the MiB reserved at the end, the MiB given back, and the OOMs.
@@ -34,8 +34,8 @@ func checkRules(t *testing.T, rules []rule) {
 func (r rule) outcome(t *testing.T) string {
 	t.Helper()
 	var text strings.Builder
-	for _, row := range strings.Fields("op,id,size,stream,pool " + r.rows) {
-		text.WriteString(row + strings.Repeat(",", 4-strings.Count(row, ",")) + "\n")
+	for _, row := range strings.Fields("op,id,size,stream,pool,label " + r.rows) {
+		text.WriteString(row + strings.Repeat(",", 5-strings.Count(row, ",")) + "\n")
 	}
 	var first *policies.Block
 	var place string

@@ -79,7 +79,7 @@ func (a *allocator) cutFrom(ref heap.Ref, size int64) heap.Ref {
 // miss serves a request for which its lane has no free block.
 func (a *allocator) miss(lane heap.SetID, size int64) (heap.Ref, error) {
 	ref, err := a.place(lane, size)
-	if errors.Is(err, device.ErrOutOfMemory) && a.openScopes == 0 && a.env.Wait() {
+	if errors.Is(err, device.ErrOutOfMemory) && !a.capturing && a.env.Wait() {
 		return a.place(lane, size)
 	}
 	return ref, err

@@ -61,8 +61,8 @@ type arenas struct {
 	last      client
 	lastLanes lanePair
 
-	private    map[uint32]*privatePool
-	openScopes int
+	private   map[uint32]*privatePool
+	capturing bool
 }
 
 func newArenas(h *heap.Heap) arenas {

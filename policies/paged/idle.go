@@ -64,7 +64,7 @@ func (a *allocator) unmapWithin(ref heap.Ref, wanted int64) (int64, error) {
 }
 
 func (a *allocator) ReleaseCache() error {
-	if a.openScopes > 0 {
+	if a.capturing {
 		return nil
 	}
 	a.env.Wait()

@@ -24,7 +24,7 @@ func (a *allocator) pieceSize(r *arena, size int64) int64 {
 // ceiling is the mapped bytes above which idle pages are moved rather than new ones taken.
 func (a *allocator) ceiling(size int64) int64 {
 	// Unmapping waits for the GPU, which a graph capture should not.
-	if a.fillsLimit || a.openScopes > 0 {
+	if a.fillsLimit || a.capturing {
 		return a.bound
 	}
 	wanted := min(float64(max(a.peakDemand, a.demand+size))*(1+a.slack), math.MaxInt64/2)

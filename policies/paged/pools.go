@@ -28,9 +28,12 @@ func (s *arenas) countUsers(number uint32, change int) {
 	}
 }
 
-func (s *arenas) BeginPool() { s.openScopes++ }
+func (s *arenas) SetCapturing(capturing bool) { s.capturing = capturing }
 
-func (s *arenas) EndPool() { s.openScopes = max(0, s.openScopes-1) }
+// Neither other uses of a pool nor its allocator make a difference here.
+func (*arenas) SetOwnAllocator(uint32) {}
+func (*arenas) BeginPool()             {}
+func (*arenas) EndPool()               {}
 
 func (a *allocator) ReleasePoolCache(number uint32) error {
 	if pool := a.privatePool(number); pool.released {

@@ -28,14 +28,15 @@ func init() {
 			{Name: optPreallocate, Type: policies.Bool, Default: "false", Usage: "take the whole limit at the first request, as when the initial and maximum sizes are equal"},
 			policies.Alignment(256),
 		},
-		New:           newPool,
-		CrossStream:   true,
-		Unchecked:     true,
-		FixedRequests: true,
-		Rule:          blocks.CutToSize,
-		Variants:      []string{optPreallocate + "=true"},
-		Standard:      policies.Standard{Omit: true},
-		Color:         0x44aa99,
+		New:                newPool,
+		CrossStream:        true,
+		Unchecked:          true,
+		FixedRequests:      true,
+		Rule:               blocks.CutToSize,
+		Variants:           []string{optPreallocate + "=true"},
+		FirstSegmentOption: optInitial,
+		Standard:           policies.Standard{Omit: true},
+		Color:              0x44aa99,
 	})
 }
 
