@@ -48,7 +48,7 @@ func wantCause(t *testing.T, quiet, logged string, cause diff.Name, words ...str
 	}
 }
 
-func TestDiffOfOutsideSnapshots(t *testing.T) {
+func TestWithOutsideDataDiffOfSnapshots(t *testing.T) {
 	path := func(name string) string { return testfiles.Shared(t, "recordings/logger/"+name+".pickle.gz") }
 	wantCause(t, path("cycle-none"), path("cycle-before"), diff.LateFree,
 		"logger_pairs.py:11", "garbage collector", "inferred", "at least 16 times", "logger_pairs.py:25 (forward), by its call of memory_allocated()")
