@@ -1,8 +1,11 @@
 package commands
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
 )
 
 func init() {
@@ -23,28 +27,39 @@ func init() {
 		examples: []string{
 			"allocsim diff before.arrow after.arrow",
 			"allocsim diff quiet.pickle logged.pickle --json",
+			"allocsim diff main.arrow branch.arrow --fail-above 2%",
+			"allocsim diff run.arrow run.arrow --device 0,1",
 		},
-		flags: func() []cli.Flag { return append(diffFlags(), jsonFlag()) },
+		flags: diffFlags,
 		run:   runDiff,
 	})
 }
 
 func diffFlags() []cli.Flag {
-	return slices.Concat([]cli.Flag{policyFlag()}, limitFlags(), selectFlags())
+	selection := slices.DeleteFunc(selectFlags(), func(flag cli.Flag) bool { return flag.Names()[0] == "device" })
+	return slices.Concat([]cli.Flag{
+		&cli.StringFlag{Name: "fail-above", Usage: "exit with 1 if the requested peak grew by more than `AMOUNT`, a size or a percentage of A's"},
+		policyFlag(),
+	}, limitFlags(), []cli.Flag{
+		&cli.StringFlag{Name: "device", Usage: "compare device `N` of both traces, or with N,M device N of A and M of B", DefaultText: "the one that failed, else the fullest"},
+	}, selection, []cli.Flag{jsonFlag()})
+}
+
+// gateJSON is the outcome of --fail-above.
+type gateJSON struct {
+	AllowedBytes int64 `json:"allowed_growth_bytes"`
+	Failed       bool  `json:"failed"`
 }
 
 func runDiff(in *invocation) error {
 	if err := in.wantArgs(2, 2); err != nil {
 		return err
 	}
-	if in.args[0] == "-" && in.args[1] == "-" {
-		return fmt.Errorf("only one of the two traces can come from stdin")
-	}
-	a, err := in.openInput(in.args[0])
+	allowedFor, err := in.allowedGrowth()
 	if err != nil {
 		return err
 	}
-	b, err := in.openInput(in.args[1])
+	a, b, err := in.openPair()
 	if err != nil {
 		return err
 	}
@@ -53,13 +68,80 @@ func runDiff(in *invocation) error {
 		return err
 	}
 	answer := words.Diff(report)
+	var gate *gateJSON
+	if allowedFor != nil {
+		allowed := allowedFor(report.A.PeakRequested)
+		gate = &gateJSON{allowed, report.PeakRequestedDelta > allowed}
+		answer.Verdict = slices.Insert(answer.Verdict, 0, words.DiffGate(report, allowed))
+	}
 	if in.wantsJSON() {
 		runs := map[string]provenance{"a": describe(a, report.A.Replay.Settings), "b": describe(b, report.B.Replay.Settings)}
-		return in.printJSON(runs, words.DiffJSON(report), notesJSON(answer.Notes))
+		err = in.printJSON(runs, words.DiffJSON(report), map[string]*gateJSON{"gate": gate}, notesJSON(answer.Notes))
+	} else {
+		in.printf("A: %s\nB: %s\n\n%s", table.Printable(heading(a, report.A.Replay.Settings)), table.Printable(heading(b, report.B.Replay.Settings)), answer)
 	}
-	in.printf("A: %s\nB: %s\n", table.Printable(heading(a, report.A.Replay.Settings)), table.Printable(heading(b, report.B.Replay.Settings)))
-	in.printf("\n%s", answer)
-	return nil
+	if err == nil && in.writeErr == nil && gate != nil && gate.Failed {
+		return exitMismatch
+	}
+	return err
+}
+
+// allowedGrowth reads --fail-above as a function of A's peak, which is nil without the flag.
+func (in *invocation) allowedGrowth() (func(peak int64) int64, error) {
+	if !in.flags.IsSet("fail-above") {
+		return nil, nil
+	}
+	digits, isShare := strings.CutSuffix(in.flags.String("fail-above"), "%")
+	if !isShare {
+		size, err := in.size("fail-above")
+		return func(int64) int64 { return size }, err
+	}
+	percent, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	if err != nil || !(percent >= 0) {
+		return nil, fmt.Errorf("--fail-above: %q is no percentage of 0 or more; write 2%% or a size such as 100MiB", in.flags.String("fail-above"))
+	}
+	return func(peak int64) int64 {
+		return int64(min(float64(peak)*min(percent, trace.MaxSize)/100, trace.MaxSize))
+	}, nil
+}
+
+// openPair opens both traces, and picks the same device in each unless --device names two.
+func (in *invocation) openPair() (a, b *replay.Input, err error) {
+	if in.args[0] == "-" && in.args[1] == "-" {
+		return nil, nil, errors.New("only one of the two traces can come from stdin")
+	}
+	first, second, two := strings.Cut(in.flags.String("device"), ",")
+	if !two {
+		second = first
+	}
+	if a, err = in.openDevice(in.args[0], first); err != nil {
+		return nil, nil, err
+	}
+	if b, err = in.openDevice(in.args[1], second); err != nil {
+		return nil, nil, err
+	}
+	device, found := diff.CommonDevice(a, b)
+	if !found || two {
+		return a, b, nil
+	}
+	moved := &a
+	if a.Track.Device == device {
+		moved = &b
+	}
+	if err = in.flags.Set("device", strconv.Itoa(device)); err == nil {
+		*moved, err = in.selectInput((*moved).Trace)
+	}
+	return a, b, err
+}
+
+// openDevice opens a trace as if --device named only this trace's device.
+func (in *invocation) openDevice(path, device string) (*replay.Input, error) {
+	if in.flags.IsSet("device") {
+		if err := in.flags.Set("device", strings.TrimSpace(device)); err != nil {
+			return nil, err
+		}
+	}
+	return in.openInput(path)
 }
 
 // diffInputs compares two runs under the policy and limit of diffFlags.

@@ -23,6 +23,49 @@ func TestDiffText(t *testing.T) {
 	wantText(t, runOK(t, "diff", a, a, "--json"), `"causes": []`, `"trace_sha256"`)
 }
 
+func TestDiffOpensWithAShortVerdict(t *testing.T) {
+	for _, pair := range []string{"gc", "sync", "retain"} {
+		text := runOK(t, "diff", testfiles.Path(t, "traces/logger-"+pair+"-quiet.arrow"), testfiles.Path(t, "traces/logger-"+pair+"-logged.arrow"))
+		verdict, _, _ := strings.Cut(text, "\nThe peaks\n")
+		const headings = 2
+		lines := strings.FieldsFunc(verdict, func(r rune) bool { return r == '\n' })
+		if len(lines) > headings+8 || strings.Count(text, "What to do:") != 1 || !strings.Contains(verdict, "What to do:") {
+			t.Errorf("the verdict is:\n%s", verdict)
+		}
+	}
+}
+
+func TestDiffAsAGate(t *testing.T) {
+	quiet, logged := testfiles.Path(t, "traces/logger-retain-quiet.arrow"), testfiles.Path(t, "traces/logger-retain-logged.arrow")
+	if got := runWithStdin(t, "", "diff", quiet, logged, "--fail-above", "2%"); got.status != 1 {
+		t.Errorf("the status is %d", got.status)
+	} else {
+		wantText(t, got.stdout, "FAILED: the requested peak grew by more than the 4.18 MiB allowed, most of all at logger.py:55")
+	}
+	wantText(t, runOK(t, "diff", logged, quiet, "--fail-above", "0"), "Passed")
+	a, b := testfiles.Write(t, "a.csv", promptFrees), testfiles.Write(t, "b.csv", lateFrees)
+	for amount, want := range map[string]int{"100%": 0, "99.9%": 1, "20MiB": 0, "20971519": 1, "-1%": 2, "NaN%": 2, "much": 2, "": 2} {
+		if got := runWithStdin(t, "", "diff", a, b, "--json", "--fail-above="+amount); got.status != want || want == 1 && !strings.Contains(got.stdout, `"failed": true`) {
+			t.Errorf("--fail-above %s: status %d, want %d", amount, got.status, want)
+		}
+	}
+}
+
+func TestDiffComparesLikeDevices(t *testing.T) {
+	write := func(name, rows string) string { return testfiles.Write(t, name, "op,id,size,device\n"+rows) }
+	a, b := write("a.csv", "alloc,a,1000,0\nalloc,b,1000,0\nalloc,w,500,1\n"), write("b.csv", "alloc,a,1000,0\nalloc,w,4000,1\nalloc,x,4000,1\n")
+	otherRank := write("c.csv", "alloc,a,2100,3\n")
+	for want, args := range map[int64][]string{
+		7500: {a, b}, -7500: {b, a}, -1000: {a, b, "--device", "0"}, 6000: {a, b, "--device", "0,cuda:1"}, -1500: {a, a, "--device", "0,1"}, 100: {a, otherRank},
+	} {
+		if got := runJSON[diff.Report](t, append([]string{"diff"}, args...)...).PeakRequestedDelta; got != want {
+			t.Errorf("%v: got %d, want %d", args, got, want)
+		}
+	}
+	wantText(t, runOK(t, "diff", a, otherRank), "two different devices: device 0 of A with device 3 of B")
+	wantError(t, []string{"diff", a, b, "--device", "0,"}, "is no device")
+}
+
 func TestDiffErrors(t *testing.T) {
 	a := testfiles.Write(t, "a.csv", promptFrees)
 	wantError(t, []string{"diff", a}, "diff takes A B")

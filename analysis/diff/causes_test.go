@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -84,7 +85,7 @@ func TestRequestsThatFailedAreMentioned(t *testing.T) {
 
 func wantSummary(t *testing.T, r *diff.Report, parts ...string) {
 	t.Helper()
-	text := strings.Join(words.Diff(r).Sentences(), "\n")
+	text := strings.Join(strings.Fields(words.Diff(r).String()), " ")
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
 			t.Errorf("%q is missing from:\n%s", part, text)
@@ -108,7 +109,7 @@ func collected(t *testing.T, every int, trigger string) *trace.Trace {
 func TestRecordedCollector(t *testing.T) {
 	r := compare(t, collected(t, 6, "train.py:20:step"), collected(t, 2, "site-packages/torch/cuda/memory.py:5:memory_allocated train.py:21:step"))
 	wantSummary(t, r, "fell by 4.00 MiB", "A holds the buffers from train.py:11 (scratch) longer", "The garbage collector freed them.",
-		"It ran 2 times in A and 6 times in B.", "In B it was set off at train.py:21 (step), by its call of memory_allocated().", "100.0% of the shift")
+		"The collector ran 2 times in A and 6 times in B.", "In B it was set off at train.py:21 (step), by its call of memory_allocated().", "100.0% of the shift")
 	if c := r.Causes[0]; c.Collector.Inferred || c.Sites[0].A.ByCollector != c.Sites[0].A.Buffers {
 		t.Errorf("got %+v", c)
 	}
@@ -195,5 +196,21 @@ func TestUnrelatedRunsHaveOnlyDifferentRequests(t *testing.T) {
 	r := compare(t, churn(1), churn(2))
 	if splitOf(r) != (split{0, 0, r.PeakRequestedDelta}) || !strings.Contains(words.Diff(r).Sentences()[0], "little in common") {
 		t.Errorf("got %v %v", words.Diff(r).Sentences(), words.Diff(r).Notes)
+	}
+}
+
+func TestPositionsSayFromWhenABufferIsOverdue(t *testing.T) {
+	prompt, late := programtest.New(t), programtest.New(t)
+	prompt.Free("", prompt.Alloc(100, "a.py:1:f"))
+	prompt.Alloc(200, "a.py:2:g")
+	kept := late.Alloc(100, "a.py:1:f")
+	late.Alloc(200, "a.py:2:g")
+	late.Free("", kept)
+	late.Alloc(1, "a.py:3:log")
+	want := []diff.Position{
+		{Event: [2]int64{0, 0}, Overdue: [2]int64{-1, 1}}, {Event: [2]int64{2, 1}, Overdue: [2]int64{-1, -1}}, {Event: [2]int64{-1, 3}, Overdue: [2]int64{-1, -1}},
+	}
+	if got := slices.Collect(compare(t, prompt.Trace(), late.Trace()).Positions()); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
 	}
 }

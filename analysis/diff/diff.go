@@ -49,6 +49,8 @@ type Report struct {
 
 	// Curves are both runs' requested bytes along one axis.
 	Curves []Point `json:"-"`
+
+	steps *substitution
 }
 
 // Cause is one part of the change of the requested peak.
@@ -92,6 +94,16 @@ func pairingOf(a, b *side) Pairing {
 // LittleInCommon reports whether most allocations of both runs found no partner.
 func (p Pairing) LittleInCommon() bool { return p.Paired < min(p.OnlyA, p.OnlyB) }
 
+// MainCause returns the largest cause that moved the requested peak the way it went, or nil if there is none.
+func (r *Report) MainCause() *Cause {
+	for i, c := range r.Causes {
+		if r.PeakRequestedDelta == 0 || c.Bytes < 0 == (r.PeakRequestedDelta < 0) {
+			return &r.Causes[i]
+		}
+	}
+	return nil
+}
+
 // SamePeaks reports whether the requested, allocated and reserved peaks are all unchanged.
 func (r *Report) SamePeaks() bool {
 	return r.PeakRequestedDelta == 0 && r.PeakAllocatedDelta == 0 && r.PeakReservedDelta == 0
@@ -106,7 +118,7 @@ func Compare(ctx context.Context, a, b *replay.Input, optionsA, optionsB replay.
 		return nil, err
 	}
 	sideA, sideB := inOrder(s, s.x, s.y)
-	r := &Report{Curves: s.curves(), Pairing: pairingOf(sideA, sideB)}
+	r := &Report{Curves: s.curves(), Pairing: pairingOf(sideA, sideB), steps: s}
 	retimed, err := r.findCauses(ctx, s)
 	if err != nil {
 		return nil, err

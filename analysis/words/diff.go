@@ -10,7 +10,6 @@ import (
 	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
-	"github.com/allocsim/allocsim/trace"
 )
 
 // A cause below this part of the largest is left to the tables.
@@ -19,7 +18,19 @@ const minorCause = 20
 // Diff words why the peak moved between two runs.
 func Diff(report *diff.Report) Answer {
 	r := diffWords{report}
-	return Answer{Verdict: findings(r.summary()...), Sections: r.tables(), Notes: slices.Concat(r.notes(), r.notesOfRuns())}
+	return Answer{Verdict: r.verdict(), Sections: r.tables(), Notes: distinct(slices.Concat(r.notes(), r.notesOfRuns()))}
+}
+
+// DiffGate says whether the requested peak grew by more than is allowed, and if so at which line.
+func DiffGate(r *diff.Report, allowed int64) Finding {
+	if r.PeakRequestedDelta <= allowed {
+		return Finding{Text: fmt.Sprintf("Passed: the requested peak may grow by %s.", units.Bytes(allowed))}
+	}
+	text := fmt.Sprintf("FAILED: the requested peak grew by more than the %s allowed", units.Bytes(allowed))
+	if main := r.MainCause().MainSites(); len(main) > 0 && changedPlace(main[0]) != "" {
+		text += ", most of all at " + changedPlace(main[0])
+	}
+	return Finding{Text: text + "."}
 }
 
 // DiffCause names a cause in a few words, as for a label.
@@ -33,62 +44,65 @@ func (r diffWords) isPyTorch() bool {
 	return cmp.Or(r.B.Input.Trace.Meta.Framework, r.A.Input.Trace.Meta.Framework) == "pytorch"
 }
 
+// verdict has what moved, its main cause and one thing to do.
+func (r diffWords) verdict() []Finding {
+	verdict := findings(joinSentences(r.headline(), r.doubt(), r.reservedChange()))
+	c := r.MainCause()
+	if c == nil {
+		return append(verdict, findings(r.allocatorAdvice())...)
+	}
+	text := explainCause(c, r.isPyTorch())
+	cause := Finding{Text: text.gist, Topic: causeTopic(c)}
+	return append(verdict, cause, Finding{Text: "What to do: " + text.action})
+}
+
+func (r diffWords) reservedChange() string {
+	if r.SamePeaks() {
+		return ""
+	}
+	return fmt.Sprintf("Peak reserved %s.", movement(r.PeakReservedDelta))
+}
+
+// allocatorAdvice is for runs that ask for the same peak and reserve different amounts.
+func (r diffWords) allocatorAdvice() string {
+	if r.PeakReservedDelta == 0 {
+		return ""
+	}
+	more, less := "B", "A"
+	if r.PeakReservedDelta < 0 {
+		more, less = less, more
+	}
+	if differ := r.allocatorsDiffer(); differ != "" {
+		return fmt.Sprintf("%s What to do: run %s with the allocator settings of %s.", differ, more, less)
+	}
+	return fmt.Sprintf("What to do: the difference is in how the allocator laid out the requests, so run 'allocsim tune' on %s.", more)
+}
+
+func (r diffWords) allocatorsDiffer() string {
+	if a, b := r.A.Replay.Settings.Policy.String(), r.B.Replay.Settings.Policy.String(); a != b {
+		return fmt.Sprintf("The allocators differ: A ran under %s and B under %s.", a, b)
+	}
+	return ""
+}
+
+// summary is the whole answer without its tables.
 func (r diffWords) summary() []string {
 	summary := []string{joinSentences(r.headline(), r.doubt())}
 	var advice []string
 	for i := range r.Causes {
 		c := &r.Causes[i]
 		if magnitude(c.Bytes) >= magnitude(r.Causes[0].Bytes)/minorCause {
-			explanation, remedy := explainCause(c, r.isPyTorch())
-			summary, advice = append(summary, explanation), append(advice, remedy)
+			text := explainCause(c, r.isPyTorch())
+			summary, advice = append(summary, text.explanation()), append(advice, text.advice())
 		}
 	}
-	if text := joinSentences(r.carriedOn(), r.experiment()); text != "" {
+	if text := joinSentences(r.reservedChange(), r.beyondRequested(), r.experiment()); text != "" {
 		summary = append(summary, text)
 	}
 	if len(advice) > 0 {
 		summary = append(summary, "What to do: "+joinSentences(advice...))
 	}
 	return summary
-}
-
-func (r diffWords) notes() (notes []string) {
-	a, b := r.A, r.B
-	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
-	if p := r.Pairing; p.OnlyA+p.OnlyB > 0 {
-		note("Allocations paired: %s. Only in A: %s. Only in B: %s.", units.Count(p.Paired), units.Count(p.OnlyA), units.Count(p.OnlyB))
-	}
-	if r.Parting != nil && !r.Pairing.ByStacks {
-		note("Without stacks in both traces, allocations are paired by order and size alone.")
-	}
-	if levelA, levelB := a.Input.Track.Level, b.Input.Track.Level; levelA != levelB {
-		note("A has the %s's requests and B the %s's, which are not alike; --level picks one for both.", levelA, levelB)
-	}
-	if failedA, failedB := a.Input.Track.Count(trace.OOM), b.Input.Track.Count(trace.OOM); failedA+failedB > 0 {
-		note("Requests that failed in the recording, %s in A and %s in B, are not compared, and add to no requested peak.", units.Count(failedA), units.Count(failedB))
-	}
-	if oomsA, oomsB := r.A.Replay.OOMs, r.B.Replay.OOMs; oomsA+oomsB > 0 {
-		note("The replay of A has %s and that of B %s. A request that fails adds to no allocated or reserved peak.", units.Plural(oomsA, "OOM"), units.Count(oomsB))
-	}
-	return notes
-}
-
-// notesOfRuns says which run each note of a trace or a replay is about, and gives one that holds for both once.
-func (r diffWords) notesOfRuns() (notes []string) {
-	ofA, ofB := slices.Concat(r.A.Input.Notes, r.A.Replay.Notes), slices.Concat(r.B.Input.Notes, r.B.Replay.Notes)
-	for _, note := range ofA {
-		if slices.Contains(ofB, note) {
-			notes = append(notes, "A and B: "+note)
-		} else {
-			notes = append(notes, "A: "+note)
-		}
-	}
-	for _, note := range ofB {
-		if !slices.Contains(ofA, note) {
-			notes = append(notes, "B: "+note)
-		}
-	}
-	return notes
 }
 
 // doubt qualifies the headline's split.
@@ -162,12 +176,12 @@ func partingEvent(p *diff.Parting) string {
 	return fmt.Sprintf("%s asks for %s and %s does not", own, buffer, other)
 }
 
-// carriedOn says what became of the allocated and reserved peaks.
-func (r diffWords) carriedOn() string {
+// beyondRequested says why the allocated and reserved peaks moved otherwise than the requested one.
+func (r diffWords) beyondRequested() string {
 	if r.SamePeaks() {
 		return ""
 	}
-	text := fmt.Sprintf("Peak allocated %s and peak reserved %s.", movement(r.PeakAllocatedDelta), movement(r.PeakReservedDelta))
+	text := fmt.Sprintf("Peak allocated %s.", movement(r.PeakAllocatedDelta))
 	if part := largestChange(r.A.ToAllocated, r.B.ToAllocated); part.Name == diff.AwaitingFree && 2*magnitude(part.Bytes) > magnitude(r.PeakRequestedDelta) {
 		text += " Allocated leaves out the bytes that await free."
 	}
@@ -175,10 +189,10 @@ func (r diffWords) carriedOn() string {
 		part := largestChange(r.A.ToReserved, r.B.ToReserved)
 		text += fmt.Sprintf(" What the allocator reserves beyond the requested peak %s; the largest part of that is \"%s\" (%s).", movement(own), diffPartTitles[part.Name], signedBytes(part.Bytes))
 	}
-	if a, b := r.A.Replay.Settings.Policy.String(), r.B.Replay.Settings.Policy.String(); a != b {
-		text += fmt.Sprintf(" The allocators differ: A ran under %s and B under %s.", a, b)
+	if r.MainCause() == nil {
+		return text // the verdict names the allocators
 	}
-	return text
+	return joinSentences(text, r.allocatorsDiffer())
 }
 
 func largestChange(a, b []diff.Part) (largest diff.Part) {
@@ -203,7 +217,7 @@ func (r diffWords) experiment() string {
 	case e.Share == nil:
 		text = fmt.Sprintf("In an experiment, %s.", text)
 	case *e.Share < 0:
-		text = fmt.Sprintf("Free times do not explain that: %s.", text)
+		text = fmt.Sprintf("Free times do not explain the change in peak reserved: %s.", text)
 	case math.Abs(*e.Share-1) <= tolerance:
 		text = fmt.Sprintf("An experiment confirms the cause: %s, which is %s of the shift.", text, units.Percent(e.Reproduced, shift))
 	default:

@@ -3,7 +3,6 @@ package words
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/analysis/internal/collector"
@@ -27,12 +26,20 @@ type causeStory struct {
 	pytorch bool
 }
 
+// causeText is a cause in words. The verdict has room only for its gist and its action.
+type causeText struct{ gist, detail, action, background string }
+
+func (t causeText) explanation() string { return joinSentences(t.gist, t.detail) }
+func (t causeText) advice() string      { return joinSentences(t.action, t.background) }
+
 // explainCause says what happened, and what to do about it.
-func explainCause(c *diff.Cause, pytorch bool) (explanation, advice string) {
+func explainCause(c *diff.Cause, pytorch bool) causeText {
 	main := c.MainSites()
 	if len(main) == 0 {
-		return fmt.Sprintf("The %s put the peak at another moment, at which other buffers are live.", DiffCause(c.Cause)),
-			"Run 'allocsim explain --at peak-requested' on each trace to see what is live at its peak."
+		return causeText{
+			gist:   fmt.Sprintf("The %s put the peak at another moment, at which other buffers are live.", DiffCause(c.Cause)),
+			action: "Run 'allocsim explain' on each trace to see what is live at its peak.",
+		}
 	}
 	s := causeStory{more: diffParty{name: "B", Usage: main[0].B}, less: diffParty{name: "A", Usage: main[0].A}, pytorch: pytorch}
 	if c.Collector != nil {
@@ -100,10 +107,10 @@ func (s *causeStory) pronoun() string {
 
 func (s *causeStory) holdsLonger() string {
 	if s.more.NeverFreed == s.more.Buffers {
-		return joinSentences(fmt.Sprintf("%s never frees %s, but %s does.", s.more.name, s.subject, s.less.name), s.share)
+		return fmt.Sprintf("%s never frees %s, but %s does.", s.more.name, s.subject, s.less.name)
 	}
-	return joinSentences(fmt.Sprintf("%s holds %s longer: for %s, against %s in %s.",
-		s.more.name, s.subject, s.allocations(s.more.Lifetime), meanCount(s.less.Lifetime), s.less.name), s.share)
+	return fmt.Sprintf("%s holds %s longer: for %s, against %s in %s.",
+		s.more.name, s.subject, s.allocations(s.more.Lifetime), meanCount(s.less.Lifetime), s.less.name)
 }
 
 // allocations words a length of time.
@@ -118,22 +125,23 @@ func (s *causeStory) allocations(count float64) string {
 	return text
 }
 
-func (s *causeStory) held() (explanation, advice string) {
-	explanation = s.holdsLonger()
+func (s *causeStory) held() causeText {
+	t := causeText{gist: s.holdsLonger(), detail: s.share}
 	switch more, less := s.more.FreedAt, s.less.FreedAt; {
 	case more.Known() && less.Known() && more != less:
-		explanation += fmt.Sprintf(" %s lets go of %s at %s, but %s only at %s.", s.less.name, s.pronoun(), less, s.more.name, more)
+		t.detail = joinSentences(t.detail, fmt.Sprintf("%s lets go of %s at %s, but %s only at %s.", s.less.name, s.pronoun(), less, s.more.name, more))
 	case less.Known() && more != less:
-		explanation += fmt.Sprintf(" %s lets go of %s at %s.", s.less.name, s.pronoun(), less)
+		t.detail = joinSentences(t.detail, fmt.Sprintf("%s lets go of %s at %s.", s.less.name, s.pronoun(), less))
 	}
-	advice = fmt.Sprintf("Find what keeps a reference to %s in %s, such as a list, a log or a queue, and drop it sooner.", s.subject, s.more.name)
+	t.action = fmt.Sprintf("Find what keeps a reference to %s in %s, such as a list, a log or a queue, and drop it sooner.", s.pronoun(), s.more.name)
 	if s.pytorch {
-		advice += " A stored loss or output keeps its whole autograd graph alive: store loss.item() or loss.detach() instead."
+		t.action += " If it is a loss or an output, store loss.item() or loss.detach() instead."
+		t.background = "A stored loss or output keeps its whole autograd graph alive."
 	}
-	return explanation, advice
+	return t
 }
 
-func (s *causeStory) collected(inferred bool) (explanation, advice string) {
+func (s *causeStory) collected(inferred bool) causeText {
 	where := ""
 	if s.more.Collected() != s.less.Collected() {
 		where = " in " + s.less.name
@@ -141,18 +149,21 @@ func (s *causeStory) collected(inferred bool) (explanation, advice string) {
 			where = " in " + s.more.name
 		}
 	}
-	verdict := fmt.Sprintf("The garbage collector freed %s%s.", s.pronoun(), where)
+	verdict, evidence := fmt.Sprintf("The garbage collector freed %s%s.", s.pronoun(), where), ""
 	if inferred {
-		verdict = fmt.Sprintf("The garbage collector seems to have freed %s%s; that is inferred from how the frees come in bursts, as the trace does not mark its runs.", s.pronoun(), where)
+		verdict = fmt.Sprintf("The garbage collector seems to have freed %s%s.", s.pronoun(), where)
+		evidence = "The trace does not mark the collector's runs, so they are inferred from frees that come in bursts."
 	}
 	a, b := s.more, s.less
 	if a.name == "B" {
 		a, b = b, a
 	}
-	explanation = joinSentences(s.holdsLonger(), verdict, collectorRuns(a, b), a.trigger(), b.trigger())
-	advice = fmt.Sprintf("Break the reference cycle that holds %s, or release %s after use; a closure or bound method stored on self "+
-		"is the usual culprit. Until then any line that makes Python objects changes when the collector runs, and the peak with it.", s.subject, s.pronoun())
-	return explanation, advice
+	return causeText{
+		gist:       joinSentences(s.holdsLonger(), verdict),
+		detail:     joinSentences(s.share, evidence, collectorRuns(a, b), a.trigger(), b.trigger()),
+		action:     fmt.Sprintf("Break the reference cycle that holds %s. A closure or bound method stored on self is the usual culprit.", s.pronoun()),
+		background: "While the cycle is there, any line that makes Python objects changes when the collector runs, and the peak with it.",
+	}
 }
 
 func (p *diffParty) runs() string {
@@ -170,9 +181,9 @@ func collectorRuns(a, b diffParty) string {
 		a, b = b, a
 	}
 	if b.runs() == "" {
-		return fmt.Sprintf("It ran %s; %s shows no sign of it.", a.runs(), b.name)
+		return fmt.Sprintf("The collector ran %s; %s shows no sign of it.", a.runs(), b.name)
 	}
-	return fmt.Sprintf("It ran %s and %s.", a.runs(), b.runs())
+	return fmt.Sprintf("The collector ran %s and %s.", a.runs(), b.runs())
 }
 
 func howOften(n int) string {
@@ -196,21 +207,23 @@ func (p *diffParty) trigger() string {
 	return fmt.Sprintf("In %s it was set off%s at %s%s.", p.name, share, first.Site, call)
 }
 
-func (s *causeStory) streamWait() (explanation, advice string) {
-	explanation = fmt.Sprintf("Once the program has let go of %s, the memory stays busy until a stream has finished with it. "+
-		"In %s that takes %s, against %s in %s.", s.subject, s.more.name, s.allocations(s.more.Wait), meanCount(s.less.Wait), s.less.name)
+func (s *causeStory) streamWait() causeText {
+	t := causeText{
+		gist:   fmt.Sprintf("In %s the host runs further ahead of the GPU, so a stream keeps %s busy for longer after the program has let go.", s.more.name, s.subject),
+		detail: fmt.Sprintf("In %s the wait lasts for %s, against %s in %s.", s.more.name, s.allocations(s.more.Wait), meanCount(s.less.Wait), s.less.name),
+		action: "Keep the host from running ahead: once a step, wait for an event recorded in the step before.",
+	}
 	if s.more.StillWaiting > s.less.StillWaiting {
-		explanation = fmt.Sprintf("%s, and %s of %s had not come back when %s ended.",
-			strings.TrimSuffix(explanation, "."), units.Count(s.more.StillWaiting), units.Count(s.more.Buffers), s.more.name)
+		t.detail += fmt.Sprintf(" When %s ended, %s of %s were still waiting.", s.more.name, units.Count(s.more.StillWaiting), units.Plural(s.more.Buffers, "buffer"))
 	}
-	advice = fmt.Sprintf("In %s the host runs further ahead of the GPU. Bound that on purpose, by waiting once a step for an event from the step before.", s.more.name)
-	if s.pytorch {
-		advice += " Or replace record_stream by an explicit wait between the streams. A line that logs with .item() or print also waits for the GPU, and so hides the problem."
+	if t.detail = joinSentences(t.detail, s.share); s.pytorch {
+		t.background = "An explicit wait between the streams in place of record_stream also works. A line that logs with .item() or print waits for the GPU too, and so hides the problem."
 	}
-	return joinSentences(explanation, s.share), advice
+	return t
 }
 
-func (s *causeStory) differentRequests() (explanation, advice string) {
+func (s *causeStory) differentRequests() causeText {
+	var explanation string
 	at := ""
 	if site := cmp.Or(s.more.Site, s.less.Site); site.Known() {
 		at = " at " + site.String()
@@ -225,7 +238,10 @@ func (s *causeStory) differentRequests() (explanation, advice string) {
 	default:
 		explanation = fmt.Sprintf("%s makes %s%s, where %s makes %s.", more.name, more.requests(), at, less.name, less.requests())
 	}
-	return joinSentences(explanation, s.share), fmt.Sprintf("Compare what sets the size and number of the requests%s: batch size, input shapes, precision or added work.", at)
+	return causeText{
+		gist:   joinSentences(explanation, s.share),
+		action: "Compare what sets the size and number of those requests in the two runs: batch size, input shapes, precision or added work.",
+	}
 }
 
 func (p *diffParty) requests() string {

@@ -8,16 +8,17 @@ func DiffJSON(report *diff.Report) any {
 	causes := make([]causeJSON, len(r.Causes))
 	for i := range r.Causes {
 		c := &r.Causes[i]
-		explanation, advice := explainCause(c, r.isPyTorch())
-		causes[i] = causeJSON{c.Cause, c.Bytes, DiffCause(c.Cause), explanation, advice, c.Sites, c.OtherBytes, partingWithWords(c.Parting), c.Collector}
+		text := explainCause(c, r.isPyTorch())
+		causes[i] = causeJSON{c.Cause, c.Bytes, DiffCause(c.Cause), text.explanation(), text.advice(), c.Sites, c.OtherBytes, partingWithWords(c.Parting), c.Collector}
 	}
 	return diffJSON{
-		r.summary(), r.PeakRequestedDelta, r.PeakAllocatedDelta, r.PeakReservedDelta, causes,
+		Diff(report).Sentences(), r.summary(), r.PeakRequestedDelta, r.PeakAllocatedDelta, r.PeakReservedDelta, causes,
 		r.A, r.B, r.Pairing, partingWithWords(r.Parting), r.Experiment,
 	}
 }
 
 type diffJSON struct {
+	Answer             []string         `json:"answer"`
 	Summary            []string         `json:"summary"`
 	PeakRequestedDelta int64            `json:"peak_requested_delta_bytes"`
 	PeakAllocatedDelta int64            `json:"peak_allocated_delta_bytes"`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
@@ -24,13 +25,16 @@ func (r diffWords) tables() []Section {
 	}
 	tables := []Section{r.peaksTable()}
 	for i := range r.Causes {
-		tables = append(tables, causeTable(&r.Causes[i]))
+		tables = append(tables, r.causeSection(&r.Causes[i]))
 	}
 	return tables
 }
 
 func (r diffWords) peaksTable() Section {
-	t := Section{Columns: []string{"peak", ">A", ">B", ">B - A", ">bytes"}}
+	t := Section{Title: "The peaks", Topic: section.Ledger, Columns: []string{"peak", ">A", ">B", ">B - A", ">bytes"}}
+	if text := joinSentences(r.beyondRequested(), r.experiment()); text != "" {
+		t.Say("%s", text)
+	}
 	t.Say("Allocated and reserved are each the requested peak plus the rows beneath them.")
 	row := func(title string, a, b int64) {
 		t.Row(title, units.Bytes(a), units.Bytes(b), signedBytes(b-a), units.Count(b-a))
@@ -53,32 +57,48 @@ func (r diffWords) peaksTable() Section {
 	return t
 }
 
-func causeTable(c *diff.Cause) Section {
-	t := Section{Title: fmt.Sprintf("%s: %s", c.Cause, signedBytes(c.Bytes))}
+// causeSection gives what the verdict leaves out of a cause.
+func (r diffWords) causeSection(c *diff.Cause) Section {
+	t := Section{Title: fmt.Sprintf("%s: %s", c.Cause, signedBytes(c.Bytes)), Topic: causeTopic(c)}
+	text := explainCause(c, r.isPyTorch())
+	rest := joinSentences(text.explanation(), text.advice())
+	if c == r.MainCause() {
+		rest = joinSentences(text.detail, text.background)
+	}
+	if rest != "" {
+		t.Say("%s", rest)
+	}
 	if c.Parting != nil {
 		t.Say("The runs first part in this way %s.", partingPlace(c.Parting))
 	}
-	t.Say("The table counts only the buffers that differ, and gives their mean times in allocations.")
+	t.Say("The table counts only the buffers that differ, and measures time by the number of allocations made meanwhile.")
 	t.Columns = []string{"site", ">B - A", ">buffers in A", ">in B", ">largest in A", ">in B", ">lifetime in A", ">in B"}
 	if c.Cause == diff.StreamWait {
 		t.Columns[4] = ">wait in A"
 	}
-	rest := int64(0)
+	unlisted := int64(0)
 	for i, site := range c.Sites {
 		if i >= listedChanges {
-			rest += site.Bytes
+			unlisted += site.Bytes
 			continue
 		}
 		a, b := usageCells(site.A, c.Cause), usageCells(site.B, c.Cause)
 		t.Row(cmp.Or(changedPlace(site), "no stack, up to "+units.Bytes(cmp.Or(site.A.LargestBytes, site.B.LargestBytes))), signedBytes(site.Bytes), a[0], b[0], a[1], b[1], a[2], b[2])
 	}
 	if more := len(c.Sites) - listedChanges; more > 0 {
-		t.Row(units.Plural(more, "more site"), signedBytes(rest), "", "", "", "", "", "")
+		t.Row(units.Plural(more, "more site"), signedBytes(unlisted), "", "", "", "", "", "")
 	}
 	if c.OtherBytes != 0 {
 		t.Row("unchanged, but live at one peak", signedBytes(c.OtherBytes), "", "", "", "", "", "")
 	}
 	return t
+}
+
+func causeTopic(c *diff.Cause) Topic {
+	if c.Cause == diff.DifferentRequests {
+		return section.Sites
+	}
+	return section.LateFrees
 }
 
 func usageCells(u diff.Usage, cause diff.Name) [3]string {
