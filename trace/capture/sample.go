@@ -15,6 +15,9 @@ const sampleInterval = 50 * time.Millisecond
 
 type reading struct{ held, free int64 }
 
+// unknownFree stands for the free memory of an integrated GPU, for which NVML has no figure.
+const unknownFree = -1
+
 // sampleUntil gives up silently where there is no NVML; the trace then says that it has no samples.
 func sampleUntil(ended <-chan struct{}, folder string) {
 	var library *nvml.Library
@@ -56,5 +59,8 @@ func readDevice(library *nvml.Library, uuid [16]byte, pid int) (reading, bool) {
 	}
 	memory, err := device.Memory()
 	held, _ := device.ProcessBytes(pid)
-	return reading{held, memory.Free}, err == nil
+	if err != nil {
+		return reading{held, unknownFree}, held > 0
+	}
+	return reading{held, memory.Free}, true
 }

@@ -119,3 +119,36 @@ for outside, inside in [(None, None), (b"a", None), (None, b"a"), (b"b", None)] 
 	want(t, "an allocation before its layer has a name", allocations[0], "[{module Net} {module Leaf}]")
 	want(t, "allocations afterwards", strings.Join(allocations[4:], ""), round)
 }
+
+func allocationScopes(t *testing.T, opened *trace.Trace) (scopes string) {
+	t.Helper()
+	for _, e := range eventsOf(t, opened, func(e trace.Event) bool { return e.Kind == trace.Alloc && e.Scope != 0 }) {
+		scopes += fmt.Sprint(opened.Scope(e.Scope))
+	}
+	return scopes
+}
+
+func TestRecomputedLayerKeepsItsOwnPath(t *testing.T) {
+	opened := recordWith(t, Options{Command: python(t, `import ctypes, driver, gc
+from torch import nn
+gc.disable()
+hook = ctypes.CDLL(None)
+hook.allocsim_place.restype = ctypes.c_uint64
+class Leaf(nn.Module):
+    def forward(self):
+        self.place = ctypes.c_uint64(hook.allocsim_place(True))
+        driver.take(1)
+class Chain(nn.Module):
+    def forward(self):
+        for layer in self._modules.values():
+            layer()
+head, block = Leaf(), Chain(mlp=Leaf())
+driver.take(1)
+Chain(block=block, head=head)()
+hook.allocsim_enter_backward(ctypes.byref(head.place), b"MmBackward0")
+block()
+driver.take(1)
+`)}).only(t)
+	want(t, "scopes", allocationScopes(t, opened), "[{module Chain} {module block} {module mlp}][{module Chain} {module head}]"+
+		"[{range recompute} {module Chain} {module block} {module mlp}][{backward Chain} {backward head}]")
+}

@@ -4,6 +4,7 @@ package capture
 
 import (
 	"fmt"
+	"hash/crc32"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -43,7 +44,9 @@ func useDriver(t *testing.T) standin.Driver {
 
 func compiled(t *testing.T, name string, flags ...string) string {
 	t.Helper()
-	driver, output := useDriver(t), filepath.Join(scratch, name)
+	driver, folder := useDriver(t), filepath.Join(scratch, fmt.Sprint(crc32.ChecksumIEEE(fmt.Append(nil, flags))))
+	output := filepath.Join(folder, name)
+	want(t, "making a folder", os.MkdirAll(folder, 0o700), nil)
 	if _, err := os.Stat(output); err != nil {
 		flags = append(flags, "-g", "-D_GNU_SOURCE", "testdata/"+name+".c", "-o", output, "-I", driver.Dir, "-L", driver.Dir, "-lcuda", "-ldl", "-pthread")
 		if said, err := exec.Command("cc", flags...).CombinedOutput(); err != nil {

@@ -17,6 +17,7 @@ static const struct layout {
     {12, 56, 0, 8, 0, 56, 72, 70, 112, 120},
     {13, 72, NONE, 8, 0, 56, 72, 70, 112, 120},
     {14, 72, NONE, 8, 0, 56, 80, 74, 112, 120},
+    {15, 72, NONE, 8, 0, 56, 80, 74, 112, 120},
 };
 
 static const struct layout *layout;

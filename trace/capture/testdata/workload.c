@@ -88,6 +88,21 @@ static void contexts(void) {
   MUST(cuCtxDestroy_v2(context));
 }
 
+// The last release, at the end, frees nothing in the trace.
+static void release(void) {
+  CUmemoryPool pool;
+  CUdeviceptr address;
+  use_device(0);
+  take(1);
+  MUST(cuDevicePrimaryCtxRelease_v2(0));
+  take(2);
+  MUST(cuDevicePrimaryCtxRelease_v2(0));
+  use_device(0);
+  MUST(cuDeviceGetDefaultMemPool(&pool, 0));
+  MUST(cuMemAllocFromPoolAsync(&address, 3, pool, NULL));
+  MUST(cuDevicePrimaryCtxRelease_v2(0));
+}
+
 // The side of NVTX that its headers put into a program, for nvtxRangePushA and nvtxRangePop.
 static int (*push)(const char *), (*pop)(void);
 
@@ -161,6 +176,7 @@ int main(int count, char **arguments) {
   if (!strcmp(name, "virtual")) virtual_memory();
   if (!strcmp(name, "lookups")) lookups();
   if (!strcmp(name, "contexts")) contexts();
+  if (!strcmp(name, "release")) release();
   if (!strcmp(name, "ranges")) ranges();
   if (!strcmp(name, "threads")) threads_and_forks();
   if (!strcmp(name, "wait")) await_signal();

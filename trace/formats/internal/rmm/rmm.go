@@ -35,7 +35,7 @@ func Read(r io.Reader, b *trace.Builder) error {
 	if err := table.EachOf([]string{"action", "pointer", "size", "stream", "time"}, log.row); err != nil {
 		return err
 	}
-	b.Meta.Framework, b.Meta.FlushesRecorded = "rmm", true
+	b.Meta.Framework, b.Meta.Allocator, b.Meta.FlushesRecorded = "rmm", "rmm", true
 	log.pairs.Finish(&b.Meta)
 	return nil
 }
