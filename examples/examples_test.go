@@ -3,7 +3,6 @@ package examples_test
 
 import (
 	"encoding/json"
-	"flag"
 	"os"
 	"os/exec"
 	"strings"
@@ -64,6 +63,16 @@ func TestPythonPolicyInCompare(t *testing.T) {
 	wantCompared(t, allocsim(t, "compare", holeTrace(t), "--policy", policy, "--policy", "caching", "--json"), policy, 32<<20, 32<<20)
 }
 
+func TestThePythonPolicyOfTheFirstReleaseGivesTheSameResults(t *testing.T) {
+	figures := func(policy string) string {
+		output := allocsim(t, "replay", testfiles.Path(t, "traces/side-streams.arrow"), "--policy", policy, "--limit", "600MiB", "--json")
+		return strings.ReplaceAll(output, policy, "")
+	}
+	if now, then := figures(firstFit(t)), figures("exec:testdata/first_fit_0.1.0.py"); now != then || strings.Contains(now, `"retries": 0`) {
+		t.Errorf("today's gives %s, and the old one %s", now, then)
+	}
+}
+
 func TestPythonPolicyOnTheGPU(t *testing.T) {
 	policy := firstFit(t)
 	standin.Load(t)
@@ -75,9 +84,6 @@ func TestPythonPolicyOnTheGPU(t *testing.T) {
 
 func TestPythonPolicyConforms(t *testing.T) {
 	policy, err := policies.Parse(firstFit(t))
-	if err == nil {
-		err = flag.Set("rapid.checks", "30") // each starts an interpreter
-	}
 	if err != nil {
 		t.Fatal(err)
 	}

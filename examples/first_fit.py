@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """A first-fit policy: allocsim replay TRACE --policy exec:examples/first_fit.py
 
-Stdout carries the protocol (docs/extending.md), so print anything else to stderr.
+Stdout carries the protocol (docs/exec.md), so print anything else to stderr.
 """
 
 from __future__ import annotations
@@ -16,8 +16,12 @@ holes: dict[int, int] = {}
 
 
 def call(*words: object) -> list[str]:
-    print(*words, flush=True)
-    return sys.stdin.readline().split()
+    """Writes a line and returns the next one, after taking back the blocks that were freed meanwhile."""
+    sys.stdout.write(" ".join(map(str, words)) + "\n")
+    sys.stdout.flush()
+    while (line := sys.stdin.readline().split()) and line[0] == "free":
+        free(int(line[1]), int(line[2]))
+    return line
 
 
 def alloc(size: int) -> str:
@@ -52,11 +56,7 @@ def grow(size: int) -> bool:
 
 def wait() -> bool:
     """Waits for the GPU, which completes the frees that a stream holds up."""
-    reply = call("wait")
-    while reply[0] == "free":
-        free(int(reply[1]), int(reply[2]))
-        reply = call("ok")
-    return reply == ["waited", "1"]
+    return call("wait") == ["waited", "1"]
 
 
 def release() -> bool:
@@ -69,11 +69,13 @@ def release() -> bool:
 
 request = sys.stdin.readline().split()
 while request:
-    answer = "ok"  # which is all that "start" needs
-    if request[0] == "alloc":
+    answer = "ok"
+    if request[0] == "start":
+        segments.clear()
+        holes.clear()
+        answer = "ok restart ignore_limit silent_free"  # all optional, and all make comparisons faster
+    elif request[0] == "alloc":
         answer = alloc(int(request[1]))
-    elif request[0] == "free":
-        free(int(request[1]), int(request[2]))
     elif request[0] == "release":
         release()
     request = call(answer)

@@ -18,6 +18,10 @@ var patience, farewell = 30 * time.Second, 5 * time.Second
 
 // child is the running program.
 type child struct {
+	// identity is the same for programs that were started in the same way.
+	identity string
+	// posted are lines that need no answer, which go out with the next one that does.
+	posted  []byte
 	command *osexec.Cmd
 	input   io.WriteCloser
 	output  io.Closer
@@ -30,12 +34,19 @@ type child struct {
 	failure error
 }
 
-func startChild(text string) (*child, error) {
+// findChild returns an idle program if there is one, and else starts it.
+func findChild(text string) (*child, error) {
 	words, err := commandLine(text)
 	if err != nil {
 		return nil, err
 	}
-	c := &child{command: osexec.Command(words[0], words[1:]...)}
+	folder, _ := os.Getwd() // the arguments may be relative paths
+	identity := fmt.Sprintf("%q %q", folder, words)
+	if c := unpark(identity); c != nil {
+		return c, nil
+	}
+	c := &child{identity: identity, command: osexec.Command(words[0], words[1:]...)}
+	c.command.SysProcAttr = detached()
 	// A Python program that forgot to flush would otherwise look hung.
 	c.command.Env, c.command.Stderr = append(os.Environ(), "PYTHONUNBUFFERED=1"), os.Stderr
 	output, err := c.command.StdoutPipe()
@@ -62,12 +73,20 @@ func (c *child) kill() {
 // watch kills the program unless the function that it returns is called in time.
 func (c *child) watch() (stop func() bool) { return time.AfterFunc(patience, c.kill).Stop }
 
+func (c *child) post(line string) { c.posted = append(append(c.posted, line...), '\n') }
+
+func (c *child) flush() error {
+	_, err := c.input.Write(c.posted)
+	c.posted = c.posted[:0]
+	return err
+}
+
 // exchange writes a line and reads one, in the course of a request.
 func (c *child) exchange(line, request string) (message, error) {
 	if c.failure != nil {
 		return message{}, c.failure
 	}
-	if _, err := io.WriteString(c.input, line+"\n"); err == nil && c.lines.Scan() {
+	if c.post(line); c.flush() == nil && c.lines.Scan() {
 		return parseMessage(c.lines.Text()), nil
 	}
 	switch {
@@ -86,7 +105,7 @@ func (c *child) exchange(line, request string) (message, error) {
 }
 
 func (c *child) refuse(request string, answer message, expected string) error {
-	return c.fail(fmt.Errorf("it answered %q with %.80q, but the answer must be %s, in whole decimal numbers; anything else belongs on stderr",
+	return c.fail(fmt.Errorf("it answered %q with %.80q, but the answer must be %s; anything else belongs on stderr",
 		request, answer.line, expected))
 }
 
@@ -98,13 +117,13 @@ func (c *child) fail(err error) error {
 
 // finish ends the program's input and waits for it to exit.
 func (c *child) finish() error {
-	_ = c.input.Close()
 	defer time.AfterFunc(farewell, c.kill).Stop()
+	_, _ = c.flush(), c.input.Close() // the exit status tells whether the program died
 	return c.wait()
 }
 
-// Close reports a bad ending, unless the program had been stopped for a fault already reported.
-func (c *child) Close() error {
+// end reports a bad ending, unless the program had been stopped for a fault already reported.
+func (c *child) end() error {
 	stopped := c.killed.Load()
 	switch err := c.finish(); {
 	case stopped || err == nil:

@@ -40,6 +40,10 @@ func call(words ...any) []string {
 
 // serve takes a segment of 1000 bytes for each request, but for a fault at the second.
 func serve(fault string) {
+	if log, paged := strings.CutPrefix(fault, "paged "); paged {
+		servePaged(log)
+		return
+	}
 	var first string
 	for line := hear(); len(line) > 0; {
 		switch {
@@ -81,6 +85,8 @@ func secondAnswer(fault, first string) string {
 		return "block " + first + " 512"
 	case "free live":
 		call("device_free", first, 1000)
+	case "unmap segment":
+		call("device_unmap", first, 1000)
 	case "flood":
 		return strings.Repeat("x", 1<<17)
 	}
@@ -112,10 +118,14 @@ func self(t *testing.T, fault string) string {
 func input(t *testing.T, meta trace.Meta) *replay.Input {
 	builder := trace.NewBuilder()
 	builder.Meta = meta
-	for _, e := range []trace.Event{
+	return inputOf(t, builder, []trace.Event{
 		{Kind: trace.Alloc, ID: 1, Size: 200}, {Kind: trace.FreeRequested, ID: 1}, {Kind: trace.Alloc, ID: 2, Size: 300},
 		{Kind: trace.Alloc, ID: 3, Size: 400}, {Kind: trace.Free, ID: 2}, {Kind: trace.EmptyCache},
-	} {
+	}...)
+}
+
+func inputOf(t *testing.T, builder *trace.Builder, events ...trace.Event) *replay.Input {
+	for _, e := range events {
 		if err := builder.Add(e); err != nil {
 			t.Fatal(err)
 		}
@@ -158,19 +168,23 @@ func TestWaitingUnderALimit(t *testing.T) {
 
 func TestFaultsAreReportedWithTheirEvent(t *testing.T) {
 	for fault, want := range map[string][]string{
-		"overlap":                             {"event 2", "overlaps the live block"},
-		"say block 4096 512":                  {"event 2", "not inside memory that it has reserved"},
-		"say block 4096 18446744073709551615": {"event 2", "not inside memory that it has reserved"},
-		"say block 4096 8":                    {"event 2", "for a request of 300 bytes"},
-		"say block 4096 512.0":                {"event 2", `answered "alloc 300 0 0" with "block 4096 512.0"`, "whole decimal"},
-		"say device_alloc 0":                  {"event 2", `with "device_alloc 0"`},
-		"say ":                                {"event 2", `with ""`},
-		"free live":                           {"event 2", "holds the live block"},
-		"flood":                               {"event 2", "a line without end"},
-		"die":                                 {"event 2", `died (exit status 3) before it answered "alloc 300 0 0"`},
-		"quit":                                {"event 2", "exited with status 0 before"},
-		"banner":                              {`answered "start 1 0 0" with "loading my policy..."`, "stderr"},
-		"die last":                            {"died (exit status 4) after the last request"},
+		"overlap":                                {"event 2", "overlaps the live block"},
+		"say block 4096 512":                     {"event 2", "not inside memory that it has reserved"},
+		"say block 4096 18446744073709551615":    {"event 2", "not inside memory that it has reserved"},
+		"say block 4096 8":                       {"event 2", "for a request of 300 bytes"},
+		"say block 4096 512.0":                   {"event 2", `answered "alloc 300 0 0" with "block 4096 512.0"`, "whole decimal"},
+		"say device_alloc 0":                     {"event 2", `with "device_alloc 0"`},
+		"say device_map 2097152 2097152 2097152": {"event 2", "not inside a range that it has reserved"},
+		"say device_map 2097152 4096 4096":       {"event 2", "multiples of 2097152"},
+		"say device_unreserve 4096 4096":         {"event 2", "not a range that it has reserved"},
+		"unmap segment":                          {"event 2", "not whole pieces"},
+		"say ":                                   {"event 2", `with ""`},
+		"free live":                              {"event 2", "holds the live block"},
+		"flood":                                  {"event 2", "a line without end"},
+		"die":                                    {"event 2", `died (exit status 3) before it answered "alloc 300 0 0"`},
+		"quit":                                   {"event 2", "exited with status 0 before"},
+		"banner":                                 {`answered "start 1 0 0" with "loading my policy..."`, "stderr"},
+		"die last":                               {"died (exit status 4) after the last request"},
 	} {
 		wantFault(t, self(t, fault), want...)
 	}

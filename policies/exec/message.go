@@ -3,6 +3,8 @@ package exec
 import (
 	"strconv"
 	"strings"
+
+	"github.com/allocsim/allocsim/policies"
 )
 
 // maxSize is more than any device has, and too little for a sum to overflow.
@@ -37,3 +39,8 @@ func (m message) is(word string, numbers int) bool {
 
 // size returns a number as a size. One that is too large stays too large.
 func (m message) size(i int) int64 { return int64(min(m.numbers[i], maxSize+1)) }
+
+// extent returns the first two numbers as an address and a size.
+func (m message) extent() policies.Extent {
+	return policies.Extent{Addr: m.numbers[0], Size: m.size(1)}
+}

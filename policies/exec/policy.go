@@ -1,5 +1,5 @@
 // Package exec registers the policy "exec:PROGRAM", which leaves its decisions to
-// another program. docs/extending.md has the protocol, a line for each message.
+// another program. docs/exec.md has the protocol, a line for each message.
 //
 // The program's name is the policy's argument. A recording can only set options,
 // so opening a trace never starts a program.
@@ -8,8 +8,8 @@ package exec
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"strings"
+	"sync"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/policies"
@@ -26,32 +26,83 @@ func init() {
 		Files:    func(options policies.Spec) []string { return splitCommand(options.ArgumentText()) },
 		// The program sees each request's stream, but nothing holds it to that.
 		CrossStream: true,
+		// Whether the program wants them is known only once it has started.
+		WantsOrigin: true,
+		LimitOnlyRefuses: func(options policies.Spec) bool {
+			ignores, _ := ignoresLimit.Load(options.ArgumentText())
+			return ignores == true
+		},
 	})
 }
 
-// policy keeps the books, so that the program need not describe its heap.
+// ignoresLimit has, by the text of its command, whether a program said so at its last start.
+var ignoresLimit sync.Map
+
+// features are what a program asks for in its answer to "start".
+type features struct{ origin, restart, ignoreLimit, silentFree bool }
+
+func parseFeatures(line string) (f features, ok bool) {
+	words := strings.Fields(line)
+	known := map[string]*bool{"origin": &f.origin, "restart": &f.restart, "ignore_limit": &f.ignoreLimit, "silent_free": &f.silentFree}
+	if len(words) == 0 || words[0] != "ok" {
+		return f, false
+	}
+	for _, word := range words[1:] {
+		if known[word] == nil {
+			return f, false
+		}
+		*known[word] = true
+	}
+	return f, true
+}
+
 type policy struct {
 	*child
-	env policies.Env
-	// segments and blocks hold sizes by address.
-	segments, blocks map[uint64]int64
-	waiting          bool
+	books
+	features
+	env     policies.Env
+	waiting bool
 }
 
 func start(env policies.Env) (policies.Policy, error) {
-	c, err := startChild(env.Options.ArgumentText())
+	c, err := findChild(env.Options.ArgumentText())
 	if err != nil {
 		return nil, err
 	}
-	p := &policy{child: c, env: env, segments: map[uint64]int64{}, blocks: map[uint64]int64{}}
-	if err := p.order(fmt.Sprintf("start %d %d %d", protocolVersion, env.Limit, env.DeviceMemory), false); err != nil {
-		return nil, errors.Join(err, p.Close())
+	p := &policy{child: c, env: env, books: books{ranges: map[uint64]int64{}, blocks: map[uint64]int64{}}}
+	request := fmt.Sprintf("start %d %d %d", protocolVersion, env.Limit, env.DeviceMemory)
+	answer, err := p.ask(request, false)
+	var ok bool
+	if p.features, ok = parseFeatures(answer.line); err == nil && !ok {
+		err = p.refuse(request, answer, `"ok" and any of origin, restart, ignore_limit and silent_free`)
 	}
+	if err != nil {
+		return nil, errors.Join(err, p.end())
+	}
+	ignoresLimit.Store(env.Options.ArgumentText(), p.ignoreLimit)
 	return p, nil
+}
+
+// Close ends the program, or keeps it for the next replay if it can restart.
+func (p *policy) Close() error {
+	if p.child == nil {
+		return nil
+	}
+	c := p.child
+	if !p.restart || c.killed.Load() {
+		return c.end()
+	}
+	p.child = nil
+	park(c)
+	return nil
 }
 
 func (p *policy) Alloc(r policies.Request) (policies.Block, error) {
 	request := fmt.Sprintf("alloc %d %d %d", r.Size, r.Stream, r.Pool)
+	if p.origin {
+		o := p.env.Origin()
+		request += fmt.Sprintf(" %d %d\t%s\t%s", o.Step, o.Stack, oneField.Replace(o.Site), oneField.Replace(o.Scope))
+	}
 	answer, err := p.ask(request, true)
 	switch {
 	case err != nil:
@@ -59,7 +110,7 @@ func (p *policy) Alloc(r policies.Request) (policies.Block, error) {
 	case answer.is("oom", 0):
 		return policies.Block{}, device.ErrOutOfMemory
 	case !answer.is("block", 2) && !answer.is("block", 3):
-		return policies.Block{}, p.refuse(request, answer, `"block ADDRESS SIZE [ROUNDED]" or "oom"`)
+		return policies.Block{}, p.refuse(request, answer, `"block ADDRESS SIZE [ROUNDED]" or "oom", in whole decimal numbers`)
 	}
 	block := policies.Block{Addr: answer.numbers[0], Size: answer.size(1)}
 	if len(answer.numbers) == 3 {
@@ -69,9 +120,17 @@ func (p *policy) Alloc(r policies.Request) (policies.Block, error) {
 	return block, nil
 }
 
+// oneField keeps the program's own names from ending a field or a line.
+var oneField = strings.NewReplacer("\t", " ", "\n", " ", "\r", " ")
+
 func (p *policy) Free(block policies.Block) error {
 	delete(p.blocks, block.Addr)
-	return p.order(fmt.Sprintf("free %d %d", block.Addr, block.Size), false)
+	request := fmt.Sprintf("free %d %d", block.Addr, block.Size)
+	if p.silentFree {
+		p.post(request)
+		return nil
+	}
+	return p.order(request, false)
 }
 
 func (p *policy) ReleaseCache() error { return p.order("release", true) }
@@ -91,35 +150,17 @@ func (p *policy) ask(request string, mayWait bool) (message, error) {
 	}
 	for line := request; ; {
 		call, err := p.exchange(line, request)
-		switch {
-		case err != nil:
+		if err != nil {
 			return call, err
-		case call.is("device_alloc", 1) && call.numbers[0] > 0:
-			line, err = p.deviceAlloc(call.size(0))
-		case call.is("device_free", 2):
-			delete(p.segments, call.numbers[0])
-			line, err = "ok", p.env.Device.Free(call.numbers[0], call.size(1))
-		case call.is("wait", 0) && mayWait:
+		}
+		if call.is("wait", 0) && mayWait {
 			line = p.wait()
-		default:
+		} else if line, err = p.serve(call); err != nil {
+			return call, p.fail(err)
+		} else if line == "" {
 			return call, nil
 		}
-		if err != nil {
-			return call, p.fail(err)
-		}
 	}
-}
-
-func (p *policy) deviceAlloc(size int64) (reply string, err error) {
-	if size > maxSize {
-		return "oom", nil
-	}
-	addr, err := p.env.Device.Alloc(size)
-	if errors.Is(err, device.ErrOutOfMemory) {
-		return "oom", nil
-	}
-	p.segments[addr] = size
-	return fmt.Sprintf("segment %d", addr), err
 }
 
 // wait sends the program a free for each block that a stream held up.
@@ -130,25 +171,4 @@ func (p *policy) wait() (reply string) {
 		return "waited 1"
 	}
 	return "waited 0"
-}
-
-func (p *policy) Segments() []policies.Segment {
-	blocks := slices.Sorted(maps.Keys(p.blocks))
-	var segments []policies.Segment
-	var at uint64 // it may pass a segment's end, since a block may span neighbours
-	for _, addr := range slices.Sorted(maps.Keys(p.segments)) {
-		segment := policies.Segment{Extent: policies.Extent{Addr: addr, Size: p.segments[addr]}}
-		holeUpTo := func(end uint64) {
-			if end > at {
-				segment.Holes = append(segment.Holes, policies.Extent{Addr: at, Size: int64(end - at)})
-			}
-		}
-		for at = max(at, addr); len(blocks) > 0 && blocks[0] < segment.End(); blocks = blocks[1:] {
-			holeUpTo(blocks[0])
-			at = blocks[0] + uint64(p.blocks[blocks[0]])
-		}
-		holeUpTo(segment.End())
-		segments = append(segments, segment)
-	}
-	return segments
 }
