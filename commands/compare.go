@@ -11,7 +11,6 @@ import (
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/table"
-	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/replay/gpureplay"
 )
 
@@ -21,17 +20,21 @@ func init() {
 	register(&command{
 		name:      "compare",
 		arguments: "TRACE...",
-		summary:   "rank policies by the smallest limit that each runs the traces in",
-		description: "Replays every trace under every policy and limit, on all cores. With no --policy it\n" +
-			"takes the trace's own allocator, expandable segments, and each policy's defaults.",
+		summary:   "rank policies by the memory that each needs to run the traces at full speed",
+		description: "Ranks by the fast limit: the smallest limit with no OOM and an estimated slowdown within\n" +
+			"--budget. With no --policy it takes the trace's own allocator and a standard set. Several\n" +
+			"traces give a paper's main table, with traces down and policies across.",
 		examples: []string{
 			"allocsim compare run.arrow",
-			"allocsim compare a.arrow b.arrow --policy caching --policy bfc --streams merge --format latex",
+			"allocsim compare traces/*.arrow --policy caching --policy paged --name Ours=paged --format latex",
+			"allocsim compare a.arrow b.arrow --measure peak-reserved --streams merge --all",
 			"allocsim compare run.arrow --sweep max_split_size_mb=64,128,256 --limit 24GiB,40GiB",
 			"allocsim compare run.arrow --policy caching --policy async --gpu 0",
 		},
 		flags: func() []cli.Flag {
 			return slices.Concat(planFlags(), gpuFlags(), []cli.Flag{
+				budgetFlag(), nameFlag(), measureFlag(),
+				&cli.BoolFlag{Name: "all", Usage: "with several traces, also print a row for each trace and policy", DisableDefaultText: true},
 				&cli.IntFlag{Name: "repeats", Value: 5, Usage: "with --gpu, measure each row `N` times"},
 				&cli.StringFlag{Name: "format", Value: "text", Usage: "print as `FORMAT`: " + strings.Join(compareFormats, ", ")},
 				jsonFlag(),
@@ -49,6 +52,10 @@ func runCompare(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	measure, err := in.measure()
+	if err != nil {
+		return err
+	}
 	plan, sweeps, err := in.comparePlan(in.args)
 	if err != nil {
 		return err
@@ -61,7 +68,8 @@ func runCompare(in *invocation) error {
 		return err
 	}
 	// A sweep reads best in the order of its values.
-	if err := in.printComparison(comparison, format, len(sweeps) == 0); err != nil {
+	layout := words.CompareLayout{Markup: words.Markup(format), Measure: measure, All: in.flags.Bool("all"), PlanOrder: len(sweeps) > 0}
+	if err := in.printComparison(comparison, format, layout); err != nil {
 		return err
 	}
 	for _, group := range comparison.Groups {
@@ -97,83 +105,17 @@ func (in *invocation) planGPU(plan *compare.Plan) error {
 	return nil
 }
 
-func (in *invocation) printComparison(c *compare.Comparison, format string, byRank bool) error {
-	answer := words.Compare(in.ctx, c, byRank)
-	notes, ranking := answer.Notes, table.FromCells(answer.Sections[0].Columns, answer.Sections[0].Rows)
-	prose := append([]string{words.CompareHeading(c), answer.Sections[0].Paragraph()}, notes...)
+func (in *invocation) printComparison(c *compare.Comparison, format string, layout words.CompareLayout) error {
 	switch format {
 	case "json":
-		return in.printJSON(comparisonJSON(c), notesJSON(notes))
+		return in.printJSON(comparisonJSON(c), notesJSON(words.Compare(in.ctx, c, true).Notes))
 	case "csv":
 		in.printf("%s", comparisonCSV(c).CSV())
-		for _, note := range notes {
+		for _, note := range words.Compare(in.ctx, c, true).Notes {
 			in.warnf("%s", table.Printable(note))
 		}
-	case "markdown":
-		in.printf("%s\n", ranking.Markdown())
-		for _, line := range prose {
-			in.printf("- %s\n", table.MarkdownText(line))
-		}
-	case "latex":
-		for _, line := range prose {
-			in.printf("%% %s\n", table.Fold(line, "% "))
-		}
-		in.printf("%s", ranking.LaTeX())
 	default:
-		in.printf("%s\n\n%s", table.Printable(prose[0]), ranking)
-		in.printNotes(prose[1:])
+		in.printf("%s", words.CompareAs(in.ctx, c, layout))
 	}
 	return nil
-}
-
-// standingJSON is where a policy stands among its rivals. A figure that does not apply is null.
-type standingJSON struct {
-	Rank              *int64         `json:"rank"`
-	MinLimitRatio     *float64       `json:"min_limit_ratio"`
-	PeakReservedRatio *float64       `json:"peak_reserved_ratio"`
-	Flags             []compare.Flag `json:"flags"`
-}
-
-func standing(rank int, limitRatio, reservedRatio float64, flags []compare.Flag) standingJSON {
-	return standingJSON{nullIfZero(int64(rank)), nullIfZero(limitRatio), nullIfZero(reservedRatio), append([]compare.Flag{}, flags...)}
-}
-
-type compareRowJSON struct {
-	provenance
-	MinLimitBytes   *int64 `json:"min_limit_bytes"`
-	LowerBoundBytes int64  `json:"lower_bound_bytes"`
-	standingJSON
-	replayFigures
-	Ledger *replay.Ledger    `json:"ledger"`
-	GPU    *compare.Measured `json:"gpu,omitempty"`
-}
-
-type meanJSON struct {
-	Policy     string `json:"policy"`
-	LimitBytes *int64 `json:"limit_bytes"`
-	Traces     int    `json:"traces"`
-	standingJSON
-}
-
-func comparisonJSON(c *compare.Comparison) any {
-	results, means := []compareRowJSON{}, []meanJSON{}
-	for _, group := range c.Groups {
-		for _, row := range group.Rows {
-			result := compareRowJSON{
-				describe(group.Input, row.Result.Settings), nullIfZero(row.Smallest.Limit), group.Bound,
-				standing(row.Rank, row.LimitRatio, row.ReservedRatio, row.Flags), figuresOf(row.Result), &row.Ledger, row.Measured,
-			}
-			if row.Has(compare.NoModel) {
-				result.Ledger = nil
-			}
-			results = append(results, result)
-		}
-	}
-	for _, m := range slices.Concat(c.Means...) {
-		means = append(means, meanJSON{m.Policy.String(), nullIfZero(max(0, m.Limit)), m.Traces, standing(m.Rank, m.LimitRatio, m.ReservedRatio, m.Flags)})
-	}
-	return struct {
-		Results []compareRowJSON `json:"results"`
-		Means   []meanJSON       `json:"geometric_means"`
-	}{results, means}
 }

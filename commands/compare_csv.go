@@ -15,6 +15,11 @@ var (
 		"trace", "policy", ">limit_bytes", ">rank", ">min_limit_bytes", ">min_limit_ratio", ">peak_reserved_bytes", ">peak_reserved_ratio",
 		">lower_bound_bytes", ">peak_requested_bytes", ">peak_allocated_bytes"}, ledgerKeys,
 		[]string{">device_calls", ">retries", ">ooms", ">skipped_bytes", "flags", "streams", "frees", "trace_sha256"})
+	// timeKeys come last, since scripts may count the columns that were there before them.
+	timeKeys = []string{
+		">fast_rank", ">fast_limit_bytes", ">fast_limit_ratio", ">limit_bound_bytes", ">min_limit_slowdown",
+		">estimated_slowdown", ">estimated_device_ns", ">returned_bytes",
+	}
 	gpuKeys = []string{">gpu_peak_bytes", ">gpu_ooms", ">gpu_driver_ns", ">gpu_policy_ns"}
 )
 
@@ -37,9 +42,10 @@ func comparisonCSV(c *compare.Comparison) *table.Table {
 		lines = append(lines, table.Line{
 			"trace": "geometric mean", "policy": mean.Policy.String(), ">limit_bytes": csvPositive(mean.Limit), ">rank": csvPositive(int64(mean.Rank)),
 			">min_limit_ratio": csvRatio(mean.LimitRatio), ">peak_reserved_ratio": csvRatio(mean.ReservedRatio), "flags": mean.Flags.String(),
+			">fast_rank": csvPositive(int64(mean.FastRank)), ">fast_limit_ratio": csvRatio(mean.FastRatio),
 		})
 	}
-	return table.Of(keys, lines)
+	return table.Of(append(keys, timeKeys...), lines)
 }
 
 func csvLine(g compare.Group, row compare.Row) table.Line {
@@ -65,6 +71,21 @@ func csvLine(g compare.Group, row compare.Row) table.Line {
 			line[gpuKeys[i]], line[gpuKeys[i]+"_min"], line[gpuKeys[i]+"_max"] = csvInt(s.Median), csvInt(s.Min), csvInt(s.Max)
 		}
 	}
+	return line.With(csvTimes(g, row))
+}
+
+func csvTimes(g compare.Group, row compare.Row) table.Line {
+	line := table.Line{
+		">fast_rank": csvPositive(int64(row.FastRank)), ">fast_limit_bytes": csvPositive(row.Fast.Limit),
+		">fast_limit_ratio": csvRatio(row.FastRatio), ">limit_bound_bytes": csvInt(g.LimitBound),
+	}
+	if !row.Has(compare.NoModel) {
+		line[">estimated_slowdown"], line[">estimated_device_ns"] = csvFloat(row.Slowdown), csvInt(row.Result.Time.Total().Nanoseconds())
+		line[">returned_bytes"] = csvInt(row.Result.ReturnedBytes)
+	}
+	if row.Smallest.Found() {
+		line[">min_limit_slowdown"] = csvFloat(row.Smallest.Slowdown)
+	}
 	return line
 }
 
@@ -81,5 +102,7 @@ func csvRatio(ratio float64) string {
 	if ratio == 0 {
 		return ""
 	}
-	return strconv.FormatFloat(ratio, 'f', 6, 64)
+	return csvFloat(ratio)
 }
+
+func csvFloat(value float64) string { return strconv.FormatFloat(value, 'f', 6, 64) }

@@ -48,7 +48,11 @@ func (in *invocation) comparePlan(paths []string) (plan compare.Plan, sweeps []c
 	if plan.Policies, err = compare.Policies(plan.Traces, plan.Policies, sweeps...); err != nil {
 		return plan, nil, fmt.Errorf("--sweep: %w", err)
 	}
-	return plan, sweeps, nil
+	if plan.Budget, err = in.budget(); err != nil {
+		return plan, nil, err
+	}
+	plan.Names, err = in.displayNames(plan)
+	return plan, sweeps, err
 }
 
 func (in *invocation) sweepsAndLimits() (sweeps []compare.Sweep, limits []int64, err error) {

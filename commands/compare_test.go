@@ -46,7 +46,7 @@ func wantRows(t *testing.T, args []string, want ...string) comparisonOutput {
 	return output
 }
 
-func TestCompareRanksByTheSmallestLimitAndNotThePeak(t *testing.T) {
+func TestTheRankKeyGoesByTheSmallestLimitAndNotThePeak(t *testing.T) {
 	// A pool that doubles takes 32 and 64 MiB and keeps both; the other holds 130 MiB only while it may.
 	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,31457280\nfree,a,\nalloc,a,41943040\nfree,a,\nalloc,b,62914560\n")
 	args := []string{path, "--policy", "bfc", "--policy", "caching"}
@@ -55,7 +55,7 @@ func TestCompareRanksByTheSmallestLimitAndNotThePeak(t *testing.T) {
 		t.Errorf("%+v", r)
 	}
 	wantText(t, runOK(t, append([]string{"compare"}, args...)...),
-		"(lower bound) 60.00 MiB 60.00 MiB 1 caching 60.00 MiB 1.000 130.00 MiB 2.167 46.2 0.0 0.0 0.0 0.0 53.8 3 0 2 bfc")
+		"(lower bound) 60.00 MiB 60.00 MiB 1 bfc 92.00 MiB 1.533 0% 92.00 MiB", "caching 130.00 MiB 2.167 3 0 B", "caching 130.00 MiB 46.2 0.0 0.0 0.0 0.0 53.8")
 }
 
 func TestCompareNeverRanksARowWithOOMs(t *testing.T) {
@@ -64,7 +64,7 @@ func TestCompareNeverRanksARowWithOOMs(t *testing.T) {
 	if r := rows[0]; r.SkippedBytes != 60*units.MiB || r.PeakReservedRatio != nil || r.LowerBoundBytes != 60*units.MiB {
 		t.Errorf("%+v", r)
 	}
-	wantText(t, runOK(t, append([]string{"compare"}, args...)...), "OOMs skipped flags", "1 60.00 MiB oom", "oom: requests failed")
+	wantText(t, runOK(t, append([]string{"compare"}, args...)...), "OOMs skipped flags", "1 60.00 MiB oom", "oom: under this limit, requests failed")
 }
 
 func TestCompareSeesAnOOMBeforeTheWindow(t *testing.T) {
@@ -126,8 +126,8 @@ func TestCompareKeepsATraceNameAsText(t *testing.T) {
 	as := func(format string) string {
 		return runOK(t, "compare", name, other, "--policy", "caching", "--format", format)
 	}
-	wantText(t, as("markdown"), `| =a\_\&\|\<b\>.csv | 1 | caching | 60.00 MiB |`)
-	wantText(t, as("latex"), `=a\_\&\textbar{}\textless{}b\textgreater{}.csv & 1 & caching`, `\end{tabular}`)
+	wantText(t, as("markdown"), `| =a\_\&\|\<b\> | 60.00 MiB | **1.667** |`)
+	wantText(t, as("latex"), `=a\_\&\textbar{}\textless{}b\textgreater{} & \textbf{1.667}`, `\end{tabular}`)
 	records, err := csv.NewReader(strings.NewReader(as("csv"))).ReadAll()
 	if want := []string{"'" + name, "caching", "", "1", "62914560", "1.000000", "104857600"}; err != nil || len(records) != 4 || !slices.Equal(records[1][:7], want) {
 		t.Errorf("%q, %v", records, err)
@@ -141,14 +141,20 @@ func TestCompareOnAGPURepeatsEachRow(t *testing.T) {
 	if m := rows[1].GPU; rows[0].Ledger != nil || len(m.Runs) != 3 || m.PeakBytes.Min != 100*units.MiB || m.DriverNanos.Min > m.DriverNanos.Median || m.DriverNanos.Min <= 0 {
 		t.Errorf("%+v", m)
 	}
-	wantText(t, runOK(t, append([]string{"compare", "--check"}, args...)...), "NVML peak driver time policy time check", "clean", "medians of 3 runs")
+	wantText(t, runOK(t, append([]string{"compare", "--check"}, args...)...), "NVML peak driver time estimate policy time check", "clean", "medians of 3 runs")
 	wantText(t, runOK(t, append([]string{"compare", "--format", "csv"}, args...)...), "gpu_driver_ns,gpu_driver_ns_min,gpu_driver_ns_max")
 }
 
 func TestCompareRefusesFlagsThatMakeNoSense(t *testing.T) {
 	path := testfiles.Write(t, "t.csv", outgrown)
 	for flags, want := range map[string]string{
-		"--format yaml":                              "not one of text, markdown",
+		"--format yaml":       "not one of text, markdown",
+		"--budget 5":          "write a percentage",
+		"--budget -1%":        "write a percentage",
+		"--measure speed":     "not one of fast-limit",
+		"--name Ours":         "not NAME=WHICH",
+		"--name caching=Ours": "the name to show comes first",
+		"--policy bfc:alignment=512 --policy bfc:alignment=1024 --name Ours=bfc": "could be any of",
 		"--format csv --json":                        "not both",
 		"--sweep colour=red":                         `no policy here has an option "colour"`,
 		"--sweep alignment=3":                        "not a power of two",

@@ -34,6 +34,8 @@ func plotKinds() []plotKind {
 		{"diff", "two runs aligned, with the gap between them and its cause", drawDiff, nil},
 		{"layers", "live bytes by layer", ofRuns(plots.Layers), at},
 		{"sweep", "peak reserved and OOMs against --sweep KEY=A,B,C, or else against the limit", drawSweep, nil},
+		{"frontier", "estimated slowdown against the limit, a curve a policy", drawFrontier, []cli.Flag{budgetFlag(), nameFlag()}},
+		{"bars", "compare's main table, a group of bars a trace", drawBars, []cli.Flag{budgetFlag(), nameFlag(), measureFlag()}},
 	}
 }
 

@@ -18,9 +18,9 @@ type adviceOutput struct {
 
 func TestTunePrintsTheSimplestLineThatHelps(t *testing.T) {
 	path := testfiles.Write(t, "t.csv", outgrown)
-	wantText(t, runOK(t, "tune", path), "Set this: PYTORCH_ALLOC_CONF=expandable_segments:True Peak reserved falls from 100.00 MiB to 60.00 MiB, by 40.00 MiB (40.0%)",
-		"2 calls to the device (now 2) and 0 forced flushes", "still runs under --limit 60MiB", "caching is assumed")
-	if got := runJSON[adviceOutput](t, "tune", path, "--policy", "caching:max_split_size_mb=512"); got.Paste != "PYTORCH_ALLOC_CONF=expandable_segments:True" || got.Saving != 40*units.MiB {
+	wantText(t, runOK(t, "tune", path), "With the setting below, peak reserved falls from 100.00 MiB to 60.00 MiB, by 40.00 MiB (40.0%)",
+		"_ALLOC_CONF=expandable_segments:True", "still fits down to 60.00 MiB (--limit 60MiB)", "caching is assumed")
+	if got := runJSON[adviceOutput](t, "tune", path, "--policy", "caching:max_split_size_mb=512"); got.Paste != "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True" || got.Saving != 40*units.MiB {
 		t.Errorf("an idle option must go: %+v", got)
 	}
 }
@@ -34,18 +34,30 @@ func TestTuneSaysWhenNothingHelps(t *testing.T) {
 		t.Error(text)
 	}
 	wantText(t, runOK(t, "tune", path, "--policy", "cupy"), "cupy has none to tune")
-	wantText(t, runOK(t, "tune", path, "--limit", "30MiB"), "No setting helps", "It runs out of memory")
 	wantText(t, runOK(t, "tune", testfiles.Write(t, "absurd.csv", "op,id,size\noom,,1152921504606846976\n")), "No limit lets the trace run")
 	wantText(t, runOK(t, "tune", testfiles.Write(t, "empty.csv", "op,id,size\n")), "no requests to judge one by")
+}
+
+func TestTunePrescribesNothingForARunThatNoAllocatorCouldFit(t *testing.T) {
+	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,31457280\nfree,a,\nalloc,b,62914560\n")
+	for _, flag := range []string{"--limit", "--device-memory"} {
+		args := []string{"tune", path, "--policy", "bfc", flag, "50MiB"}
+		if text := runOK(t, args...); !strings.HasPrefix(text, "The run needs at least 10.00 MiB more than the 50.00 MiB it has.") {
+			t.Error(text)
+		}
+		if got := runJSON[adviceOutput](t, args...); got.Helps || got.Paste != "" {
+			t.Errorf("%+v", got)
+		}
+	}
 }
 
 func TestTuneUnderALimitAvoidsOOMsFirst(t *testing.T) {
 	// A growing pool cannot join its regions, but one taken whole can serve both requests.
 	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,31457280\nfree,a,\nalloc,b,62914560\n")
-	wantText(t, runOK(t, "tune", path, "--policy", "bfc", "--limit", "70MiB"), "XLA_PYTHON_CLIENT_PREALLOCATE=true", "With it no request fails")
-	wantText(t, runOK(t, "tune", path, "--policy", "bfc", "--limit", "8GiB"), "No setting helps", "bfc:preallocate=true needs less: it runs under --limit 60MiB")
+	wantText(t, runOK(t, "tune", path, "--policy", "bfc", "--limit", "70MiB"), "XLA_PYTHON_CLIENT_PREALLOCATE=true", "The run needs 22.00 MiB more than the 70.00 MiB it has. With the setting below it fits, with 10.00 MiB to spare.")
+	wantText(t, runOK(t, "tune", path, "--policy", "bfc", "--limit", "8GiB"), "No setting helps", "bfc:preallocate=true needs less: it keeps its speed down to 60.00 MiB")
 	wantText(t, runOK(t, "tune", path, "--policy", "bfc:preallocate=true", "--limit", "8GiB"), "XLA_PYTHON_CLIENT_PREALLOCATE=false")
-	wantText(t, runOK(t, "tune", path, "--policy", "bfc"), "2 settings could not be replayed", "add --limit")
+	wantText(t, runOK(t, "tune", path, "--policy", "bfc"), "1 setting could not be replayed", "add --limit")
 }
 
 func TestTuneSaysWhatItsLineNeeds(t *testing.T) {
@@ -53,7 +65,7 @@ func TestTuneSaysWhatItsLineNeeds(t *testing.T) {
 	wantText(t, runOK(t, "tune", testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,2097152\n")), "large_segment_size_mb:12", "large_segment_size_mb needs PyTorch 2.11 or later.")
 	path := testfiles.Write(t, "jax.csv", "op,id,size\nalloc,a,31457280\nfree,a,\nalloc,b,62914560\n")
 	wantText(t, runOK(t, "tune", path, "--policy", "bfc", "--limit", "70MiB", "--device-memory", "280MiB"), "XLA_PYTHON_CLIENT_MEM_FRACTION=0.25 ")
-	wantText(t, runOK(t, "tune", testfiles.Shared(t, "recordings/pytorch/churn1-limit.pickle.gz")), "Failing that, PYTORCH_ALLOC_CONF=expandable_segments:True reserves")
+	wantText(t, runOK(t, "tune", testfiles.Shared(t, "recordings/pytorch/churn1-limit.pickle.gz")), "Failing that, PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True reserves")
 }
 
 // Under a limit PyTorch waits for the first block, and so runs in less than the requested peak.
@@ -89,7 +101,7 @@ func TestTuneClaimsNoSavingThatComesOfTheRecordingAlone(t *testing.T) {
 		t.Errorf("an empty heap must not count as a saving: %+v", midRun)
 	}
 	text := runOK(t, "tune", testfiles.Shared(t, "recordings/pytorch/churn1-limit.pickle.gz"))
-	if wantText(t, text, "does not say how much it could have had"); strings.Contains(text, "With it no request fails") {
+	if wantText(t, text, "more than the 3.16 GiB it has. No setting tried makes it fit.", "keeps that bound"); strings.Contains(text, "below it fits") {
 		t.Error(text)
 	}
 }

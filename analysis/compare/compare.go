@@ -1,11 +1,11 @@
 // Package compare replays traces under several policies and limits, and ranks the
-// policies by the smallest limit that each can run in.
+// policies by their fast limit: the smallest limit under which each runs without an OOM
+// and at nearly full speed. [File] is the short way in, and [Run] takes a whole [Plan].
 package compare
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/allocsim/allocsim/analysis/internal/fit"
@@ -30,7 +30,11 @@ type Plan struct {
 	Policies []policies.Spec
 	// Limits are values of replay.Options.Limit. With none, each trace's options apply.
 	Limits []int64
-	// SkipSearch leaves out the smallest limits, and so the ranks. That is most of the work.
+	// Budget is the slowdown that still counts as fast. If it is nil, that is 0.01.
+	Budget *float64
+	// Names are for tables and figures to show, by a trace's Name or a policy's String.
+	Names map[string]string
+	// SkipSearch leaves out the fast and smallest limits, and so the ranks. That is most of the work.
 	SkipSearch bool
 	// GPU, if set, also replays each row on a real GPU, Repeats times.
 	GPU     *gpureplay.Options
@@ -43,6 +47,9 @@ type Comparison struct {
 	Groups []Group
 	// Means has the policies for each limit, if there are several traces.
 	Means [][]Mean
+	// Budget and Names are the plan's.
+	Budget float64
+	Names  map[string]string
 
 	opened *trace.Trace
 }
@@ -55,7 +62,13 @@ type Group struct {
 	// Bound is the peak of requested bytes between Options.From and Options.To, when nothing fails.
 	// RunBound is the same from the first event on.
 	Bound, RunBound int64
-	Rows            []Row
+	// BoundEvent is the event at which Bound is reached.
+	BoundEvent int64
+	// LimitBound is the least that any policy needs. It is RunBound without the frees that a
+	// stream holds up, since a policy can wait for those.
+	LimitBound int64
+	Pace       Pace
+	Rows       []Row
 
 	workload *fit.Workload
 }
@@ -66,25 +79,35 @@ func (g *Group) Under(policy policies.Spec, limit int64) replay.Options {
 	return g.workload.Under(policy, limit)
 }
 
+// Pace is the part of a run that a slowdown is measured against.
+type Pace = fit.Pace
+
 // Fit is a limit under which a policy ran a trace without an OOM, and the replay that showed it.
 type Fit = fit.Fit
 
 // Row is one policy on one trace under one limit.
 type Row struct {
 	Policy policies.Spec
-	Result *replay.Result
-	// Ledger is at the peak of reserved bytes.
-	Ledger replay.Ledger
-	// Smallest does not depend on the row's limit.
-	Smallest Fit
-	// LimitRatio and ReservedRatio are Smallest and peak reserved over the lower
-	// bound. Each is 0 where it means nothing: peak reserved after an OOM.
-	LimitRatio, ReservedRatio float64
-	// Rank counts from 1 within the group, and is 0 for a row that is not ranked.
-	Rank  int
-	Flags Flags
+	// Result is the replay under the group's limit, and Slowdown the estimated share
+	// of the run's time that the policy loses there.
+	Result   *replay.Result
+	Slowdown float64
+	// Ledger is at that replay's own peak of reserved bytes. CommonLedger is at the group's
+	// BoundEvent, which is the same moment for all rows.
+	Ledger, CommonLedger replay.Ledger
+	// Fast is the smallest limit found that keeps the slowdown within the budget, and Smallest the
+	// smallest found to fit at any price. Neither depends on the group's limit.
+	Fast, Smallest Fit
+	// FastRatio is Fast over the group's LimitBound, LimitRatio is Smallest over its RunBound, and
+	// ReservedRatio is peak reserved over its Bound. Each is 0 where it has no meaning, as after an OOM.
+	FastRatio, LimitRatio, ReservedRatio float64
+	// FastRank goes by Fast and Rank by Smallest. Each counts from 1 within the group, and is 0 for no rank.
+	FastRank, Rank int
+	Flags          Flags
 	// Measured is nil unless the plan has a GPU.
 	Measured *Measured
+
+	search *fit.Search
 }
 
 // Run replays the plan on all cores.
@@ -105,7 +128,7 @@ func Run(ctx context.Context, plan Plan) (_ *Comparison, err error) {
 	if err := fit.Load(ctx, inputs...); err != nil {
 		return nil, err
 	}
-	task := progress.Start(ctx, "comparing", int64(len(plan.Traces)*len(plan.Policies)))
+	task := plan.startProgress(ctx)
 	byTrace, err := parallel.Map(ctx, plan.Traces, func(ctx context.Context, t Trace) ([]Group, error) { return plan.groupsOf(ctx, t, task) })
 	if task.Finish(); err != nil {
 		return nil, err
@@ -120,7 +143,7 @@ func Run(ctx context.Context, plan Plan) (_ *Comparison, err error) {
 		group.flagDifferences()
 		group.rank()
 	}
-	return &Comparison{Groups: groups, Means: means(byTrace)}, nil
+	return &Comparison{Groups: groups, Means: means(byTrace), Budget: groups[0].workload.Budget, Names: plan.Names}, nil
 }
 
 func (p *Plan) groupsOf(ctx context.Context, t Trace, task *progress.Task) ([]Group, error) {
@@ -128,16 +151,20 @@ func (p *Plan) groupsOf(ctx context.Context, t Trace, task *progress.Task) ([]Gr
 	if err != nil {
 		return nil, err
 	}
+	if p.Budget != nil {
+		w.Budget = *p.Budget
+	}
 	byPolicy, err := parallel.Map(ctx, p.Policies, func(ctx context.Context, policy policies.Spec) ([]Row, error) {
-		defer task.Add(1)
-		return p.rowsOf(ctx, w, policy)
+		share := &share{task: task, policy: policy}
+		defer share.finish()
+		return p.rowsOf(ctx, w, policy, share.tried)
 	})
 	if err != nil {
 		return nil, err
 	}
 	groups := make([]Group, len(p.Limits))
 	for i, limit := range p.Limits {
-		groups[i] = Group{Trace: t, Limit: limit, Bound: w.Bound, RunBound: w.RunBound, workload: w}
+		groups[i] = Group{Trace: t, Limit: limit, Bound: w.Bound, RunBound: w.RunBound, BoundEvent: w.BoundEvent, LimitBound: w.LimitBound, Pace: w.Pace, workload: w}
 		for _, rows := range byPolicy {
 			groups[i].Rows = append(groups[i].Rows, rows[i])
 		}
@@ -146,20 +173,28 @@ func (p *Plan) groupsOf(ctx context.Context, t Trace, task *progress.Task) ([]Gr
 }
 
 // rowsOf returns one policy's row for each limit.
-func (p *Plan) rowsOf(ctx context.Context, w *fit.Workload, policy policies.Spec) ([]Row, error) {
+func (p *Plan) rowsOf(ctx context.Context, w *fit.Workload, policy policies.Spec, tried func()) ([]Row, error) {
 	if p.GPU != nil && policy.Unmodelled != "" {
 		return slices.Repeat([]Row{{Policy: policy, Flags: []Flag{NoModel}}}, len(p.Limits)), nil
 	}
 	rows, err := parallel.Map(ctx, p.Limits, func(ctx context.Context, limit int64) (Row, error) {
+		defer tried()
 		return replayRow(ctx, w, w.Under(policy, limit))
 	})
 	if err != nil || p.SkipSearch {
 		return rows, err
 	}
-	smallest, err := w.Smallest(ctx, policy)
+	search := w.Search(policy)
+	search.OnTry = tried
+	smallest, err := search.Smallest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	fast, err := search.Fast(ctx, smallest)
 	for i := range rows {
 		row := &rows[i]
-		row.Smallest, row.LimitRatio = smallest, ratio(smallest.Limit, w.RunBound)
+		row.Smallest, row.LimitRatio, row.search = smallest, ratio(smallest.Limit, w.RunBound), search
+		row.Fast, row.FastRatio = fast, ratio(fast.Limit, w.LimitBound)
 		row.flag(Waits, w.Waits(smallest))
 		row.flag(NeverFits, !smallest.Found())
 	}
@@ -171,32 +206,13 @@ func replayRow(ctx context.Context, w *fit.Workload, options replay.Options) (Ro
 	if err != nil {
 		return Row{}, err
 	}
-	row := Row{Policy: options.Policy, Result: result}
+	row := Row{Policy: options.Policy, Result: result, Slowdown: w.Pace.Slowdown(whole)}
 	row.flag(OutOfMemory, whole.OOMs > 0)
 	if whole.OOMs == 0 {
 		row.ReservedRatio = ratio(result.PeakReserved.Reserved, w.Bound)
 	}
-	row.Ledger, err = ledgerAt(ctx, w, options, result.PeakReserved)
+	err = row.takeLedgers(ctx, w, options)
 	return row, err
-}
-
-// ledgerAt replays again as far as a moment, since a peak is known only afterwards.
-func ledgerAt(ctx context.Context, w *fit.Workload, options replay.Options, moment replay.Moment) (ledger replay.Ledger, err error) {
-	if moment.Reserved == 0 {
-		return ledger, nil
-	}
-	options.Observe = func(step *replay.Step) error {
-		if step.Seq < moment.Seq {
-			return nil
-		}
-		ledger = step.Ledger()
-		return replay.ErrStop
-	}
-	if _, err = w.Run(ctx, options); err == nil && ledger.Total() != moment.Reserved {
-		err = fmt.Errorf("%s: event %d: policy %s had reserved %d bytes, but on a second replay its segments account for %d: "+
-			"a policy must act the same each time, and list all that it holds", w.Input.Trace.Name, moment.Row, options.Policy, moment.Reserved, ledger.Total())
-	}
-	return ledger, err
 }
 
 func ratio(bytes, bound int64) float64 {

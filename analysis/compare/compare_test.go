@@ -18,11 +18,8 @@ func TestSpreadKeepsTheMedianAndBothEnds(t *testing.T) {
 }
 
 func TestEqualValuesShareARank(t *testing.T) {
-	values := []int64{30, 0, 10, 10}
-	for i, want := range []int{3, 0, 1, 1} {
-		if got := rankAmong(values, i); got != want {
-			t.Errorf("value %d has rank %d, want %d", i, got, want)
-		}
+	if got := ranks([]float64{30, 0, 10, 10}, func(value float64) float64 { return value }); !slices.Equal(got, []int{3, 0, 1, 1}) {
+		t.Error(got)
 	}
 }
 

@@ -1,11 +1,10 @@
 package compare
 
 import (
-	"math"
 	"slices"
 	"strings"
 
-	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/replay"
 )
 
 // Flag marks a row whose figures must not be read as they stand.
@@ -19,6 +18,8 @@ const (
 	Waits        Flag = "waits"
 	RecordedHeap Flag = "recorded-heap"
 	NoModel      Flag = "no-model"
+	IgnoresPools Flag = "ignores-pools"
+	SeesAhead    Flag = "sees-ahead"
 )
 
 // Flags are the marks of one row.
@@ -50,85 +51,37 @@ func (g *Group) flagDifferences() {
 		row := &g.Rows[i]
 		row.flag(CrossStream, streamsMatter && row.Policy.CrossStream)
 		row.flag(RecordedHeap, len(g.Rows) > 1 && g.workload.OnRecordedHeap(row.Result))
+		row.flag(IgnoresPools, row.mixesPools())
+		row.flag(SeesAhead, row.Policy.LookAhead != nil)
 	}
+}
+
+// mixesPools reports whether any of the row's replays ignored a private pool.
+func (r *Row) mixesPools() bool {
+	return slices.ContainsFunc([]*replay.Result{r.Result, r.Fast.Result, r.Smallest.Result}, func(result *replay.Result) bool {
+		return result != nil && result.MixesPools
+	})
 }
 
 func (g *Group) rank() {
-	limits := make([]int64, len(g.Rows))
-	for i, row := range g.Rows {
-		if !row.Has(OutOfMemory) {
-			limits[i] = row.Smallest.Limit
-		}
-	}
+	fast := ranks(g.Rows, func(r Row) float64 { return unless(r.Flags, float64(r.Fast.Limit), SeesAhead) })
+	smallest := ranks(g.Rows, func(r Row) float64 { return unless(r.Flags, float64(r.Smallest.Limit), SeesAhead, OutOfMemory) })
 	for i := range g.Rows {
-		g.Rows[i].Rank = rankAmong(limits, i)
+		g.Rows[i].FastRank, g.Rows[i].Rank = fast[i], smallest[i]
 	}
 }
 
-// rankAmong gives equal values equal ranks. A value of 0 takes no part, and has rank 0.
-func rankAmong[T int64 | float64](values []T, index int) int {
-	if values[index] == 0 {
+// unless returns the value, or 0 if the flags include one that bars it from being ranked.
+func unless(flags Flags, value float64, barring ...Flag) float64 {
+	if slices.ContainsFunc(flags, func(flag Flag) bool { return slices.Contains(barring, flag) }) {
 		return 0
 	}
-	rank := 1
-	for _, value := range values {
-		if value != 0 && value < values[index] {
-			rank++
-		}
-	}
-	return rank
+	return value
 }
 
-// Mean is one policy's geometric mean over the traces, under one limit.
-type Mean struct {
-	Policy policies.Spec
-	// Limit is the plan's, or 0.
-	Limit int64
-	// Traces counts those that made a request; the others have no ratios.
-	Traces int
-	// A ratio is 0 unless every one of those traces has it.
-	LimitRatio, ReservedRatio float64
-	// Rank is 0 unless the policy is ranked on every trace. Flags are those of any of its rows.
-	Rank  int
-	Flags Flags
-}
-
-// means takes the groups by trace and limit, and returns the means by limit and policy.
-func means(byTrace [][]Group) [][]Mean {
-	byTrace = slices.DeleteFunc(slices.Clone(byTrace), func(groups []Group) bool { return groups[0].Bound == 0 })
-	if len(byTrace) < 2 {
-		return nil
-	}
-	byLimit := make([][]Mean, len(byTrace[0]))
-	for l, first := range byTrace[0] {
-		ranked := make([]float64, len(first.Rows))
-		for p := range first.Rows {
-			rows := make([]Row, len(byTrace))
-			for t, groups := range byTrace {
-				rows[t] = groups[l].Rows[p]
-			}
-			mean := meanOf(rows, first.Limit)
-			if byLimit[l] = append(byLimit[l], mean); !slices.Contains(mean.Flags, OutOfMemory) {
-				ranked[p] = mean.LimitRatio
-			}
-		}
-		for p := range ranked {
-			byLimit[l][p].Rank = rankAmong(ranked, p)
-		}
-	}
-	return byLimit
-}
-
-func meanOf(rows []Row, limit int64) Mean {
-	mean := Mean{Policy: rows[0].Policy, Limit: limit, Traces: len(rows)}
-	var limitLogs, reservedLogs float64 // the log of a missing ratio is -Inf, which makes the mean 0
-	for _, row := range rows {
-		limitLogs += math.Log(row.LimitRatio)
-		reservedLogs += math.Log(row.ReservedRatio)
-		mean.Flags = append(mean.Flags, row.Flags...)
-	}
-	mean.LimitRatio, mean.ReservedRatio = math.Exp(limitLogs/float64(len(rows))), math.Exp(reservedLogs/float64(len(rows)))
-	slices.Sort(mean.Flags)
-	mean.Flags = slices.Compact(mean.Flags)
-	return mean
+// ranks counts from 1, and gives equal values equal ranks. A value of 0 takes no part, and has rank 0.
+func ranks[T any](items []T, valueOf func(T) float64) []int {
+	values := each(items, valueOf)
+	sorted := slices.DeleteFunc(slices.Sorted(slices.Values(values)), func(value float64) bool { return value == 0 })
+	return each(values, func(value float64) int { return slices.Index(sorted, value) + 1 })
 }

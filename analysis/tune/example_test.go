@@ -27,5 +27,5 @@ func Example() {
 	reserved, _ := advice.Savings()
 	fmt.Println(advice.Best.Policy, "saves", reserved>>20, "MiB")
 	// Output:
-	// caching:expandable_segments=true,large_segment_size_mb=12 saves 232 MiB
+	// caching:expandable_segments=true saves 220 MiB
 }

@@ -18,7 +18,7 @@ const (
 	maxRounds = 8
 	// After the second round, none starts once this many events have been replayed.
 	eventBudget = 100_000_000
-	// searchedAtOnce settings have their smallest limits searched before the rest are pruned again.
+	// searchedAtOnce settings have their fast limits searched before the rest are pruned again.
 	searchedAtOnce = 2
 )
 
@@ -43,7 +43,7 @@ func (s *search) run(ctx context.Context, current policies.Spec) error {
 	start.margin = 0
 	s.trials, s.best, s.seen, s.expanded = []*Trial{start}, start, map[string]bool{current.String(): true}, map[string]bool{}
 	if !hasRequests(s.Input) {
-		return s.searchLimits(ctx, s.trials)
+		return searchLimits(ctx, s.trials)
 	}
 	candidates := s.neighbours(current)
 	if defaults, err := withDefaults(current); err == nil {
@@ -54,7 +54,7 @@ func (s *search) run(ctx context.Context, current policies.Spec) error {
 			return err
 		}
 		parent := s.nextParent()
-		if parent == nil || round == maxRounds || round >= 2 && s.Replays()*s.Input.Trace.Len() > eventBudget {
+		if parent == nil || round == maxRounds || round >= 2 && s.Tries()*s.Input.Trace.Len() > eventBudget {
 			return nil
 		}
 		candidates = s.neighbours(parent.Policy)
@@ -100,11 +100,11 @@ func (s *search) nextParent() *Trial {
 func (s *search) byPromise(trials []*Trial) []*Trial {
 	cost := func(t *Trial) float64 { return float64(s.reserved(t)) * (1 + t.margin) * (1 + t.margin) }
 	return slices.SortedStableFunc(slices.Values(trials), func(a, b *Trial) int {
-		return cmp.Or(cmp.Compare(a.Result.SkippedBytes, b.Result.SkippedBytes), cmp.Compare(cost(a), cost(b)))
+		return cmp.Or(cmp.Compare(a.Result.SkippedBytes, b.Result.SkippedBytes), cmp.Compare(a.trouble(), b.trouble()), cmp.Compare(cost(a), cost(b)))
 	})
 }
 
-// play tries the candidates that are new, and finds the smallest limits of those that could win.
+// play tries the candidates that are new, and finds the fast limits of those that could win.
 func (s *search) play(ctx context.Context, candidates []policies.Spec) error {
 	open, err := s.tryNew(ctx, candidates)
 	if err != nil {
@@ -121,7 +121,7 @@ func (s *search) play(ctx context.Context, candidates []policies.Spec) error {
 		}
 		batch := slices.Clone(open[:min(searchedAtOnce, len(open))])
 		open = open[len(batch):]
-		if err := s.searchLimits(ctx, append(batch, s.best)); err != nil {
+		if err := searchLimits(ctx, append(batch, s.best)); err != nil {
 			return err
 		}
 		for _, t := range batch {
@@ -164,10 +164,13 @@ func (j judge) try(ctx context.Context, policy policies.Spec) (*Trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Trial{Policy: policy, Result: result, Fails: whole.OOMs > 0, margin: marginOf(policy)}, nil
+	return &Trial{
+		Policy: policy, Result: result, Fails: whole.OOMs > 0, Slowdown: j.Pace.Slowdown(whole), Slow: !j.IsFast(whole),
+		limits: j.Search(policy), margin: marginOf(policy),
+	}, nil
 }
 
-// prune keeps the trials that fit the limit at which they would just beat the best:
+// prune keeps the trials that are fast under the limit at which they would just beat the best:
 // one replay each, or none, in place of a search.
 func (s *search) prune(ctx context.Context, trials []*Trial) ([]*Trial, error) {
 	kept, err := parallel.Map(ctx, trials, func(ctx context.Context, t *Trial) (*Trial, error) {
@@ -175,7 +178,7 @@ func (s *search) prune(ctx context.Context, trials []*Trial) ([]*Trial, error) {
 		if limit < s.floor() {
 			return nil, nil
 		}
-		if found, err := s.Try(ctx, t.Policy, limit); !found.Found() {
+		if found, err := t.limits.Try(ctx, fit.Fast, limit); !found.Found() {
 			return nil, err
 		}
 		return t, nil
@@ -183,10 +186,10 @@ func (s *search) prune(ctx context.Context, trials []*Trial) ([]*Trial, error) {
 	return slices.DeleteFunc(kept, func(t *Trial) bool { return t == nil }), err
 }
 
-func (j judge) searchLimits(ctx context.Context, trials []*Trial) error {
+func searchLimits(ctx context.Context, trials []*Trial) error {
 	_, err := parallel.Map(ctx, trials, func(ctx context.Context, t *Trial) (_ struct{}, err error) {
 		if !t.searched {
-			t.Smallest, err = j.Smallest(ctx, t.Policy)
+			t.Fast, err = t.limits.RoughlyFast(ctx)
 			t.searched = true
 		}
 		return struct{}{}, err

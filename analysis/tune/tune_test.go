@@ -1,7 +1,7 @@
 package tune
 
 import (
-	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/allocsim/allocsim/analysis/internal/fit"
@@ -16,7 +16,12 @@ const oneOption, twoOptions = marginOfFirstOption, marginOfFirstOption + marginO
 func trial(reserved, limit int64, margin float64) *Trial {
 	result := &replay.Result{}
 	result.PeakReserved.Reserved = reserved * units.MiB
-	return &Trial{Result: result, Fails: reserved == 0, Smallest: fit.Fit{Limit: limit * units.MiB}, margin: margin}
+	return &Trial{Result: result, Fails: reserved == 0, Fast: fit.Fit{Limit: limit * units.MiB}, margin: margin}
+}
+
+func slow(t *Trial) *Trial {
+	t.Slow = true
+	return t
 }
 
 func TestWhatMakesOneSettingBetter(t *testing.T) {
@@ -30,14 +35,17 @@ func TestWhatMakesOneSettingBetter(t *testing.T) {
 		"a lower limit":                     {trial(2000, 1400, oneOption), current, true},
 		"a near tie":                        {trial(1996, 1496, oneOption), current, false},
 		"an exact tie":                      {trial(2000, 1500, oneOption), trial(2000, 1500, oneOption), false},
-		"a peak bought with the limit":      {trial(1900, 1700, oneOption), current, false},
+		"a peak bought with the limit":      {trial(1900, 1750, oneOption), current, false},
 		"a limit bought with the peak":      {trial(2400, 1400, oneOption), current, false},
-		"a good trade":                      {trial(1600, 1520, oneOption), current, true},
+		"a good trade":                      {trial(1600, 2500, oneOption), current, true},
 		"a saving by waiting alone":         {trial(2000, 600, oneOption), trial(2000, 900, 0), false},
 		"a second option that barely helps": {trial(1490, 1490, twoOptions), trial(1500, 1500, oneOption), false},
 		"a second option that helps":        {trial(1400, 1500, twoOptions), trial(1500, 1500, oneOption), true},
 		"a second option that gives back":   {trial(1510, 1200, twoOptions), trial(1500, 1500, oneOption), false},
 		"a simpler setting, nearly as good": {trial(1506, 1506, oneOption), trial(1500, 1500, twoOptions), true},
+		"fast, at any price":                {trial(9000, 9000, twoOptions), slow(trial(1500, 1500, 0)), true},
+		"a saving by thrashing":             {slow(trial(1000, 1000, oneOption)), current, false},
+		"slow, but no OOM":                  {slow(trial(9000, 9000, oneOption)), trial(0, 1500, 0), true},
 		"no OOM, at any price":              {trial(9000, 9000, twoOptions), trial(0, 1500, 0), true},
 		"an OOM, however small":             {trial(0, 1000, oneOption), current, false},
 		"both fail, but one comes nearer":   {trial(0, 1200, oneOption), trial(0, 1500, 0), true},
@@ -64,6 +72,10 @@ func churn(tb testing.TB, events int64) *replay.Input {
 	return input
 }
 
+func sameTrial(a, b *Trial) bool {
+	return a.Policy.String() == b.Policy.String() && a.Fast.Limit == b.Fast.Limit && a.Smallest.Limit == b.Smallest.Limit
+}
+
 func TestTheSearchTakesTheSamePathEachTime(t *testing.T) {
 	input := churn(t, 1500)
 	first, err := Run(t.Context(), input, replay.Options{})
@@ -71,8 +83,8 @@ func TestTheSearchTakesTheSamePathEachTime(t *testing.T) {
 		t.Fatal(err)
 	}
 	again, err := Run(t.Context(), input, replay.Options{})
-	if err != nil || !reflect.DeepEqual(again.Others, first.Others) || again.judge.Replays() != first.judge.Replays() {
-		t.Errorf("%v: %d replays, then %d", err, first.judge.Replays(), again.judge.Replays())
+	if err != nil || !slices.EqualFunc(again.Others, first.Others, sameTrial) || again.judge.Tries() != first.judge.Tries() {
+		t.Errorf("%v: %d replays, then %d", err, first.judge.Tries(), again.judge.Tries())
 	}
 }
 
@@ -83,6 +95,6 @@ func BenchmarkTuneAMillionEvents(b *testing.B) {
 		if err != nil {
 			b.Fatal(err)
 		}
-		b.ReportMetric(float64(advice.judge.Replays()), "replays")
+		b.ReportMetric(float64(advice.judge.Tries()), "replays")
 	}
 }

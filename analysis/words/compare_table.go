@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/internal/table"
@@ -20,94 +20,97 @@ const (
 	noFigure = "-"
 )
 
-const rankingLegend = "Policies are ranked by min limit, the smallest limit found to run without an OOM. Each ratio is to the lower bound, " +
-	"the peak requested. The next six columns are the ledger, in percent of peak reserved: in use, awaiting free, rounding, " +
-	"unsplit tails, holes in partly used segments, and wholly free segments. Calls are those to the device."
-
+// Each table holds only figures that belong to the limits it names.
 var (
+	rankingTitles = []string{">rank", "policy", ">fast limit", ">ratio", ">slowdown", ">min limit", ">ratio ", ">slowdown ", ">calls", "flags"}
+	runTitles     = []string{">limit", "policy", ">peak reserved", ">ratio", ">calls", ">returned", ">device time", ">slowdown", ">OOMs", ">skipped", "flags"}
 	ledgerTitles  = []string{">use", ">await", ">round", ">tails", ">holes", ">free"}
-	rankingTitles = slices.Concat(
-		[]string{"trace", ">limit", ">rank", "policy", ">min limit", ">ratio", ">peak reserved", ">ratio "}, ledgerTitles,
-		[]string{">calls", ">OOMs", ">skipped", ">NVML peak", ">GPU OOMs", ">driver time", ">policy time", "check", "flags"})
+	gpuTitles     = []string{">limit", "policy", ">NVML peak", ">GPU OOMs", ">driver time", ">estimate", ">policy time", "check"}
 )
 
-// rankingTable lays the comparison out for reading. Rows come by rank if byRank is set,
-// and else in the plan's order. Columns with nothing to say are left out.
-func rankingTable(c *compare.Comparison, byRank bool) *table.Table {
-	names, showLimit := traceNames(c), slices.ContainsFunc(c.Groups, func(g compare.Group) bool { return g.Limit != 0 || g.Rows[0].Result.Settings.Limit != 0 })
+func (w comparing) rankingTable() captioned {
 	var lines []table.Line
-	for _, group := range c.Groups {
-		place := table.Line{"trace": names[group.Input]}
-		if showLimit {
-			place[">limit"] = limitText(group.Rows[0].Result.Settings.Limit)
-		}
-		lines = append(lines, place.With(table.Line{"policy": "(lower bound)", ">min limit": units.Bytes(group.RunBound), ">peak reserved": units.Bytes(group.Bound)}))
-		for _, row := range inRankOrder(group.Rows, byRank, func(r compare.Row) int { return r.Rank }) {
-			lines = append(lines, place.With(rankingLine(row)))
-		}
+	for _, g := range w.firstGroups() {
+		bound := units.Bytes(g.LimitBound)
+		lines = append(lines, w.place(g).With(table.Line{"policy": "(lower bound)", ">fast limit": bound, ">min limit": bound}))
+		lines = append(lines, w.linesOf(g, rankingLine)...)
 	}
-	for _, means := range c.Means {
-		for _, mean := range inRankOrder(means, byRank, func(m compare.Mean) int { return m.Rank }) {
-			lines = append(lines, meanLine(mean))
-		}
-	}
-	return table.Of(table.Filled(rankingTitles, lines), lines)
+	caption := w.fastLimitMeaning() + " The min limit is the smallest with no OOM at all. Each ratio, slowdown and count of device calls belongs to the limit on its left."
+	return captioned{"Ranking by fast limit", caption, w.tableOf(rankingTitles, lines)}
 }
 
-// traceNames shortens paths to their last part if those differ, and has no name for a lone trace.
-func traceNames(c *compare.Comparison) map[*replay.Input]string {
-	names, short := map[*replay.Input]string{}, map[string]bool{}
-	for _, group := range c.Groups {
-		names[group.Input] = group.Input.Trace.Name
-		short[filepath.Base(group.Input.Trace.Name)] = true
+func rankingLine(g compare.Group, r compare.Row) table.Line {
+	flags := slices.DeleteFunc(slices.Clone(r.Flags), func(flag compare.Flag) bool { return flag == compare.OutOfMemory })
+	line := table.Line{">rank": rankText(r.FastRank), ">fast limit": noFigure, ">min limit": noFigure, "flags": flags.String()}
+	if f := r.Fast; f.Found() {
+		line[">fast limit"], line[">ratio"], line[">slowdown"] = units.Bytes(f.Limit), ratioText(r.FastRatio), slowdownText(f.Slowdown)
 	}
-	if len(names) == 1 {
-		return nil
-	}
-	for input, name := range names {
-		if len(short) == len(names) {
-			names[input] = filepath.Base(name)
+	if f := r.Smallest; f.Found() {
+		line[">min limit"], line[">slowdown "], line[">calls"] = units.Bytes(f.Limit), slowdownText(f.Slowdown), units.Count(f.Result.DeviceCalls.Total())
+		if g.LimitBound > 0 {
+			line[">ratio "] = ratioText(float64(f.Limit) / float64(g.LimitBound))
 		}
-	}
-	return names
-}
-
-func inRankOrder[T any](items []T, byRank bool, rank func(T) int) []T {
-	if !byRank {
-		return items
-	}
-	return slices.SortedStableFunc(slices.Values(items), func(a, b T) int {
-		return cmp.Compare(cmp.Or(rank(a), math.MaxInt), cmp.Or(rank(b), math.MaxInt))
-	})
-}
-
-func rankingLine(r compare.Row) table.Line {
-	reserved := r.Result.PeakReserved.Reserved
-	line := table.Line{
-		">rank": rankText(r.Rank), "policy": r.Policy.String(), ">min limit": noFigure, ">ratio": ratioText(r.LimitRatio),
-		">peak reserved": units.Bytes(reserved), ">ratio ": ratioText(r.ReservedRatio),
-		">calls": units.Count(r.Result.DeviceCalls.Total()), ">OOMs": units.Count(r.Result.OOMs), "flags": r.Flags.String(),
-	}
-	if r.Smallest.Found() {
-		line[">min limit"] = units.Bytes(r.Smallest.Limit)
-	}
-	if r.Result.OOMs > 0 {
-		line[">skipped"] = units.Bytes(r.Result.SkippedBytes)
-	}
-	for i, part := range LedgerParts(r.Ledger) {
-		line[ledgerTitles[i]] = strings.TrimSuffix(units.Percent(part.Bytes, r.Ledger.Total()), "%")
-	}
-	if r.Measured != nil {
-		return line.With(measuredLine(r.Measured, r.Has(compare.NoModel)))
 	}
 	return line
 }
 
-func measuredLine(m *compare.Measured, allDriver bool) table.Line {
-	milliseconds := func(nanos int64) string { return fmt.Sprintf("%.2f ms", float64(nanos)/1e6) }
-	line := table.Line{">NVML peak": spreadText(m.PeakBytes, units.Bytes), ">driver time": spreadText(m.DriverNanos, milliseconds), ">policy time": noFigure}
-	if !allDriver {
-		line[">policy time"] = spreadText(m.PolicyNanos, milliseconds)
+func (w comparing) runsTable() captioned {
+	var lines []table.Line
+	for _, g := range w.Groups {
+		lines = append(lines, w.place(g).With(table.Line{"policy": "(peak requested)", ">peak reserved": units.Bytes(g.Bound)}))
+		lines = append(lines, w.linesOf(g, runLine)...)
+	}
+	caption := "Returned is all that the policy gave back to the device. Device time is the estimate for all its calls and waits, growth included."
+	return captioned{"Peak and time " + w.underLimits(), caption, w.tableOf(runTitles, lines)}
+}
+
+func runLine(_ compare.Group, r compare.Row) table.Line {
+	result := r.Result
+	line := table.Line{">peak reserved": units.Bytes(result.PeakReserved.Reserved), ">ratio": ratioText(r.ReservedRatio), ">OOMs": units.Count(result.OOMs)}
+	if !r.Has(compare.NoModel) {
+		line[">calls"], line[">returned"] = units.Count(result.DeviceCalls.Total()), units.Bytes(result.ReturnedBytes)
+		line[">device time"], line[">slowdown"] = millisecondsText(result.Time.Total().Nanoseconds()), slowdownText(r.Slowdown)
+	}
+	if result.OOMs > 0 {
+		line[">skipped"] = units.Bytes(result.SkippedBytes)
+	}
+	if r.Has(compare.OutOfMemory) {
+		line["flags"] = string(compare.OutOfMemory)
+	}
+	return line
+}
+
+func (w comparing) ledgerTable() captioned {
+	moment := "the peak of requested bytes"
+	if w.traceCount() == 1 {
+		moment += " (event " + units.Count(w.Groups[0].BoundEvent) + ")"
+	}
+	caption := "All policies are shown at " + moment + ". The parts are percentages of what is reserved then: in use, awaiting free, " +
+		"rounding, unsplit tails, holes in partly used segments, and wholly free segments."
+	return captioned{"Ledger " + w.underLimits(), caption, w.tableOf(append([]string{">limit", "policy", ">reserved"}, ledgerTitles...), w.allLines(ledgerLine))}
+}
+
+func ledgerLine(_ compare.Group, r compare.Row) table.Line {
+	if r.Has(compare.NoModel) {
+		return table.Line{">reserved": noFigure}
+	}
+	line := table.Line{">reserved": units.Bytes(r.CommonLedger.Total())}
+	for i, part := range LedgerParts(r.CommonLedger) {
+		line[ledgerTitles[i]] = strings.TrimSuffix(units.Percent(part.Bytes, r.CommonLedger.Total()), "%")
+	}
+	return line
+}
+
+func (w comparing) gpuTable() captioned {
+	caption := "The estimate is the model's, for the same driver time."
+	return captioned{"Measured on a GPU " + w.underLimits(), caption, w.tableOf(gpuTitles, w.allLines(measuredLine))}
+}
+
+func measuredLine(_ compare.Group, r compare.Row) table.Line {
+	m := r.Measured
+	line := table.Line{">NVML peak": spreadText(m.PeakBytes, units.Bytes), ">driver time": spreadText(m.DriverNanos, millisecondsText), ">estimate": noFigure, ">policy time": noFigure}
+	if !r.Has(compare.NoModel) {
+		line[">estimate"], line[">policy time"] = millisecondsText(r.Result.Time.Driver.Nanoseconds()), spreadText(m.PolicyNanos, millisecondsText)
 	}
 	if m.OOMs.Max > 0 {
 		line[">GPU OOMs"] = spreadText(m.OOMs, units.Count)
@@ -118,6 +121,62 @@ func measuredLine(m *compare.Measured, allDriver bool) table.Line {
 		line["check"] = "clean"
 	}
 	return line
+}
+
+func (w comparing) allLines(lineOf func(compare.Group, compare.Row) table.Line) (lines []table.Line) {
+	for _, g := range w.Groups {
+		lines = append(lines, w.linesOf(g, lineOf)...)
+	}
+	return lines
+}
+
+// linesOf lists a group's rows. Those without a rank come last, the least slow first.
+func (w comparing) linesOf(g compare.Group, lineOf func(compare.Group, compare.Row) table.Line) (lines []table.Line) {
+	rows := slices.Clone(g.Rows)
+	if !w.PlanOrder {
+		slices.SortStableFunc(rows, func(a, b compare.Row) int {
+			return cmp.Or(cmp.Compare(cmp.Or(a.FastRank, math.MaxInt), cmp.Or(b.FastRank, math.MaxInt)), cmp.Compare(a.Slowdown, b.Slowdown))
+		})
+	}
+	for _, row := range rows {
+		lines = append(lines, w.place(g).With(table.Line{"policy": w.fullName(row)}).With(lineOf(g, row)))
+	}
+	return lines
+}
+
+// place names a group's trace and limit, where the table has several.
+func (w comparing) place(g compare.Group) table.Line {
+	line := table.Line{}
+	if w.traceCount() > 1 {
+		line["trace"] = w.labels.Traces[g.Input]
+	}
+	if w.limitsDiffer() {
+		line[">limit"] = limitText(limitOf(g))
+	}
+	return line
+}
+
+// tableOf leaves out the columns that have nothing to say.
+func (w comparing) tableOf(titles []string, lines []table.Line) *table.Table {
+	return table.Of(table.Filled(append([]string{"trace"}, titles...), lines), lines)
+}
+
+// limitOf returns the limit that a group ran under: the plan's, the trace's own, or the bound of a run that failed.
+func limitOf(g compare.Group) int64 { return effectiveLimit(g.Rows[0].Result.Settings) }
+
+func effectiveLimit(s replay.Settings) int64 { return cmp.Or(s.Limit, s.Bound) }
+
+func (w comparing) limitsDiffer() bool {
+	return slices.ContainsFunc(w.Groups, func(g compare.Group) bool { return limitOf(g) != limitOf(w.Groups[0]) })
+}
+
+func (w comparing) hasLimits() bool { return w.limitsDiffer() || limitOf(w.Groups[0]) != 0 }
+
+func (w comparing) underLimits() string {
+	if w.limitsDiffer() {
+		return "under each limit"
+	}
+	return underLimit(limitOf(w.Groups[0]))
 }
 
 // spreadText gives the median and, if the repeats differ, how far the furthest lies from it.
@@ -132,15 +191,11 @@ func spreadText(s compare.Spread, format func(int64) string) string {
 	return fmt.Sprintf("%s ± %.0f%%", format(s.Median), math.Ceil(100*float64(furthest)/float64(s.Median)))
 }
 
-func meanLine(m compare.Mean) table.Line {
-	line := table.Line{
-		"trace": meanName, ">rank": rankText(m.Rank), "policy": m.Policy.String(),
-		">ratio": ratioText(m.LimitRatio), ">ratio ": ratioText(m.ReservedRatio), "flags": m.Flags.String(),
+func millisecondsText(nanos int64) string {
+	if time.Duration(nanos) < 10*time.Millisecond {
+		return fmt.Sprintf("%.2f ms", float64(nanos)/1e6)
 	}
-	if m.Limit != 0 {
-		line[">limit"] = limitText(m.Limit)
-	}
-	return line
+	return units.Count(time.Duration(nanos).Round(time.Millisecond).Milliseconds()) + " ms"
 }
 
 func limitText(limit int64) string {

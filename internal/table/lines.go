@@ -39,12 +39,3 @@ func Filled(titles []string, lines []Line) []string {
 		return !slices.ContainsFunc(lines, func(line Line) bool { return line[title] != "" })
 	})
 }
-
-// FromCells is the inverse of [Table.Cells].
-func FromCells(titles []string, rows [][]string) *Table {
-	t := New(titles...)
-	for _, row := range rows {
-		t.Row(row...)
-	}
-	return t
-}

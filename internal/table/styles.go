@@ -2,6 +2,7 @@ package table
 
 import (
 	"encoding/csv"
+	"fmt"
 	"regexp"
 	"strings"
 )
@@ -17,8 +18,8 @@ func (t *Table) Markdown() string {
 			text.WriteString("---|")
 		}
 	}
-	for _, row := range t.rows {
-		text.WriteString("\n| " + joinEscaped(row, MarkdownText, " | ") + " |")
+	for i := range t.rows {
+		text.WriteString("\n| " + strings.Join(t.styled(i, MarkdownText, "**%s**", MarkdownText), " | ") + " |")
 	}
 	return text.String() + "\n"
 }
@@ -33,32 +34,19 @@ func MarkdownText(text string) string {
 	})
 }
 
-// LaTeX lays the table out as a tabular that needs no package.
-func (t *Table) LaTeX() string {
-	var text strings.Builder
-	text.WriteString(`\begin{tabular}{`)
-	for _, right := range t.right {
-		if right {
-			text.WriteByte('r')
-		} else {
-			text.WriteByte('l')
+// styled escapes the cells of a row, and applies bold, which is a format, and the marks.
+func (t *Table) styled(row int, escape func(string) string, bold string, mark func(string) string) []string {
+	cells := make([]string, len(t.header))
+	for i, cell := range t.rows[row] {
+		if cells[i] = escape(cell); t.bold[place{row, i}] {
+			cells[i] = fmt.Sprintf(bold, cells[i])
+		}
+		if marks := t.marks[place{row, i}]; marks != "" {
+			cells[i] += mark(marks)
 		}
 	}
-	text.WriteString("}\n\\hline\n" + joinEscaped(t.header, latexText, " & ") + " \\\\\n\\hline\n")
-	for _, row := range t.rows {
-		text.WriteString(joinEscaped(row, latexText, " & ") + " \\\\\n")
-	}
-	return text.String() + "\\hline\n\\end{tabular}\n"
+	return cells
 }
-
-// A row that begins with [ or * would be read as an argument of the line break before it.
-var latexEscapes = strings.NewReplacer(
-	`\`, `\textbackslash{}`, `{`, `\{`, `}`, `\}`, `$`, `\$`, `&`, `\&`, `#`, `\#`, `%`, `\%`, `_`, `\_`,
-	`^`, `\textasciicircum{}`, `~`, `\textasciitilde{}`, `<`, `\textless{}`, `>`, `\textgreater{}`, `|`, `\textbar{}`,
-	`"`, `\texttt{"}`, "`", `\textasciigrave{}`, `[`, `{[}`, `*`, `{*}`, `--`, `-{}-{}`, `±`, `$\pm$`,
-)
-
-func latexText(text string) string { return latexEscapes.Replace(Printable(text)) }
 
 // CSV writes the table for programs and spreadsheets. Cells of text columns are guarded.
 func (t *Table) CSV() string {

@@ -23,20 +23,35 @@ func TestEveryStyleKeepsNamesAsText(t *testing.T) {
 "[a]_ <module> ""b_c"" 5% {\}",1 ± 2%
 "two\nlines, --*",
 `},
-		"LaTeX": {awkward().LaTeX(), `\begin{tabular}{lr}
-\hline
+		"LaTeX": {awkward().LaTeX(), `{\footnotesize\setlength{\tabcolsep}{3pt}%
+\begin{tabular}{@{}lr@{}}
+\hline\noalign{\vskip2pt}
 name & change \\
-\hline
+\hline\noalign{\vskip1pt}
 =cmd\textbar{}'x' & -3 \\
 {[}a]\_ \textless{}module\textgreater{} \texttt{"}b\_c\texttt{"} 5\% \{\textbackslash{}\} & 1 $\pm$ 2\% \\
 two\textbackslash{}nlines, -{}-{}{*} &  \\
 \hline
-\end{tabular}
+\end{tabular}}
 `},
 	} {
 		if c.got != c.want {
 			t.Errorf("%s:\n%s\nwant:\n%s", style, c.got, c.want)
 		}
+	}
+}
+
+func TestMarksKeepDigitsInLine(t *testing.T) {
+	marked := New(">n")
+	marked.Row("10")
+	marked.Mark(0, "*†")
+	marked.Row("2")
+	marked.Bold(0)
+	if got := marked.String(); got != " n\n10*†\n 2\n" {
+		t.Errorf("%q", got)
+	}
+	if got := marked.Markdown(); got != "| n |\n|--:|\n| 10\\*† |\n| **2** |\n" {
+		t.Errorf("%q", got)
 	}
 }
 

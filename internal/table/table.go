@@ -13,6 +13,10 @@ type Table struct {
 	header []string
 	right  []bool
 	rows   [][]string
+
+	bold  map[place]bool
+	marks map[place]string
+	rules []int
 }
 
 // New starts a table. A title that begins with ">" makes a column that is
@@ -35,20 +39,21 @@ func (t *Table) Row(cells ...string) {
 
 // Cells returns the titles, as [New] takes them, and the rows.
 func (t *Table) Cells() (titles []string, rows [][]string) {
-	for i, title := range t.header {
+	header, rows := t.withMarks()
+	for i, title := range header {
 		if t.right[i] {
 			title = ">" + title
 		}
 		titles = append(titles, title)
 	}
-	return titles, t.rows
+	return titles, rows
 }
 
 // String lays the table out for a terminal.
 func (t *Table) String() string {
-	rows := t.rows
+	header, rows := t.withMarks()
 	if strings.Join(t.header, "") != "" {
-		rows = append([][]string{t.header}, rows...)
+		rows = append([][]string{header}, rows...)
 	}
 	widths := make([]int, len(t.header))
 	for _, row := range rows {

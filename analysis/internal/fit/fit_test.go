@@ -2,7 +2,6 @@ package fit
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -32,7 +31,7 @@ func workloadOf(t *testing.T, p *programtest.Program, options replay.Options) *W
 }
 
 func smallest(t *testing.T, w *Workload, policy string) Fit {
-	return must(w.Smallest(t.Context(), must(policies.Parse(policy))(t)))(t)
+	return must(w.Search(must(policies.Parse(policy))(t)).Smallest(t.Context()))(t)
 }
 
 func TestWithinReachOfItsLooksTheSearchFindsTheTrueMinimum(t *testing.T) {
@@ -52,7 +51,7 @@ func TestWithinReachOfItsLooksTheSearchFindsTheTrueMinimum(t *testing.T) {
 		for must(w.Input.Run(t.Context(), replay.Options{Policy: policy, Limit: lowest}))(rt).OOMs > 0 {
 			lowest += Step
 		}
-		if got := must(w.Smallest(t.Context(), policy))(rt).Limit; got != lowest && got-w.tooSmall() <= maxLooks*Step {
+		if got := must(w.Search(policy).Smallest(t.Context()))(rt).Limit; got != lowest && got-w.tooSmall() <= maxLooks*Step {
 			rt.Fatalf("found %d, but %d is the lowest that fits", got, lowest)
 		}
 	})
@@ -77,7 +76,7 @@ func TestAFitBeneathLimitsThatFailIsFound(t *testing.T) {
 	policy := policies.Spec{Definition: &policies.Definition{Unchecked: true, New: func(env policies.Env) (policies.Policy, error) {
 		return choosy{likes: env.Limit == 13*Step || env.Limit >= 50*Step}, nil
 	}}}
-	if got := must(workloadOf(t, p, replay.Options{}).Smallest(t.Context(), policy))(t).Limit; got != 13*Step {
+	if got := must(workloadOf(t, p, replay.Options{}).Search(policy).Smallest(t.Context()))(t).Limit; got != 13*Step {
 		t.Errorf("found %d steps, want 13", got/Step)
 	}
 }
@@ -105,12 +104,12 @@ func TestALimitMustHoldBeforeTheWindowToo(t *testing.T) {
 	}
 }
 
-func TestALimitThatThePolicyOverstepsIsReported(t *testing.T) {
+func TestALimitThatThePolicyOverstepsStillFits(t *testing.T) {
 	p := programtest.New(t)
 	p.Alloc(22*units.MiB, "") // PyTorch tests 22 MiB against the limit, and then maps two pages of 20
 	found := smallest(t, workloadOf(t, p, replay.Options{}), "caching:expandable_segments=true")
-	if caveats := found.Caveats(); found.Limit != 22*units.MiB || len(caveats) != 1 || !strings.Contains(caveats[0], "18.00 MiB more") {
-		t.Errorf("limit %d: %q", found.Limit, caveats)
+	if found.Limit != 22*units.MiB || found.Result.PeakReserved.Reserved != 40*units.MiB {
+		t.Errorf("limit %d, peak %d", found.Limit, found.Result.PeakReserved.Reserved)
 	}
 }
 

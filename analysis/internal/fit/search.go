@@ -2,11 +2,12 @@ package fit
 
 import (
 	"context"
+	"slices"
+	"sync/atomic"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/internal/units"
-	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -17,85 +18,85 @@ const Step = device.PageSize
 const (
 	// firstStrideShare makes the first stride above the bound a 64th of it.
 	firstStrideShare = 64
-	// A search looks beneath its first answer at up to maxLooks limits, and at
-	// fewer where those would replay more than lookEvents events.
-	maxLooks   = 64
-	lookEvents = 8_000_000
+	// A search looks beneath its first answer at up to maxLooks limits, or maxFastLooks for the
+	// fast limit, and at fewer where those would replay more than lookEvents events.
+	maxLooks     = 64
+	maxFastLooks = 8
+	lookEvents   = 8_000_000
+	// A policy that holds less than a roomyShare-th of its limit is not slowed by that limit.
+	roomyShare = 4
 )
-
-// Fit is a limit under which a policy ran a workload without an OOM. The zero
-// value says that there is none.
-type Fit struct {
-	Limit int64
-	// Result is the replay that confirmed it, from the first event on.
-	Result *replay.Result
-}
-
-// Found reports whether there is such a limit.
-func (f Fit) Found() bool { return f.Limit > 0 }
-
-// Waits reports whether the workload fits only because the policy waited for the
-// GPU, and so completed frees sooner than the recording did.
-func (w *Workload) Waits(f Fit) bool {
-	return f.Found() && f.Limit < w.RunBound && f.Result.PeakRequested.Requested < w.RunBound
-}
-
-// OnRecordedHeap reports whether a replay began with the heap that a recording in mid-run had.
-func (w *Workload) OnRecordedHeap(result *replay.Result) bool {
-	return w.Input.Track.Count(trace.StartSegment, trace.StartMapping) > 0 &&
-		(result.AddressSource == replay.FromRecording || result.AddressSource == replay.FromRecordingThenModel)
-}
-
-// Try replays under one limit, as far as the first OOM.
-func (w *Workload) Try(ctx context.Context, policy policies.Spec, limit int64) (Fit, error) {
-	options := w.Under(policy, limit)
-	options.From, options.StopAtOOM = 0, true
-	result, err := w.Run(ctx, options)
-	if err != nil || result.OOMs > 0 {
-		return Fit{}, err
-	}
-	// A heap taken up from the recording can be far over the limit, and never ask for more.
-	if w.OnRecordedHeap(result) && result.PeakReserved.Reserved > limit {
-		return Fit{}, nil
-	}
-	return Fit{limit, result}, nil
-}
 
 // Smallest returns the lowest limit found to fit; one Step less fails, or is below the
 // bytes in use. It is no proven minimum: a policy may fit a limit and fail under a higher one.
-func (w *Workload) Smallest(ctx context.Context, policy policies.Spec) (Fit, error) {
-	first, err := w.bracket(ctx, policy)
-	if err != nil {
-		return Fit{}, err
-	}
-	return w.lookBeneath(ctx, policy, first)
+func (s *Search) Smallest(ctx context.Context) (Fit, error) {
+	return s.lowest(ctx, Fitting, s.w.tooSmall(), maxLooks)
 }
 
-// bracket strides up from the bound until a limit
-// fits, and bisects. Going up is the cheap way, since a failure ends its replay early.
-func (w *Workload) bracket(ctx context.Context, policy policies.Spec) (Fit, error) {
-	failed := w.tooSmall()
-	for stride := units.RoundUp(failed/firstStrideShare+1, Step); failed < trace.MaxSize && !w.impossible; stride *= 2 {
+// Fast returns the lowest limit found to be fast, given the smallest that fits.
+func (s *Search) Fast(ctx context.Context, smallest Fit) (Fit, error) {
+	if !smallest.Found() || s.w.IsFast(smallest.Result) {
+		return smallest, nil
+	}
+	return s.lowest(ctx, Fast, smallest.Limit, maxFastLooks)
+}
+
+// RoughlyFast returns a fast limit after far fewer replays than Smallest and Fast take together.
+// It does not look beneath its first answer, so it may be higher than theirs.
+func (s *Search) RoughlyFast(ctx context.Context) (Fit, error) {
+	return s.lowest(ctx, Fast, s.w.tooSmall(), 0)
+}
+
+// lowest searches the limits above one that is known to miss the goal.
+func (s *Search) lowest(ctx context.Context, goal Goal, failed, looks int64) (Fit, error) {
+	first, err := s.bracket(ctx, goal, failed)
+	if err != nil || !first.Found() {
+		return Fit{}, err
+	}
+	// Bisection takes every limit below a failure to fail too, which is not always so.
+	limits := spreadBetween(failed, first.Limit-Step, min(looks, lookEvents/max(1, s.w.Input.Trace.Len())))
+	lower, err := s.firstOf(ctx, goal, limits)
+	if err != nil || !lower.Found() {
+		return first, err
+	}
+	if at := slices.Index(limits, lower.Limit); at > 0 {
+		failed = limits[at-1]
+	}
+	return s.bisect(ctx, goal, failed, lower)
+}
+
+// bracket strides up until a limit reaches the goal, and bisects. Going up is the
+// cheap direction, since a failure ends its replay early.
+func (s *Search) bracket(ctx context.Context, goal Goal, failed int64) (Fit, error) {
+	for stride := units.RoundUp(failed/firstStrideShare+1, Step); failed < trace.MaxSize && !s.w.impossible; stride *= 2 {
 		limit := min(failed+stride, trace.MaxSize)
-		found, err := w.Try(ctx, policy, limit)
+		result, err := s.probe(ctx, goal, limit)
 		if err != nil {
 			return Fit{}, err
 		}
-		if found.Found() {
-			return w.bisect(ctx, policy, failed, found)
+		if found := s.judge(goal, limit, result); found.Found() {
+			return s.bisect(ctx, goal, failed, found)
+		}
+		if s.slowWithRoomToSpare(goal, limit, result) {
+			break
 		}
 		failed = limit
 	}
 	return Fit{}, nil
 }
 
+// slowWithRoomToSpare reports whether a replay was slow for a reason that no higher limit removes.
+func (s *Search) slowWithRoomToSpare(goal Goal, limit int64, result *replay.Result) bool {
+	return goal == Fast && result.OOMs == 0 && limit/roomyShare > max(result.PeakReserved.Reserved, s.w.RunBound)
+}
+
 // tooSmall returns the highest step below the bytes in use, which no waiting can free.
 func (w *Workload) tooSmall() int64 { return max(0, w.peakInUse-1) / Step * Step }
 
-func (w *Workload) bisect(ctx context.Context, policy policies.Spec, failed int64, best Fit) (Fit, error) {
+func (s *Search) bisect(ctx context.Context, goal Goal, failed int64, best Fit) (Fit, error) {
 	for best.Limit-failed > Step {
 		middle := failed + (best.Limit-failed)/Step/2*Step
-		found, err := w.Try(ctx, policy, middle)
+		found, err := s.Try(ctx, goal, middle)
 		switch {
 		case err != nil:
 			return Fit{}, err
@@ -108,25 +109,32 @@ func (w *Workload) bisect(ctx context.Context, policy policies.Spec, failed int6
 	return best, nil
 }
 
-// lookBeneath tries limits below the first answer, which bisection takes to fail,
-// and bisects again from the lowest that fits.
-func (w *Workload) lookBeneath(ctx context.Context, policy policies.Spec, first Fit) (Fit, error) {
-	if !first.Found() {
-		return first, nil
-	}
-	failed := w.tooSmall()
-	limits := spreadBetween(failed, first.Limit-Step, min(maxLooks, lookEvents/max(1, w.Input.Trace.Len())))
-	tried, err := parallel.Map(ctx, limits, func(ctx context.Context, limit int64) (Fit, error) { return w.Try(ctx, policy, limit) })
-	if err != nil {
-		return Fit{}, err
-	}
-	for i, found := range tried {
-		if found.Found() {
-			return w.bisect(ctx, policy, failed, found)
+// firstOf returns the first of some rising limits that reaches the goal. Each core that
+// comes free takes the next limit, until one is found.
+func (s *Search) firstOf(ctx context.Context, goal Goal, limits []int64) (Fit, error) {
+	s.w.tries.Add(int64(len(limits)))
+	var taken atomic.Int64
+	var enough atomic.Bool
+	fits := make([]Fit, len(limits))
+	tryNext := func(ctx context.Context) (struct{}, error) {
+		if enough.Load() {
+			return struct{}{}, nil
 		}
-		failed = limits[i]
+		i := taken.Add(1) - 1
+		result, err := s.outcomeOf(ctx, goal, limits[i])
+		if err == nil {
+			fits[i] = s.judge(goal, limits[i], result)
+			enough.CompareAndSwap(false, fits[i].Found())
+		}
+		return struct{}{}, err
 	}
-	return first, nil
+	_, err := parallel.Map(ctx, limits, func(ctx context.Context, _ int64) (struct{}, error) {
+		return parallel.OnCore(ctx, func() (struct{}, error) { return tryNext(ctx) })
+	})
+	if first := slices.IndexFunc(fits, Fit.Found); err == nil && first >= 0 {
+		return fits[first], nil
+	}
+	return Fit{}, err
 }
 
 // spreadBetween returns up to count steps strictly between low and high, rising.

@@ -1,5 +1,5 @@
 // Package fit asks how little memory a trace needs: the bound that holds for any
-// policy, and the smallest limit under which one policy runs it.
+// policy, and the smallest limits under which one policy runs it at all and runs it fast.
 //
 // What it finds depends on the trace and the options alone, never on the number
 // of cores or on timing.
@@ -7,11 +7,14 @@ package fit
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
+	"time"
 
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
 )
 
 // loadedEvents bounds the events kept in memory, at about 100 bytes each.
@@ -42,17 +45,30 @@ type Workload struct {
 	Bound int64
 	// RunBound is the same from the first event on. A limit has to hold there too.
 	RunBound int64
+	// BoundEvent is the event at which Bound is reached.
+	BoundEvent int64
+	// LimitBound is the least that any policy needs. It is RunBound without the frees that a
+	// stream holds up, since a policy can wait for those.
+	LimitBound int64
+
+	Pace Pace
+	// Budget is the slowdown that still counts as fast.
+	Budget float64
 
 	// boundInUse and peakInUse are the two bounds without the bytes that await free.
 	boundInUse, peakInUse int64
 	// impossible says that a request is larger than any device.
 	impossible bool
-	replays    *atomic.Int64
+	tries      *atomic.Int64
 }
 
 // NewWorkload finds the bounds of a trace. The options' Policy is not used.
 func NewWorkload(ctx context.Context, input *replay.Input, options replay.Options) (*Workload, error) {
-	w := &Workload{Input: input, Options: options, replays: new(atomic.Int64)}
+	w := &Workload{Input: input, Options: options, Budget: DefaultBudget, tries: new(atomic.Int64)}
+	var err error
+	if w.Pace, err = paceOf(ctx, input, options.To); err != nil {
+		return nil, err
+	}
 	options = w.Under(ideal, replay.NoLimit)
 	options.Modelled = true
 	window, whole, err := w.RunWithStart(ctx, options)
@@ -61,7 +77,29 @@ func NewWorkload(ctx context.Context, input *replay.Input, options replay.Option
 	}
 	w.Bound, w.RunBound = window.PeakRequested.Requested, whole.PeakRequested.Requested
 	w.boundInUse, w.peakInUse, w.impossible = window.PeakInUse.InUse, whole.PeakInUse.InUse, whole.OOMs > 0
+	if w.BoundEvent, w.LimitBound = window.PeakRequested.Row, w.RunBound; options.Frees == (replay.Frees{}) {
+		w.LimitBound = w.peakInUse
+	}
 	return w, nil
+}
+
+// IsFast reports whether a replay stayed within the budget.
+func (w *Workload) IsFast(result *replay.Result) bool { return result.Time.Churn <= w.allowedChurn() }
+
+func (w *Workload) allowedChurn() time.Duration {
+	return time.Duration(min(w.Budget*float64(w.Pace.Duration), math.MaxInt64/2))
+}
+
+// Waits reports whether the workload fits only because the policy waited for the
+// GPU, and so completed frees sooner than the recording did.
+func (w *Workload) Waits(f Fit) bool {
+	return f.Found() && f.Limit < w.RunBound && f.Result.PeakRequested.Requested < w.RunBound
+}
+
+// OnRecordedHeap reports whether a replay began with the heap that a recording in mid-run had.
+func (w *Workload) OnRecordedHeap(result *replay.Result) bool {
+	followed := result.AddressSource == replay.FromRecording || result.AddressSource == replay.FromRecordingThenModel
+	return followed && w.Input.Track.Count(trace.StartSegment, trace.StartMapping) > 0
 }
 
 // WaitingHelps reports whether a policy could get below the bounds by waiting for frees to complete.
@@ -70,6 +108,7 @@ func (w *Workload) WaitingHelps() bool { return w.peakInUse < w.RunBound || w.bo
 // Under returns the options for one policy and limit. A limit of 0 keeps the workload's.
 func (w *Workload) Under(policy policies.Spec, limit int64) replay.Options {
 	options := w.Options
+	options.ChurnFrom = w.Pace.From
 	if options.Policy = policy; limit != 0 {
 		options.Limit, options.MemoryFraction = limit, 0
 	}
@@ -78,7 +117,7 @@ func (w *Workload) Under(policy policies.Spec, limit int64) replay.Options {
 
 // Run replays the workload once a core is free.
 func (w *Workload) Run(ctx context.Context, options replay.Options) (*replay.Result, error) {
-	w.replays.Add(1)
+	w.tries.Add(1)
 	return parallel.OnCore(ctx, func() (*replay.Result, error) { return w.Input.Run(ctx, options) })
 }
 
@@ -92,8 +131,9 @@ func (w *Workload) RunWithStart(ctx context.Context, options replay.Options) (wi
 	return window, whole, err
 }
 
-// Replays returns the number of replays so far.
-func (w *Workload) Replays() int64 { return w.replays.Load() }
+// Tries counts the replays that have been asked for so far, including those that a search could skip.
+// It is the same on every machine.
+func (w *Workload) Tries() int64 { return w.tries.Load() }
 
 // ideal grants every request and holds nothing, so that only the trace's own totals count.
 var ideal = policies.Spec{Definition: &policies.Definition{

@@ -1,0 +1,52 @@
+package compare
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/allocsim/allocsim/analysis/internal/fit"
+	"github.com/allocsim/allocsim/internal/parallel"
+	"github.com/allocsim/allocsim/internal/progress"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+const (
+	frontierPoints = 24
+	// A frontier goes this far beyond the highest limit that any policy needs to be fast.
+	frontierMargin = 1.12
+)
+
+// Frontier trades memory for time. For each row of the group it returns rising limits, from
+// the row's smallest on, with the slowdown under each. A limit that fails has no Result.
+func (g *Group) Frontier(ctx context.Context) ([][]Fit, error) {
+	var top int64
+	for _, row := range g.Rows {
+		top = max(top, row.Smallest.Limit, row.Fast.Limit)
+	}
+	task := progress.Start(ctx, "tracing the frontier", int64(len(g.Rows)*frontierPoints))
+	defer task.Finish()
+	return parallel.Map(ctx, g.Rows, func(ctx context.Context, row Row) ([]Fit, error) {
+		if !row.Smallest.Found() {
+			return nil, nil
+		}
+		return parallel.Map(ctx, frontierLimits(row, float64(top)*frontierMargin), func(ctx context.Context, limit int64) (Fit, error) {
+			defer task.Add(1)
+			found, err := row.search.Try(ctx, fit.Fitting, limit)
+			found.Limit = limit
+			return found, err
+		})
+	})
+}
+
+// frontierLimits lie closer together near the smallest limit, where the slowdown changes most.
+func frontierLimits(row Row, top float64) []int64 {
+	smallest := float64(row.Smallest.Limit)
+	limits := []int64{max(row.Smallest.Limit, row.Fast.Limit)}
+	for i := range frontierPoints - 1 {
+		along := float64(i) / (frontierPoints - 2)
+		limits = append(limits, units.RoundUp(int64(smallest*math.Pow(top/smallest, math.Pow(along, 2.5))), fit.Step))
+	}
+	slices.Sort(limits)
+	return slices.Compact(limits)
+}

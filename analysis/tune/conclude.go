@@ -1,0 +1,131 @@
+package tune
+
+import (
+	"context"
+
+	"github.com/allocsim/allocsim/analysis/internal/fit"
+	"github.com/allocsim/allocsim/analysis/internal/setting"
+	"github.com/allocsim/allocsim/internal/parallel"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/replay"
+)
+
+// conclude holds the winner of a search to the current setting again, with full searches of both.
+func (j judge) conclude(ctx context.Context, s *search) (*Advice, error) {
+	start := s.trials[0]
+	finalists := []*Trial{start}
+	if s.best != start {
+		finalists = append(finalists, s.best)
+	}
+	confirmed, err := parallel.Map(ctx, finalists, j.confirm)
+	if err != nil {
+		return nil, err
+	}
+	current, best := confirmed[0], confirmed[len(confirmed)-1]
+	a := &Advice{
+		Input: j.Input, Options: j.Options, Bound: j.Bound, RunBound: j.RunBound, LimitBound: j.LimitBound, Pace: j.Pace,
+		HasRequests: hasRequests(j.Input), WaitingHelps: j.WaitingHelps(), Room: roomOf(j.Options, current),
+		Current: current, Best: current, Baseline: current, Refused: s.refused, judge: j,
+	}
+	if j.beats(start, current) {
+		a.Baseline = start
+	}
+	if best != current && j.beats(best, a.Baseline) && !a.NothingFits() {
+		a.Best = best
+	}
+	for _, t := range s.byPromise(s.trials[1:]) {
+		if t != s.best || !a.Helps() {
+			a.Others = append(a.Others, t)
+		}
+	}
+	a.Waits = j.Waits(a.Best.Smallest) || j.Waits(a.Baseline.Smallest)
+	return a, a.addAlternatives(ctx)
+}
+
+// roomOf leaves out the recorded GPU's memory unless the run does not fit it, since nobody asked about that.
+func roomOf(options replay.Options, current *Trial) int64 {
+	if s := current.Result.Settings; s.Limit > 0 || s.Bound > 0 || options.DeviceMemory > 0 || current.Fails {
+		return s.Room()
+	}
+	return 0
+}
+
+// confirm returns a trial with the figures that the replay command gives, which
+// keeps to the recording where it can.
+func (j judge) confirm(ctx context.Context, onModel *Trial) (*Trial, error) {
+	if err := onModel.searchFully(ctx); err != nil {
+		return nil, err
+	}
+	t, err := j.try(ctx, onModel.Policy)
+	if err != nil {
+		return nil, err
+	}
+	t.margin = onModel.margin
+	if onModel.Smallest.Found() {
+		again, err := t.limits.Try(ctx, fit.Fitting, onModel.Smallest.Limit)
+		if err != nil || again.Found() && again.Result.AddressSource == onModel.Smallest.Result.AddressSource {
+			t.Smallest, t.Fast = onModel.Smallest, onModel.Fast
+			return t, err
+		}
+	}
+	return t, t.searchFully(ctx)
+}
+
+func (a *Advice) addAlternatives(ctx context.Context) (err error) {
+	if a.NothingFits() || !a.HasRequests {
+		return nil
+	}
+	a.Fallback, a.Leanest = a.fallback(), a.leanest()
+	for _, t := range []*Trial{a.Fallback, a.Leanest} {
+		if t != nil && err == nil {
+			err = t.searchFully(ctx)
+		}
+	}
+	if err == nil {
+		a.Paged, err = a.paged(ctx)
+	}
+	return err
+}
+
+func (a *Advice) fallback() *Trial {
+	hasConditions := func(t *Trial) bool { return len(setting.Needs(t.Result.Settings)) > 0 }
+	if !a.Helps() || a.Best.Fails || !hasConditions(a.Best) {
+		return nil
+	}
+	for _, t := range a.Others {
+		if t.Fast.Found() && !hasConditions(t) && !t.Fails && a.judge.beats(t, a.Baseline) {
+			return t
+		}
+	}
+	return nil
+}
+
+func (a *Advice) leanest() *Trial {
+	const worthNaming = 0.95
+	j, leanest := a.judge, a.Best
+	for _, t := range a.Others {
+		if j.limit(t) < j.limit(leanest) {
+			leanest = t
+		}
+	}
+	if float64(j.limit(leanest)) > worthNaming*float64(j.limit(a.Best)) {
+		return nil
+	}
+	return leanest
+}
+
+// paged returns the trial of that policy if it can serve the program, and is much better than the best setting.
+func (a *Advice) paged(ctx context.Context) (*Trial, error) {
+	policy, err := policies.Parse("paged")
+	if err != nil || a.Input.Target.Framework != "pytorch" {
+		return nil, err
+	}
+	t, err := a.judge.try(ctx, policy)
+	if err != nil || t.Fails {
+		return nil, err
+	}
+	if a.Best.Fails || a.Best.Slow && !t.Slow || float64(t.Result.PeakReserved.Reserved) < 0.9*float64(a.Best.Result.PeakReserved.Reserved) {
+		return t, nil
+	}
+	return nil, nil
+}

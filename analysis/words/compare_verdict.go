@@ -1,0 +1,128 @@
+package words
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/internal/section"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+func (w comparing) verdict() string {
+	if w.Measure != "" {
+		if m := w.Matrix(w.Measure); len(m.Means) > 0 {
+			return w.bestMean(m)
+		} else if w.Measure != compare.FastLimit && len(m.Lines) > 0 {
+			return w.bestOf(m.Lines[0], "the lowest "+MeasureName(w.Measure))
+		}
+	}
+	g := w.Groups[max(0, slices.IndexFunc(w.Groups, func(g compare.Group) bool { return g.Bound > 0 }))]
+	if g.Bound == 0 {
+		return "There are no requests to compare the policies on."
+	}
+	return joinSentences(w.fastest(g), w.recorded(g), w.leanest(g))
+}
+
+func (w comparing) bestMean(m compare.Matrix) string {
+	what := fmt.Sprintf("the lowest %s over the %d traces", MeasureName(m.Measure), len(m.Lines)/len(m.Means))
+	if limit := m.Means[0].Limit; m.Measure.DependsOnLimit() && limit != 0 {
+		what += " " + underLimit(limit)
+	}
+	return w.bestOf(m.Means[0], what)
+}
+
+func (w comparing) bestOf(line compare.Line, what string) string {
+	var best []string
+	var value float64
+	var flags compare.Flags
+	for p, cell := range line.Cells {
+		if cell.Best {
+			best, value, flags = append(best, w.fullName(w.Groups[0].Rows[p])), cell.Value, append(flags, cell.Flags...)
+		}
+	}
+	if len(best) == 0 {
+		return fmt.Sprintf("No policy has a %s on every trace, so none can be called the best.", MeasureName(w.Measure))
+	}
+	return joinSentences(fmt.Sprintf("%s %s %s: %s times %s.", section.List(best), agreeing(best, "has", "have"), what, ratioText(value), MeasureBase(w.Measure)), unlikeRivals(flags))
+}
+
+func (w comparing) fastest(g compare.Group) string {
+	var best []string
+	var winner compare.Row
+	var flags compare.Flags
+	for _, row := range g.Rows {
+		if row.FastRank == 1 {
+			best, winner, flags = append(best, w.fullName(row)), row, append(flags, row.Flags...)
+		}
+	}
+	if len(best) == 0 {
+		return fmt.Sprintf("No policy is ranked: none that could serve a real program runs this trace with a slowdown of at most %s.", budgetText(w.Budget))
+	}
+	return joinSentences(fmt.Sprintf("%s %s the least memory to run at full speed: %s, which is %s times the lower bound.",
+		section.List(best), agreeing(best, "needs", "need"), units.Bytes(winner.Fast.Limit), ratioText(winner.FastRatio)), unlikeRivals(flags))
+}
+
+// unlikeRivals warns that a winner has an advantage that the others lack.
+func unlikeRivals(flags compare.Flags) string {
+	switch {
+	case slices.Contains(flags, compare.IgnoresPools):
+		return "That figure ignores the private pools of CUDA graphs, which a real allocator must not do."
+	case slices.Contains(flags, compare.CrossStream):
+		return "That figure comes with reusing blocks across streams, which not all the policies do."
+	}
+	return ""
+}
+
+// recorded sets the allocator that the trace was recorded under beside the winner.
+func (w comparing) recorded(g compare.Group) string {
+	own, known := g.Input.RecordedPolicy()
+	for _, row := range g.Rows {
+		if known && row.FastRank > 1 && row.Policy.String() == own.String() {
+			return fmt.Sprintf("The recorded allocator, %s, needs %s.", w.fullName(row), units.Bytes(row.Fast.Limit))
+		}
+	}
+	return ""
+}
+
+// leanest names a policy that fits in clearly less than the winner needs, and its price.
+func (w comparing) leanest(g compare.Group) string {
+	const clearlyLess = 0.98
+	winner := slices.IndexFunc(g.Rows, func(r compare.Row) bool { return r.FastRank == 1 })
+	lean := slices.IndexFunc(g.Rows, func(r compare.Row) bool { return r.Rank == 1 })
+	if lean < 0 || winner >= 0 && float64(g.Rows[lean].Smallest.Limit) > clearlyLess*float64(g.Rows[winner].Fast.Limit) {
+		return ""
+	}
+	row := g.Rows[lean]
+	return fmt.Sprintf("The smallest limit of all is %s, where %s is an estimated %s slower.", units.Bytes(row.Smallest.Limit), w.fullName(row), slowdownText(row.Smallest.Slowdown))
+}
+
+func agreeing(subjects []string, singular, plural string) string {
+	if len(subjects) == 1 {
+		return singular
+	}
+	return plural
+}
+
+func budgetText(budget float64) string { return strconv.FormatFloat(100*budget, 'g', 6, 64) + "%" }
+
+func slowdownText(slowdown float64) string {
+	switch percent := 100 * slowdown; {
+	case percent == 0:
+		return "0%"
+	case percent < 0.05:
+		return "<0.1%"
+	case percent < 10:
+		return fmt.Sprintf("%.1f%%", percent)
+	default:
+		return units.Count(int64(percent+0.5)) + "%"
+	}
+}
+
+func underLimit(limit int64) string {
+	if limit <= 0 {
+		return "with no limit"
+	}
+	return "under a limit of " + units.Bytes(limit)
+}

@@ -1,0 +1,205 @@
+package words
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/allocsim/allocsim/analysis/internal/setting"
+	"github.com/allocsim/allocsim/analysis/tune"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+// summary returns the verdict in paragraphs: whether the run fits, what to set, and how low the limit can go.
+func (a tuning) summary() []string {
+	switch {
+	case a.NothingFits():
+		return []string{a.nothingFits()}
+	case !a.Best.Smallest.Found():
+		return []string{"No setting helps. No limit lets the trace run: a request is too large, or the device's memory too small."}
+	case !a.Helps():
+		return []string{joinSentences(a.fit(), a.whyNothingHelps()), a.unknownLimit(), a.lowestLimits(), a.tradeOff()}
+	}
+	return []string{joinSentences(a.fit(), a.saving()), a.unknownLimit(), a.lowestLimits(), a.tradeOff(), a.conditions()}
+}
+
+func (a tuning) nothingFits() string {
+	text := fmt.Sprintf("The run needs at least %s more than the %s it has. No setting helps: the program itself holds %s at its peak, so no allocator can make it fit.",
+		units.Bytes(a.LimitBound-a.Room), units.Bytes(a.Room), units.Bytes(a.LimitBound))
+	if smallest := a.Current.Smallest; smallest.Found() {
+		text += fmt.Sprintf(" With its current settings it needs %s.", units.Bytes(smallest.Limit))
+	}
+	return text + " Use less memory; 'allocsim explain' says what holds it."
+}
+
+// fit says whether the run fits as it is, if that is in question.
+func (a tuning) fit() string {
+	t := a.Current
+	switch {
+	case a.Room == 0:
+		return ""
+	case !t.Fails:
+		return fmt.Sprintf("The run fits in %s, with %s to spare%s.", units.Bytes(a.Room), a.spare(t), priceOf(t))
+	case t.Smallest.Limit > a.Room:
+		return fmt.Sprintf("The run needs %s more than the %s it has.", units.Bytes(t.Smallest.Limit-a.Room), units.Bytes(a.Room))
+	case t.Smallest.Found():
+		return fmt.Sprintf("The run does not fit in %s, although by luck of placement it fits in %s.", units.Bytes(a.Room), units.Bytes(t.Smallest.Limit))
+	}
+	return fmt.Sprintf("The run does not fit in %s.", units.Bytes(a.Room))
+}
+
+func (a tuning) spare(t *tune.Trial) string {
+	if !t.Smallest.Found() || t.Smallest.Limit >= a.Room {
+		return "nothing"
+	}
+	return units.Bytes(a.Room - t.Smallest.Limit)
+}
+
+// priceOf ends a sentence about a run that fits only slowly.
+func priceOf(t *tune.Trial) string {
+	if !t.Slow {
+		return ""
+	}
+	return fmt.Sprintf(", but it is an estimated %s slower, because it gives memory back and takes it again", slowdownText(t.Slowdown))
+}
+
+func (a tuning) saving() string {
+	from, to := a.Baseline, a.Best
+	const with = "With the setting below"
+	switch {
+	case to.Fails && a.Room > 0 && to.Smallest.Limit > a.Room:
+		return fmt.Sprintf("No setting tried makes it fit. The one below comes nearest, and still needs %s more.", units.Bytes(to.Smallest.Limit-a.Room))
+	case to.Fails:
+		return "No setting tried avoids running out of memory here, but the one below comes nearest."
+	case from.Fails && a.Room > 0:
+		return fmt.Sprintf("%s it fits, with %s to spare%s.", with, a.spare(to), priceOf(to))
+	case from.Fails:
+		return fmt.Sprintf("%s no request fails, and peak reserved is %s%s.", with, units.Bytes(to.Result.PeakReserved.Reserved), priceOf(to))
+	case from.Slow:
+		return fmt.Sprintf("%s the slowdown is %s, and there is %s to spare.", with, slowdownText(to.Slowdown), a.spare(to))
+	}
+	return fmt.Sprintf("%s, peak reserved %s. The program itself asks for %s, which no setting changes.",
+		with, sizeChange(from.Result.PeakReserved.Reserved, to.Result.PeakReserved.Reserved), units.Bytes(a.Bound))
+}
+
+func sizeChange(from, to int64) string {
+	verb := "falls"
+	if to == from {
+		return "stays at " + units.Bytes(to)
+	} else if to > from {
+		verb = "rises"
+	}
+	by := max(from-to, to-from)
+	return fmt.Sprintf("%s from %s to %s, by %s (%s)", verb, units.Bytes(from), units.Bytes(to), units.Bytes(by), units.Percent(by, from))
+}
+
+func (a tuning) whyNothingHelps() string {
+	if len(a.Current.Policy.Tuning) == 0 {
+		return fmt.Sprintf("No setting helps: %s has none to tune. 'allocsim compare' tries other allocators.", a.Current.Policy.Name)
+	}
+	if !a.HasRequests {
+		return "No setting helps, as far as this trace shows: it has no requests to judge one by. Record the allocator's history as well as its heap."
+	}
+	text := fmt.Sprintf("No setting helps: of %s tried, none is clearly better than the current one.", units.Plural(len(a.Others)+1, "setting"))
+	reserved := a.Baseline.Result.PeakReserved.Reserved
+	switch {
+	case a.Baseline.Fails:
+		return text + fmt.Sprintf(" The program itself asks for %s at its peak; 'allocsim explain' says where that goes.", units.Bytes(a.RunBound))
+	case reserved > a.Bound:
+		unless := ""
+		if a.WaitingHelps {
+			unless = " without waiting for frees to complete"
+		}
+		return text + fmt.Sprintf(" The program itself asks for %s, so no allocator could save more than %s of the peak reserved%s.",
+			units.Bytes(a.Bound), units.Percent(reserved-a.Bound, reserved), unless)
+	}
+	return text
+}
+
+func (a tuning) unknownLimit() string {
+	if !a.Current.Fails || a.Baseline.Fails {
+		return ""
+	}
+	return fmt.Sprintf("The recorded run ran out of memory with a peak of %s reserved, but the trace does not say how much it could have had. "+
+		"These figures lift that bound; to see whether a setting would have saved this run, give its size with %s.",
+		units.Bytes(a.Current.Result.PeakReserved.Reserved), a.Input.Controls.Limit)
+}
+
+// lowestLimits says how far the limit can be lowered, and never names a slow limit without its price.
+func (a tuning) lowestLimits() string {
+	if !a.HasRequests {
+		return ""
+	}
+	subject, fast, smallest := "The run", a.Best.Fast, a.Best.Smallest
+	if a.Helps() {
+		subject = "With that setting the run"
+	}
+	const room = " Leave some room, since fitting is partly luck."
+	slowly := fmt.Sprintf("%s, where it is an estimated %s slower.", a.limitWithShare(smallest), slowdownText(smallest.Slowdown))
+	if !fast.Found() {
+		return fmt.Sprintf("%s is fast under no limit. It fits down to %s%s", subject, slowly, room)
+	}
+	text := fmt.Sprintf("%s keeps its speed down to %s", subject, a.limitWithShare(fast))
+	if now := a.Baseline.Fast; a.Helps() && now.Found() && now.Limit != fast.Limit {
+		text += ", against " + units.Bytes(now.Limit) + " now"
+	}
+	if smallest.Limit < fast.Limit {
+		return text + ". It still fits down to " + slowly + room
+	}
+	return text + "." + room
+}
+
+// limitWithShare gives a limit for reading, and then as it would be set.
+func (a tuning) limitWithShare(f tune.Fit) string {
+	share := ""
+	if total := f.Result.Settings.DeviceMemory; total >= f.Limit {
+		share = fmt.Sprintf(", %.3f of the GPU", math.Ceil(1000*float64(f.Limit)/float64(total))/1000)
+	} else if total > 0 {
+		share = ", more than this GPU has"
+	}
+	return fmt.Sprintf("%s (%s %s%s)", units.Bytes(f.Limit), a.Input.Controls.Limit, units.Exact(f.Limit), share)
+}
+
+// tradeOff names a setting that lost on peak reserved, but would win where memory is short.
+func (a tuning) tradeOff() string {
+	t := a.Leanest
+	if t == nil || !t.Fast.Found() {
+		return ""
+	}
+	return fmt.Sprintf("Where memory is short, %s needs less: it keeps its speed down to %s, though here it reserves %s. Tune with %s to weigh the settings under a limit.",
+		t.Policy, units.Bytes(t.Fast.Limit), units.Bytes(t.Result.PeakReserved.Reserved), a.Input.Controls.Limit)
+}
+
+// conditions says what the line needs, and names a setting that helps without that.
+func (a tuning) conditions() string {
+	text := strings.Join(TuneNeeds(a.Advice), " ")
+	if t := a.Fallback; t != nil {
+		return fmt.Sprintf("%s Failing that, %s reserves %s%s.", text, setting.Line(t.Result.Settings), units.Bytes(t.Result.PeakReserved.Reserved), priceOf(t))
+	}
+	return text
+}
+
+func (a tuning) pagedSection() Section {
+	t, s := a.Paged, Section{Columns: []string{"", ""}}
+	reserved, best := t.Result.PeakReserved.Reserved, a.Best.Result.PeakReserved.Reserved
+	switch {
+	case a.Best.Fails:
+		s.Say("The run does fit under allocsim's own allocator, paged%s.", priceOf(t))
+	case a.Best.Slow:
+		s.Say("Under allocsim's own allocator, paged, the estimated slowdown is %s.", slowdownText(t.Slowdown))
+	default:
+		s.Say("Under allocsim's own allocator, paged, peak reserved is %s, which is %s less than with any setting%s.",
+			units.Bytes(reserved), units.Bytes(best-reserved), priceOf(t))
+	}
+	s.Say("It needs no change to the program:")
+	s.Row("", TuneRunLine(a.Advice))
+	return s
+}
+
+// TuneRunLine returns the command that runs the program under the advice's Paged, or "" if it has none.
+func TuneRunLine(a *tune.Advice) string {
+	if a.Paged == nil {
+		return ""
+	}
+	return "allocsim run --policy paged -- python train.py"
+}

@@ -1,0 +1,104 @@
+package commands
+
+import (
+	"slices"
+
+	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/replay"
+)
+
+// standingJSON is where a policy stands among its rivals. A figure that does not apply is null.
+type standingJSON struct {
+	Rank              *int64         `json:"rank"`
+	MinLimitRatio     *float64       `json:"min_limit_ratio"`
+	PeakReservedRatio *float64       `json:"peak_reserved_ratio"`
+	FastRank          *int64         `json:"fast_rank"`
+	FastLimitRatio    *float64       `json:"fast_limit_ratio"`
+	Flags             []compare.Flag `json:"flags"`
+}
+
+func standing(m compare.Mean) standingJSON {
+	return standingJSON{
+		Rank: nullIfZero(int64(m.Rank)), MinLimitRatio: nullIfZero(m.LimitRatio), PeakReservedRatio: nullIfZero(m.ReservedRatio),
+		FastRank: nullIfZero(int64(m.FastRank)), FastLimitRatio: nullIfZero(m.FastRatio), Flags: append([]compare.Flag{}, m.Flags...),
+	}
+}
+
+// fitJSON is the replay under a limit that a search found.
+type fitJSON struct {
+	Slowdown float64 `json:"estimated_slowdown"`
+	replayFigures
+}
+
+func figuresOfFit(f compare.Fit) *fitJSON {
+	if !f.Found() {
+		return nil
+	}
+	return &fitJSON{f.Slowdown, figuresOf(f.Result)}
+}
+
+type paceJSON struct {
+	FromEvent     int64 `json:"from_event"`
+	DurationNanos int64 `json:"duration_ns"`
+	Assumed       bool  `json:"assumed"`
+}
+
+func figuresOfPace(p compare.Pace) paceJSON {
+	return paceJSON{p.From, p.Duration.Nanoseconds(), p.Assumed}
+}
+
+type compareRowJSON struct {
+	provenance
+	FastLimitBytes  *int64 `json:"fast_limit_bytes"`
+	MinLimitBytes   *int64 `json:"min_limit_bytes"`
+	LimitBoundBytes int64  `json:"limit_bound_bytes"`
+	LowerBoundBytes int64  `json:"lower_bound_bytes"`
+	standingJSON
+	replayFigures
+	Slowdown     *float64          `json:"estimated_slowdown"`
+	Pace         paceJSON          `json:"pace"`
+	Ledger       *replay.Ledger    `json:"ledger"`
+	CommonLedger *replay.Ledger    `json:"ledger_at_peak_requested"`
+	AtFastLimit  *fitJSON          `json:"at_fast_limit"`
+	AtMinLimit   *fitJSON          `json:"at_min_limit"`
+	GPU          *compare.Measured `json:"gpu,omitempty"`
+}
+
+func figuresOfRow(g compare.Group, row compare.Row) compareRowJSON {
+	figures := compareRowJSON{
+		provenance: describe(g.Input, row.Result.Settings), replayFigures: figuresOf(row.Result), Pace: figuresOfPace(g.Pace), GPU: row.Measured,
+		FastLimitBytes: nullIfZero(row.Fast.Limit), MinLimitBytes: nullIfZero(row.Smallest.Limit), LimitBoundBytes: g.LimitBound, LowerBoundBytes: g.Bound,
+		AtFastLimit: figuresOfFit(row.Fast), AtMinLimit: figuresOfFit(row.Smallest),
+		standingJSON: standing(compare.Mean{
+			Rank: row.Rank, FastRank: row.FastRank, FastRatio: row.FastRatio, LimitRatio: row.LimitRatio, ReservedRatio: row.ReservedRatio, Flags: row.Flags,
+		}),
+	}
+	if !row.Has(compare.NoModel) {
+		figures.Slowdown, figures.Ledger, figures.CommonLedger = &row.Slowdown, &row.Ledger, &row.CommonLedger
+	}
+	return figures
+}
+
+type meanJSON struct {
+	Policy     string `json:"policy"`
+	LimitBytes *int64 `json:"limit_bytes"`
+	Traces     int    `json:"traces"`
+	standingJSON
+}
+
+func comparisonJSON(c *compare.Comparison) any {
+	results, means := []compareRowJSON{}, []meanJSON{}
+	for _, group := range c.Groups {
+		for _, row := range group.Rows {
+			results = append(results, figuresOfRow(group, row))
+		}
+	}
+	for _, m := range slices.Concat(c.Means...) {
+		means = append(means, meanJSON{m.Policy.String(), nullIfZero(max(0, m.Limit)), m.Traces, standing(m)})
+	}
+	return struct {
+		Budget  float64          `json:"budget"`
+		Results []compareRowJSON `json:"results"`
+		Means   []meanJSON       `json:"geometric_means"`
+	}{c.Budget, results, means}
+}

@@ -1,0 +1,48 @@
+package commands
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/allocsim/allocsim/analysis/compare"
+	"github.com/allocsim/allocsim/plots"
+)
+
+func drawFrontier(in *invocation, paths []string) (*drawing, error) {
+	const mostPanels = 12
+	if len(paths) > mostPanels {
+		return nil, fmt.Errorf("plot frontier has a panel for each trace, and can show %d; plot bars takes more", mostPanels)
+	}
+	return in.drawMeasure(paths, compare.FastLimit, func(c *compare.Comparison) (*plots.Figure, error) { return plots.Frontier(in.ctx, c) })
+}
+
+func drawBars(in *invocation, paths []string) (*drawing, error) {
+	measure, err := in.measure()
+	if err != nil {
+		return nil, err
+	}
+	measure = cmp.Or(measure, compare.FastLimit)
+	return in.drawMeasure(paths, measure, func(c *compare.Comparison) (*plots.Figure, error) { return plots.Bars(c, measure) })
+}
+
+// drawMeasure compares the policies, and searches for their limits only if the measure needs them.
+func (in *invocation) drawMeasure(paths []string, measure compare.Measure, draw func(*compare.Comparison) (*plots.Figure, error)) (*drawing, error) {
+	plan, _, err := in.comparePlan(paths)
+	if err != nil {
+		return nil, err
+	}
+	if plan.SkipSearch = measure.DependsOnLimit(); !plan.SkipSearch && (len(plan.Limits) > 0 || in.flags.IsSet("memory-fraction")) {
+		return nil, errors.New("this figure searches for each policy's own limits, so it takes none; plot sweep draws the limits that you give")
+	}
+	runs, err := runsOf(plan)
+	if err != nil {
+		return nil, err
+	}
+	comparison, err := compare.Run(in.ctx, plan)
+	if err != nil {
+		return nil, err
+	}
+	figure, err := draw(comparison)
+	return &drawing{figure, runs}, err
+}

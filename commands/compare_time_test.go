@@ -1,0 +1,136 @@
+package commands
+
+import (
+	"encoding/csv"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+// seesaw needs 60 MiB at once. A pool that has only that much must give one of its two segments back for each request.
+var seesaw = "op,id,size,stream\n" + strings.Repeat("alloc,a,41943040,1\nfree,a,,\nalloc,b,62914560,2\nfree,b,,\n", 20)
+
+func TestCompareRanksByTheFastLimit(t *testing.T) {
+	args := []string{"compare", testfiles.Write(t, "t.csv", seesaw), "--policy", "direct", "--policy", "caching"}
+	rows := runJSON[comparisonOutput](t, args...).Results
+	direct, caching := rows[0], rows[1]
+	if direct.FastLimitBytes != nil || direct.FastRank != nil || *direct.Rank != 1 || direct.AtMinLimit.Slowdown <= 0.01 {
+		t.Errorf("direct is never fast: %+v", direct)
+	}
+	if *caching.FastLimitBytes != 100*units.MiB || *caching.FastRank != 1 || *caching.MinLimitBytes != 60*units.MiB || *caching.FastLimitRatio != 100.0/60 {
+		t.Errorf("caching is fast once it holds both segments: %+v", caching)
+	}
+	if caching.AtFastLimit.DeviceCalls.Total() != 2 || caching.AtMinLimit.DeviceCalls.Total() != 79 || caching.AtFastLimit.Slowdown != 0 || !caching.Pace.Assumed {
+		t.Errorf("each limit has the figures of its own replay: %+v, %+v", caching.AtFastLimit, caching.AtMinLimit)
+	}
+	wantText(t, runOK(t, args...), "caching needs the least memory to run at full speed: 100.00 MiB", "The smallest limit of all is 60.00 MiB",
+		"1 caching 100.00 MiB 1.667 0% 60.00 MiB 1.000", "The trace has no times", "The trace marks no first step")
+
+	budget := fmt.Sprintf("%f%%", 101*caching.AtMinLimit.Slowdown)
+	if got := runJSON[comparisonOutput](t, append(args, "--budget", budget)...).Results[1]; *got.FastLimitBytes != 60*units.MiB {
+		t.Errorf("within a budget of %s: %+v", budget, got)
+	}
+}
+
+func TestPyTorchBeatsSlabAndDirectOnARealTraining(t *testing.T) {
+	rows := runJSON[comparisonOutput](t, "compare", testfiles.Path(t, "traces/gpt2-snapshot.arrow"), "--policy", "caching", "--policy", "slab", "--policy", "direct").Results
+	if *rows[0].FastRank != 1 || rows[1].FastRank != nil || rows[2].FastRank != nil || *rows[2].Rank != 1 {
+		t.Errorf("%+v", rows)
+	}
+}
+
+func TestNoLimitIsBelowItsBound(t *testing.T) {
+	for _, frees := range []string{"recorded", "immediate", "queue=1"} {
+		for _, row := range runJSON[comparisonOutput](t, "compare", testfiles.Write(t, "t.csv", heldByAStream), "--frees", frees).Results {
+			want := map[string]int64{"recorded": 40, "immediate": 40, "queue=1": 80}[frees] * units.MiB
+			if row.LimitBoundBytes != want || *row.MinLimitBytes < want {
+				t.Errorf("%s, %s: the bound is %d and the limit %d", frees, row.Policy, row.LimitBoundBytes, *row.MinLimitBytes)
+			}
+		}
+	}
+}
+
+func TestLedgersAreTakenAtOneMoment(t *testing.T) {
+	rows := runJSON[comparisonOutput](t, "compare", testfiles.Path(t, "traces/resnet18-snapshot.arrow")).Results
+	for _, row := range rows {
+		if got := row.CommonLedger.InUse + row.CommonLedger.AwaitingFree; got != row.LowerBoundBytes {
+			t.Errorf("%s: %d bytes are requested, want the peak, %d", row.Policy, got, row.LowerBoundBytes)
+		}
+	}
+}
+
+func TestIgnoringTheGraphsPoolsIsMarked(t *testing.T) {
+	rows := runJSON[comparisonOutput](t, "compare", testfiles.Path(t, "traces/cuda-graphs.arrow"), "--policy", "caching", "--policy", "cupy").Results
+	if slices.Contains(rows[0].Flags, "ignores-pools") || !slices.Contains(rows[1].Flags, "ignores-pools") {
+		t.Error(rows[0].Flags, rows[1].Flags)
+	}
+}
+
+func paperArgs(t *testing.T) []string {
+	return []string{
+		testfiles.Write(t, "a.csv", seesaw), testfiles.Write(t, "b.csv", "op,id,size\nalloc,a,2097152\n"),
+		"--policy", "caching", "--policy", "caching:large_segment_size_mb=12", "--policy", "direct",
+		"--name", "Ours=caching:large_segment_size_mb:12", "--name", "See & saw=a",
+	}
+}
+
+func TestThePapersTable(t *testing.T) {
+	as := func(more ...string) string {
+		return runOK(t, slices.Concat([]string{"compare"}, paperArgs(t), more)...)
+	}
+	wantText(t, as("--format", "markdown"), "| trace | lower bound | caching | Ours | direct |", `| See \& saw | 60.00 MiB | **1.667** | **1.667** | - |`,
+		"| b | 2.00 MiB | 10.000 | 6.000 | **1.000** |", "| geometric mean | | 4.082 | **3.162** | - |", `"Ours" is caching:large_segment_size_mb=12`)
+	wantText(t, as("--format", "latex", "--measure", "peak-reserved"), `See \& saw & 1.667 & 1.667 & \textbf{1.000}\rlap{$^{*}$} \\`)
+	if text := as(); !strings.HasPrefix(text, "Ours has the lowest fast limit over the 2 traces: 3.162") || strings.Contains(text, "Ledger") {
+		t.Error(text)
+	}
+	wantText(t, as("--all"), "Ranking by fast limit", "Ledger with no limit")
+}
+
+func plotted(t *testing.T, args ...string) (svg string, data [][]string) {
+	dir := t.TempDir()
+	figure, numbers := filepath.Join(dir, "f.svg"), filepath.Join(dir, "f.csv")
+	runOK(t, append([]string{"plot"}, append(args, "-o", figure, "--data", numbers)...)...)
+	picture, err := os.ReadFile(figure)
+	text, dataErr := os.ReadFile(numbers)
+	data, csvErr := csv.NewReader(strings.NewReader(string(text))).ReadAll()
+	if err != nil || dataErr != nil || csvErr != nil {
+		t.Fatal(err, dataErr, csvErr)
+	}
+	return string(picture), data
+}
+
+func TestBarsShowThePapersTable(t *testing.T) {
+	svg, data := plotted(t, append([]string{"bars"}, paperArgs(t)...)...)
+	wantText(t, svg, "Ours", "See &amp; saw", "no fast limit")
+	if len(data) != 10 || data[8][0] != "geometric mean" || data[8][4] != "3.162278" || data[9][4] != "" {
+		t.Errorf("%q", data)
+	}
+}
+
+func TestTheFrontierFallsToNothingAtTheFastLimit(t *testing.T) {
+	path := testfiles.Write(t, "t.csv", seesaw)
+	_, data := plotted(t, "frontier", path, "--policy", "caching")
+	if data[1][2] != "62914560" || len(data) < 10 {
+		t.Fatalf("%q", data)
+	}
+	for _, row := range data[1:] {
+		if limit, _ := units.ParseSize(row[2]); limit >= 100*units.MiB != (row[4] == "0.000000") {
+			t.Errorf("%q", row)
+		}
+	}
+	wantError(t, []string{"plot", "frontier", path, "--limit", "1GiB", "--data", "-"}, "it takes none")
+	wantError(t, []string{"plot", "frontier", testfiles.Write(t, "empty.csv", "op,id,size\n"), "--data", "-"}, "nothing to draw")
+}
+
+func TestTuneNamesThePriceOfAThrashingLimit(t *testing.T) {
+	path := testfiles.Write(t, "t.csv", seesaw)
+	wantText(t, runOK(t, "tune", path), "keeps its speed down to 100.00 MiB", "It still fits down to 60.00 MiB (--limit 60MiB), where it is an estimated")
+	wantText(t, runOK(t, "tune", path, "--limit", "80MiB"), "The run fits in 80.00 MiB, with 20.00 MiB to spare, but it is an estimated")
+}
