@@ -65,7 +65,7 @@ func TestTuneSaysWhatItsLineNeeds(t *testing.T) {
 	wantText(t, runOK(t, "tune", testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,2097152\n")), "large_segment_size_mb:12", "large_segment_size_mb needs PyTorch 2.11 or later.")
 	path := testfiles.Write(t, "jax.csv", "op,id,size\nalloc,a,31457280\nfree,a,\nalloc,b,62914560\n")
 	wantText(t, runOK(t, "tune", path, "--policy", "bfc", "--limit", "70MiB", "--device-memory", "280MiB"), "XLA_PYTHON_CLIENT_MEM_FRACTION=0.25 ")
-	wantText(t, runOK(t, "tune", testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,41943040\nfree,a,\nalloc,b,50331648\n")), "Failing that, PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True reserves")
+	wantText(t, runOK(t, "tune", testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,33554432\nfree,a,\nalloc,b,37748736\n")), "Failing that, PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True reserves")
 }
 
 // Under a limit PyTorch waits for the first block, and so runs in less than the requested peak.
