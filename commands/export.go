@@ -19,13 +19,14 @@ func init() {
 	register(&command{
 		name:      "export",
 		arguments: "TRACE",
-		summary:   "write a trace as CSV, Arrow, a PyTorch snapshot or a minimalloc problem",
-		description: "The output's name gives the format: .csv, .arrow or .feather, .pickle or .pkl, .minimalloc.csv;\n" +
+		summary:   "write a trace as CSV or Arrow, or for PyTorch's viewer, Perfetto or minimalloc",
+		description: "The output's name gives the format: .csv, .arrow or .feather, .pickle or .pkl, .json (Perfetto), .minimalloc.csv;\n" +
 			"a further .gz compresses it. All devices are written unless --device or --level picks one;\n" +
 			"a minimalloc problem is always of one.",
 		examples: []string{
 			"allocsim export run.arrow -o run.csv",
 			"allocsim export run.arrow -o run.pickle",
+			"allocsim export run.arrow --format perfetto -o memory.json",
 			"allocsim export run.arrow --format minimalloc -o problem.csv",
 		},
 		flags: func() []cli.Flag {
@@ -47,6 +48,7 @@ var exportFormats = []exportFormat{
 	{"csv", []string{".csv"}, exportCSV},
 	{"arrow", []string{".arrow", ".feather"}, exportArrow},
 	{"snapshot", []string{".pickle", ".pkl"}, exportSnapshot},
+	{"perfetto", []string{".json"}, exportPerfetto},
 }
 
 func exportFormatNames() string {
@@ -97,7 +99,11 @@ func runExport(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	return in.convert(t, path, format.name, func(w io.Writer) error { return format.write(in, w, t) })
+	if err := in.convert(t, path, format.name, func(w io.Writer) error { return format.write(in, w, t) }); err != nil {
+		return err
+	}
+	in.warnOfLosses(t, format.name)
+	return nil
 }
 
 // gzipByName compresses what fill writes if the file is named so.
@@ -135,9 +141,6 @@ func exportCSV(in *invocation, w io.Writer, t *trace.Trace) (err error) {
 			return err
 		}
 	}
-	if policy := strings.TrimSuffix(t.Meta.Allocator+":"+t.Meta.Settings, ":"); policy != "" && policy != "caching" {
-		in.warnf("a CSV does not name its allocator: to replay it as recorded, add --policy %s", policy)
-	}
 	return formats.WriteCSV(in.ctx, w, t, tracks)
 }
 
@@ -159,6 +162,18 @@ func exportSnapshot(in *invocation, w io.Writer, t *trace.Trace) error {
 	invented, err := formats.WriteSnapshot(in.ctx, w, t, tracks)
 	if invented && err == nil {
 		in.warnf("%s has no segments, so each allocation has one of its own at an invented address: only the snapshot's timeline is real", t.Name)
+	}
+	return err
+}
+
+func exportPerfetto(in *invocation, w io.Writer, t *trace.Trace) error {
+	tracks, err := in.pickedTracks(t)
+	if err != nil {
+		return err
+	}
+	timed, err := formats.WritePerfetto(in.ctx, w, t, tracks)
+	if !timed && err == nil {
+		in.warnf("%s has no times, so each event is shown as one microsecond", t.Name)
 	}
 	return err
 }

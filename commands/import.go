@@ -48,7 +48,7 @@ func runImport(in *invocation) error {
 }
 
 func (in *invocation) wantArrowName(path string) error {
-	if format := formatOfName(path); format != nil && format.name != "arrow" {
+	if format := formatOfName(path); format != nil && format.name != "arrow" && format.name != "perfetto" {
 		return fmt.Errorf("%s writes Arrow, but %s is named as %s: give a name that ends in .arrow; 'allocsim export' writes the other formats",
 			in.command.name, path, format.name)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats/internal/minimalloc"
+	"github.com/allocsim/allocsim/trace/formats/internal/perfetto"
 	"github.com/allocsim/allocsim/trace/formats/internal/plain"
 	"github.com/allocsim/allocsim/trace/formats/internal/snapshot"
 )
@@ -75,6 +76,12 @@ func eachEvent(ctx context.Context, t *trace.Trace, tracks []trace.Track, visit 
 // WriteMinimalloc writes the allocations of one track as a problem for minimalloc.
 func WriteMinimalloc(ctx context.Context, w io.Writer, t *trace.Trace, track trace.Track) error {
 	return minimalloc.Write(ctx, w, t, track)
+}
+
+// WritePerfetto writes the counters, steps, scopes and OOMs of the given tracks as JSON that
+// Perfetto opens. If the trace has no times, timed is false and each event takes a microsecond.
+func WritePerfetto(ctx context.Context, w io.Writer, t *trace.Trace, tracks []trace.Track) (timed bool, err error) {
+	return perfetto.Write(ctx, w, t, tracks)
 }
 
 // WriteSnapshot writes a PyTorch snapshot of the given tracks: for each device,

@@ -12,7 +12,18 @@ type Encoder struct {
 	out   *bufio.Writer
 	texts map[string]Ref
 	refs  Ref
+	open  openContainer
 }
+
+// openContainer is the list or dict being written, and the number of values in its current batch.
+type openContainer struct {
+	end    byte
+	values int
+}
+
+// batchValues is the batch size of Python's own pickler. PyTorch's viewer passes
+// a batch as the arguments of one call, so a long one overflows its stack.
+const batchValues = 1000
 
 // Ref names an object that was written before.
 type Ref uint32
@@ -39,9 +50,9 @@ func (e *Encoder) emit(op byte, operand uint64) {
 // Bool writes True or False.
 func (e *Encoder) Bool(b bool) {
 	if b {
-		e.emit(opNewTrue, 0)
+		e.value(opNewTrue, 0)
 	} else {
-		e.emit(opNewFalse, 0)
+		e.value(opNewFalse, 0)
 	}
 }
 
@@ -49,15 +60,15 @@ func (e *Encoder) Bool(b bool) {
 func (e *Encoder) Uint(n uint64) {
 	switch {
 	case n < 1<<8:
-		e.emit(opBinInt1, n)
+		e.value(opBinInt1, n)
 	case n < 1<<31:
-		e.emit(opBinInt, n)
+		e.value(opBinInt, n)
 	default:
 		digits := append(binary.LittleEndian.AppendUint64(make([]byte, 0, 9), n), 0)
 		for digits[len(digits)-1] == 0 && digits[len(digits)-2] < 0x80 {
 			digits = digits[:len(digits)-1]
 		}
-		e.emit(opLong1, uint64(len(digits)))
+		e.value(opLong1, uint64(len(digits)))
 		_, _ = e.out.Write(digits)
 	}
 }
@@ -68,7 +79,7 @@ func (e *Encoder) Text(text string) {
 		e.Repeat(ref)
 		return
 	}
-	e.emit(opBinUnicode, uint64(len(text)))
+	e.value(opBinUnicode, uint64(len(text)))
 	_, _ = e.out.WriteString(text)
 	e.texts[text] = e.Remember()
 }
@@ -76,6 +87,7 @@ func (e *Encoder) Text(text string) {
 // Pair writes a tuple of two integers.
 func (e *Encoder) Pair(a, b uint64) {
 	e.Uint(a)
+	e.open.values-- // the two are one value, which no batch may split
 	e.Uint(b)
 	e.emit(opTuple2, 0)
 }
@@ -87,10 +99,24 @@ func (e *Encoder) List(items func()) { e.container(opEmptyList, items, opAppends
 func (e *Encoder) Dict(pairs func()) { e.container(opEmptyDict, pairs, opSetItems) }
 
 func (e *Encoder) container(begin byte, content func(), end byte) {
-	e.emit(begin, 0)
+	e.value(begin, 0)
 	e.emit(opMark, 0)
+	outer := e.open
+	e.open = openContainer{end: end}
 	content()
+	e.open = outer
 	e.emit(end, 0)
+}
+
+// value begins a value. It first ends the open container's batch if that is full.
+func (e *Encoder) value(op byte, operand uint64) {
+	if e.open.values == batchValues {
+		e.emit(e.open.end, 0)
+		e.emit(opMark, 0)
+		e.open.values = 0
+	}
+	e.open.values++
+	e.emit(op, operand)
 }
 
 // Remember names the value just written.
@@ -103,8 +129,8 @@ func (e *Encoder) Remember() Ref {
 // Repeat writes a remembered value again, as the same object.
 func (e *Encoder) Repeat(ref Ref) {
 	if ref < 1<<8 {
-		e.emit(opBinGet, uint64(ref))
+		e.value(opBinGet, uint64(ref))
 	} else {
-		e.emit(opLongBinGet, uint64(ref))
+		e.value(opLongBinGet, uint64(ref))
 	}
 }

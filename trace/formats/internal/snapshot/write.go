@@ -220,6 +220,9 @@ func (h *heap) writeEntry(e trace.Event) {
 		if e.Has(trace.FieldPool) {
 			h.writePool("pool_id", e.Pool)
 		}
+		if tensor, ok := e.Tensor(); ok {
+			h.text("user_metadata", tensor.String())
+		}
 		h.writeStack(e.Stack)
 	})
 }
