@@ -114,6 +114,10 @@ func (in *invocation) newTraceInfo(input *replay.Input) (*traceInfo, error) {
 			info.Has = append(info.Has, known.name)
 		}
 	}
+	// Only a tensor's shape gives a captured request a label.
+	if t.Meta.Source == "capture" && input.Track.Level == trace.PoolLevel && input.Track.AllocFields&trace.FieldLabel != 0 {
+		info.Has = append(info.Has, "shapes")
+	}
 	return info, in.countMarkers(input, info)
 }
 
@@ -162,6 +166,10 @@ func (info *traceInfo) setupTable(name string) *table.Table {
 	count := func(n int64, noun string) string { return unlessZero(n, units.Plural(n, noun)) }
 	row("trace", " ", name, "("+cmp.Or(meta.Source, "arrow")+")")
 	row("command", " ", meta.Command...)
+	row("predicted for", "", meta.Predicted)
+	if meta.Rank != nil {
+		row("rank", "", strconv.Itoa(*meta.Rank))
+	}
 	row("framework", " ", meta.Framework, meta.FrameworkVersion)
 	row("allocator", ":", meta.Allocator, meta.Settings)
 	row("device", ", ", strconv.Itoa(info.Device), gpu.Name, unlessZero(gpu.TotalBytes, units.Bytes(gpu.TotalBytes)),

@@ -85,3 +85,12 @@ func TestChromeTraceThatLacksEvents(t *testing.T) {
 	tr := open(t, strings.Replace(chromeTrace, `"Total Allocated": 2048`, `"Total Allocated": 6144`, 1))
 	wantNotes(t, tr, "add up to a peak of 3,584 bytes", "peaks at 6,144")
 }
+
+func TestProfileOfAnotherKindOfDeviceNamesNoAllocator(t *testing.T) {
+	tr := open(t, strings.ReplaceAll(chromeTrace, `Type": 1`, `Type": 13`))
+	wantStory(t, tr, chromeStory)
+	wantNotes(t, tr, "Apple's MPS")
+	if cuda := open(t, chromeTrace); tr.Meta.Allocator != "" || cuda.Meta.Allocator != "caching" {
+		t.Errorf("the allocators are %q for MPS and %q for CUDA", tr.Meta.Allocator, cuda.Meta.Allocator)
+	}
+}

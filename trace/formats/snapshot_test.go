@@ -248,3 +248,15 @@ func TestPickleRefusals(t *testing.T) {
 		wantRefusal(t, content, want...)
 	}
 }
+
+func TestEmptySnapshotIsToldHowToRecord(t *testing.T) {
+	for _, empty := range []any{list{}, snapshotOf(list{})} {
+		wantNotes(t, open(t, pickled(empty)), "is empty", "_record_memory_history()")
+	}
+}
+
+func TestHostSegmentsGetANote(t *testing.T) {
+	device := snapshotOf(list{unused(4096, 512)}, entry("segment_alloc", 4096, 512))
+	wantNotes(t, open(t, pickled(with(device, "host_segments", list{}))))
+	wantNotes(t, open(t, pickled(with(device, "host_segments", list{dict{"size": 64}}))), "pinned host memory (1 segment)")
+}

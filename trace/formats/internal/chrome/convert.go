@@ -21,7 +21,13 @@ const (
 func (p *profile) convert(b *trace.Builder) error {
 	slices.SortStableFunc(p.changes, func(a, b change) int { return cmp.Compare(a.time, b.time) })
 	b.Meta.Framework, b.Meta.Allocator, b.Meta.SizesRounded = "pytorch", "caching", true
-	b.Meta.Notes = append(b.Meta.Notes, roundedNote)
+	if p.otherDevice == "" {
+		b.Meta.Notes = append(b.Meta.Notes, roundedNote)
+	} else {
+		b.Meta.Allocator = ""
+		b.Meta.Notes = append(b.Meta.Notes, fmt.Sprintf("This profile is of %s, whose allocator allocsim has no model of. "+
+			"The requests and the recorded totals are real, but every replay is a what-if, and CUDA's settings do not apply.", p.otherDevice))
+	}
 	if slices.ContainsFunc(p.changes, func(c change) bool { return !c.failed && c.known&trace.FieldAddr == 0 }) {
 		p.pairBySize()
 		b.Meta.Notes = append(b.Meta.Notes, unpairedNote)

@@ -4,6 +4,7 @@ package chrome
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,11 @@ import (
 )
 
 const allocationName, failureName = "[memory]", "[OutOfMemory]"
+
+// The values of c10::DeviceType.
+const cudaDevice, hipDevice = 1, 6
+
+var otherDevices = map[int]string{12: "Intel's XPU", 13: "Apple's MPS"}
 
 var opening = regexp.MustCompile(`^\s*(?:\{\s*"|\[\s*\{\s*")`)
 
@@ -33,8 +39,10 @@ type profile struct {
 		Name   string `json:"name"`
 		Memory int64  `json:"totalGlobalMem"`
 	}
-	changes      []change
-	hostEvents   int
+	changes    []change
+	hostEvents int
+	// otherDevice names the kind of device if it is not one that PyTorch's CUDA allocator serves.
+	otherDevice  string
 	brokenEvents int
 	threads      map[string]*thread
 	names        map[string]*string
@@ -195,6 +203,9 @@ func (p *profile) addChange(e *event) error {
 	time, ok := nanoseconds(e.Time)
 	if err != nil || !ok || args.Bytes == nil {
 		return errors.New(`it lacks "ts" or "Bytes"`)
+	}
+	if args.DeviceType != cudaDevice && args.DeviceType != hipDevice {
+		p.otherDevice, args.Device = cmp.Or(otherDevices[args.DeviceType], fmt.Sprint("device type ", args.DeviceType)), max(0, args.Device)
 	}
 	c := change{time: time, thread: p.thread(e), failed: e.Name == failureName, device: args.Device, bytes: *args.Bytes}
 	if args.Addr != nil {

@@ -13,6 +13,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats/internal/pickle"
 )
@@ -54,6 +55,7 @@ func (s *source) convertAll() error {
 	}
 	b.Meta.Framework, b.Meta.Allocator = "pytorch", "caching"
 	b.Meta.Settings = s.settings(doc.Get(doc.Root, "allocator_settings"), segments)
+	s.noteOmissions(len(segmentList), histories)
 	for index := range histories {
 		if _, ok := segments[index]; !ok {
 			segments[index] = nil
@@ -69,6 +71,20 @@ func (s *source) convertAll() error {
 		}
 	}
 	return nil
+}
+
+// noteOmissions tells of a snapshot with nothing in it, and of the pinned host memory that PyTorch 2.14 can add.
+func (s *source) noteOmissions(segments int, histories []pickle.Value) {
+	doc := s.doc
+	if segments == 0 && !slices.ContainsFunc(histories, func(history pickle.Value) bool { return len(doc.Items(history)) > 0 }) {
+		s.note("The snapshot is empty: it has no GPU memory and no history. Call torch.cuda.memory._record_memory_history() " +
+			"before the work, and torch.cuda.memory._dump_snapshot(\"run.pickle\") after it, in the process that uses the GPU.")
+	}
+	hostSegments, hostEvents := doc.Items(doc.Get(doc.Root, "host_segments")), doc.Items(doc.Get(doc.Root, "host_traces"))
+	if len(hostSegments)+len(hostEvents) > 0 {
+		s.note("The snapshot also records pinned host memory (%s), which takes none of the GPU's and was left out.",
+			units.Plural(len(hostSegments), "segment"))
+	}
 }
 
 // parts returns the final segments and each device's history.
