@@ -209,10 +209,7 @@ func FuzzOpen(f *testing.F) {
 		var resealed bytes.Buffer
 		w := &sealWriter{out: &resealed}
 		_, _ = w.Write(data)
-		err := w.finish(func() error {
-			_, err := w.Write(slices.Concat(footer, []byte{byte(len(footer)), byte(len(footer) >> 8), byte(len(footer) >> 16), 0}, []byte(arrowMagic)))
-			return err
-		}, built.summary)
+		err := w.seal(built.summary, slices.Concat(footer, []byte{byte(len(footer)), byte(len(footer) >> 8), byte(len(footer) >> 16), 0}, []byte(arrowMagic)))
 		if err != nil {
 			t.Fatal(err)
 		}

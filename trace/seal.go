@@ -75,8 +75,8 @@ func (w *sealWriter) Seek(offset int64, whence int) (int64, error) {
 	return w.size, nil
 }
 
-// finish holds back the footer that closeArrow writes, and puts the seal before it.
-func (w *sealWriter) finish(closeArrow func() error, s summary) error {
+// finish holds back the footer that closeArrow writes, lists the batches in it, and seals the file.
+func (w *sealWriter) finish(closeArrow func() error, s summary, batches []arrowipc.Block) error {
 	w.held = &bytes.Buffer{}
 	if err := closeArrow(); err != nil {
 		return err
@@ -87,16 +87,20 @@ func (w *sealWriter) finish(closeArrow func() error, s summary) error {
 	if _, err := w.Write(ending[:footerAt]); err != nil {
 		return err
 	}
+	return w.seal(s, arrowipc.WithBatches(ending[footerAt:], batches))
+}
+
+// seal writes the seal and then the footer, with its tail.
+func (w *sealWriter) seal(s summary, footer []byte) error {
 	body, err := json.Marshal(seal{FormatVersion, w.checksums, s})
 	if err != nil {
 		return err
 	}
 	body = append(body, "       "[:-len(body)&7]...) // keeps the footer aligned
 	body = binary.LittleEndian.AppendUint32(body, uint32(len(body)))
-	checksum := crc32.Update(crc32.Checksum(body, castagnoli), castagnoli, ending[footerAt:])
+	checksum := crc32.Update(crc32.Checksum(body, castagnoli), castagnoli, footer)
 	body = binary.LittleEndian.AppendUint32(body, checksum)
-	_, err = w.out.Write(bytes.Join([][]byte{[]byte(sealMagic), body, []byte(sealMagic), ending[footerAt:]}, nil))
-	return err
+	return writeAll(w.out, []byte(sealMagic), body, []byte(sealMagic), footer)
 }
 
 // sealedFile is a file whose every byte has been checked.

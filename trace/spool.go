@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/s2"
 )
 
 const (
@@ -18,17 +18,19 @@ const (
 // spool holds events until their stacks and scopes are all known: an Arrow file
 // cannot add to a dictionary once it has written a batch.
 type spool struct {
-	chunks   []spoolChunk
-	open     []byte
-	openRows int
-	last     Event
+	chunks           []spoolChunk
+	open             []byte
+	openRows         int
+	lastID, lastTime int64
+	packed           []byte
+	hasLabels        bool
 
 	inMemory int
 	file     *os.File
 	fileSize int64
 }
 
-// spoolChunk is compressed rows, in data or else in the file.
+// spoolChunk is some rows: in data, or else compressed in the file.
 type spoolChunk struct {
 	rows   int
 	data   []byte
@@ -36,21 +38,38 @@ type spoolChunk struct {
 	length int
 }
 
-func (s *spool) add(e *Event) error {
-	row := append(s.open, byte(e.Kind), byte(e.Level)|byte(e.Memory)<<1)
-	row = binary.LittleEndian.AppendUint16(row, uint16(e.Device))
-	row = binary.LittleEndian.AppendUint16(row, uint16(e.Known))
-	// Ids and times rise slowly, so their steps are short and repeat.
-	for _, value := range [...]int64{
-		e.ID - s.last.ID, e.Time - s.last.Time, e.Size, int64(e.Addr), int64(e.Stream), int64(e.Pool), int64(e.Stack),
-		int64(e.Scope), e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree,
-	} {
-		row = binary.AppendVarint(row, value)
+// A row is a head of six bytes and then, as varints, the fields that the event knows.
+const spoolHeadBytes = 6
+
+// rareFields are those that a source of bare requests lacks. One test then skips them all.
+const rareFields = AllFields &^ (FieldID | FieldSize | FieldStream | FieldLabel)
+
+func appendKnown(row []byte, e *Event, field Fields, value int64) []byte {
+	if e.Known&field == 0 {
+		return row
 	}
-	label := validText(e.Label)
-	s.open = append(binary.AppendVarint(row, int64(len(label))), label...)
-	s.last.ID, s.last.Time = e.ID, e.Time
-	if s.openRows++; len(s.open) < spoolChunkBytes {
+	return binary.AppendVarint(row, value)
+}
+
+func (s *spool) add(e *Event) error {
+	row := append(s.open, byte(e.Kind), byte(e.Level)|byte(e.Memory)<<1, byte(e.Device), byte(e.Device>>8), byte(e.Known), byte(e.Known>>8))
+	// Ids and times rise slowly, so their steps are short and repeat.
+	row, s.lastID = binary.AppendVarint(row, e.ID-s.lastID), e.ID
+	row = appendKnown(row, e, FieldSize, e.Size)
+	row = appendKnown(row, e, FieldStream, int64(e.Stream))
+	if e.Known&rareFields != 0 {
+		row, s.lastTime = binary.AppendVarint(row, e.Time-s.lastTime), e.Time
+		for _, value := range [...]int64{int64(e.Addr), int64(e.Pool), int64(e.Stack), int64(e.Scope), e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree} {
+			row = binary.AppendVarint(row, value)
+		}
+	}
+	if e.Has(FieldLabel) {
+		label := validText(e.Label)
+		row = append(binary.AppendVarint(row, int64(len(label))), label...)
+		s.hasLabels = true
+	}
+	s.open = row
+	if s.openRows++; len(row) < spoolChunkBytes {
 		return nil
 	}
 	return s.endChunk()
@@ -58,49 +77,65 @@ func (s *spool) add(e *Event) error {
 
 // spoolRows reads back what add wrote.
 type spoolRows struct {
-	data     []byte
+	data []byte
+	// text is a copy of data that the labels are parts of, or "" if they are not wanted.
+	text     string
 	at       int
 	id, time int64
 }
 
 func (r *spoolRows) number() int64 {
-	if r.data[r.at] == 0 {
+	var zigzag uint64
+	for shift := 0; ; shift += 7 {
+		b := r.data[r.at]
 		r.at++
-		return 0
+		if zigzag |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
+			return int64(zigzag>>1) ^ -int64(zigzag&1)
+		}
 	}
-	value, n := binary.Varint(r.data[r.at:])
-	r.at += n
-	return value
 }
 
-func (r *spoolRows) next(e *Event, withLabel bool) {
-	head := r.data[r.at : r.at+6]
-	r.at += len(head)
-	e.Kind, e.Level, e.Memory = Kind(head[0]), Level(head[1]&1), Memory(head[1]>>1)
-	e.Device, e.Known = int16(binary.LittleEndian.Uint16(head[2:])), Fields(binary.LittleEndian.Uint16(head[4:]))
+func (r *spoolRows) next(e *Event) {
+	head := r.data[r.at : r.at+spoolHeadBytes]
+	r.at += spoolHeadBytes
 	r.id += r.number()
-	r.time += r.number()
-	e.ID, e.Time, e.Size, e.Addr, e.Stream = r.id, r.time, r.number(), uint64(r.number()), uint64(r.number())
-	e.Pool, e.Stack, e.Scope = PoolID(r.number()), StackID(r.number()), ScopeID(r.number())
-	e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree = r.number(), r.number(), r.number(), r.number()
-	length := int(r.number())
-	if withLabel {
-		e.Label = string(r.data[r.at : r.at+length])
+	*e = Event{}
+	e.Kind, e.Level, e.Memory, e.ID = Kind(head[0]), Level(head[1]&1), Memory(head[1]>>1), r.id
+	e.Device, e.Known = int16(binary.LittleEndian.Uint16(head[2:])), Fields(binary.LittleEndian.Uint16(head[4:]))
+	if e.Has(FieldSize) {
+		e.Size = r.number()
 	}
-	r.at += length
+	if e.Has(FieldStream) {
+		e.Stream = uint64(r.number())
+	}
+	if e.Known&rareFields != 0 {
+		r.time += r.number()
+		e.Time, e.Addr, e.Pool, e.Stack, e.Scope = r.time, uint64(r.number()), PoolID(r.number()), StackID(r.number()), ScopeID(r.number())
+		e.BlockSize, e.Allocated, e.Reserved, e.DeviceFree = r.number(), r.number(), r.number(), r.number()
+	}
+	if e.Has(FieldLabel) {
+		length := int(r.number())
+		if r.text != "" {
+			e.Label = r.text[r.at : r.at+length]
+		}
+		r.at += length
+	}
 }
 
 func (s *spool) endChunk() error {
 	if s.openRows == 0 {
 		return nil
 	}
-	packed := snappy.Encode(nil, s.open)
-	chunk := spoolChunk{rows: s.openRows, offset: s.fileSize, length: len(packed)}
-	s.open, s.openRows, s.last = s.open[:0], 0, Event{}
-	if s.inMemory += len(packed); s.inMemory <= spoolMemoryBytes {
-		chunk.data = slices.Clone(packed)
-	} else if err := s.spill(packed); err != nil {
-		return fmt.Errorf("cannot spool events (TMPDIR can name a folder with more room): %w", err)
+	chunk, rows := spoolChunk{rows: s.openRows, offset: s.fileSize}, s.open
+	s.open, s.openRows, s.lastID, s.lastTime = s.open[:0], 0, 0, 0
+	if s.inMemory += len(rows); s.inMemory <= spoolMemoryBytes {
+		chunk.data = slices.Clone(rows)
+	} else {
+		s.packed = s2.Encode(s.packed[:cap(s.packed)], rows)
+		if err := s.spill(s.packed); err != nil {
+			return fmt.Errorf("cannot spool events (TMPDIR can name a folder with more room): %w", err)
+		}
+		chunk.length = len(s.packed)
 	}
 	s.chunks = append(s.chunks, chunk)
 	return nil
@@ -131,19 +166,22 @@ func (s *spool) scan(from int64, fields Fields, visit visitor) (err error) {
 		}
 		if chunk.data == nil {
 			packed = slices.Grow(packed[:0], chunk.length)[:chunk.length]
-			_, err = s.file.ReadAt(packed, chunk.offset)
-			chunk.data = packed
+			if _, err = s.file.ReadAt(packed, chunk.offset); err == nil {
+				plain, err = s2.Decode(plain[:cap(plain)], packed)
+			}
+			if err != nil {
+				return fmt.Errorf("cannot read spooled events back: %w", err)
+			}
+			chunk.data = plain
 		}
-		if err == nil {
-			plain, err = snappy.Decode(plain[:cap(plain)], chunk.data)
+		rows := spoolRows{data: chunk.data}
+		if s.hasLabels && fields&FieldLabel != 0 {
+			rows.text = string(chunk.data)
 		}
-		if err != nil {
-			return fmt.Errorf("cannot read spooled events back: %w", err)
-		}
-		for rows := (spoolRows{data: plain}); first < end; {
+		for first < end {
 			some := events[:min(scanChunk, end-first)]
 			for i := range some {
-				rows.next(&some[i], fields&FieldLabel != 0)
+				rows.next(&some[i])
 			}
 			if err := visit(first, some); err != nil {
 				return err

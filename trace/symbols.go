@@ -3,6 +3,7 @@ package trace
 import (
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // StackID, ScopeID and PoolID refer to the [Symbols] of a trace. Zero is no
@@ -122,7 +123,12 @@ func appendField(text []byte, field string) []byte {
 }
 
 // validText makes text fit for an Arrow string, which must be UTF-8.
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+func validText(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
 
 // textTable numbers distinct strings from 1; the empty string is 0.
 type textTable struct {

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -217,4 +218,21 @@ func TestCopyFilteredByTime(t *testing.T) {
 	wantNotes(t, tr, "not live (2)")
 	wantRefusal(t, "op"+rows, "row 2", "not live")
 	wantRefusal(t, "kind,id,size\nfree,1,\n", "row 2", "not live")
+}
+
+func TestUnitColumn(t *testing.T) {
+	tr := open(t, "op,id,size,Unit\nalloc,a,512,MiB\nalloc,b,1.5,kB\nalloc,c,7,\nalloc,d,8,bytes\nfree,a,,MiB\n")
+	wantStory(t, tr, "alloc 536870912, alloc 1500, alloc 7, alloc 8, free 536870912")
+	wantNotes(t, tr)
+	wantRefusal(t, "op,id,size,unit\nalloc,a,512 KiB,MiB\n", "row 2", "keep one")
+	wantRefusal(t, "op,id,size,unit\nalloc,a,512,pages\n", "row 2", "pages")
+}
+
+func TestIgnoredColumnsAreNamed(t *testing.T) {
+	wantNotes(t, open(t, ",op,id,size,Owner,strem,\n0,alloc,a,1,me,2,\n"), "ignored: owner, strem.")
+}
+
+func TestRowsAreCountedAcrossBlocksAndQuotedLines(t *testing.T) {
+	const pairs = 20_000
+	wantRefusal(t, "op,id,size,label\n"+strings.Repeat("alloc,a,1,\"two\nlines\"\r\nfree,a,,\n", pairs)+"free,a", fmt.Sprint("row ", 3*pairs+2, ":"))
 }

@@ -1,4 +1,4 @@
-// Package arrowipc parses the framing of Arrow's IPC files and streams: the
+// Package arrowipc parses and writes the framing of Arrow's IPC files and streams: the
 // footer, the messages and the position of each buffer.
 //
 // It stands in for Arrow's own reader for two reasons. That reader allocates

@@ -66,6 +66,12 @@ func (t Table) Vector(field, stride int) []flatbuffers.UOffsetT {
 	return elements
 }
 
+// Repoint makes a field that refers to a vector or a table refer to a later position.
+func (t Table) Repoint(field, position int) {
+	at := t.Pos + t.offset(field)
+	flatbuffers.WriteUOffsetT(t.Bytes[at:], flatbuffers.UOffsetT(position)-at)
+}
+
 // Recover, when deferred, sets *err to cause if the function panicked.
 func Recover(err *error, cause error) {
 	if recover() != nil {

@@ -2,6 +2,7 @@ package plain
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/allocsim/allocsim/trace"
 )
@@ -39,8 +40,11 @@ func (f *filtered) isOrphan(e *trace.Event) bool {
 	return false
 }
 
-// Finish notes the rows that were left out.
+// Finish notes the columns and rows that were left out.
 func (r *Rows) Finish() {
+	if len(r.ignored) > 0 {
+		r.builder.Meta.Notes = append(r.builder.Meta.Notes, fmt.Sprintf("These columns were ignored: %.300s.", strings.Join(r.ignored, ", ")))
+	}
 	if r.filtered != nil && r.filtered.orphans > 0 {
 		r.builder.Meta.Notes = append(r.builder.Meta.Notes, fmt.Sprintf(
 			"Rows that free a block which is not live (%d), as a filter leaves them, were left out; requested bytes and replays lack those blocks.",

@@ -3,10 +3,8 @@
 package plain
 
 import (
-	"errors"
 	"fmt"
-	"math"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,7 +37,7 @@ func sizeColumn(name string, field trace.Fields, place func(*trace.Event) *int64
 // columns follow op, in the order in which they are written.
 var columns = []column{
 	{name: "id", field: trace.FieldID, isText: true, read: (*Rows).readID, write: (*Writer).id},
-	sizeColumn("size", trace.FieldSize, func(e *trace.Event) *int64 { return &e.Size }),
+	{name: "size", field: trace.FieldSize, read: (*Rows).readSize, write: (*Writer).size},
 	{name: "stream", field: trace.FieldStream, read: (*Rows).readStream, write: (*Writer).stream},
 	{name: "pool", field: trace.FieldPool, isText: true, read: (*Rows).readPool, write: (*Writer).pool},
 	{name: "addr", field: trace.FieldAddr, read: (*Rows).readAddr, write: (*Writer).addr},
@@ -64,7 +62,15 @@ type Rows struct {
 	present []placedColumn
 	event   trace.Event
 
-	textIDs     map[textID]int64
+	// unitAt is the place of a column that gives the unit of size, or -1, and unit is its cell in this row.
+	unitAt  int
+	unit    string
+	ignored []string
+
+	// textIDs numbers the live allocations whose id is text. lastIDs is its entry for lastTrack.
+	textIDs     map[trackKey]map[string]int64
+	lastTrack   trackKey
+	lastIDs     map[string]int64
 	idText      string
 	lastTextID  int64
 	streams     map[string]uint64
@@ -80,9 +86,7 @@ type placedColumn struct {
 	at int
 }
 
-// textID names a live allocation whose id is not a number.
-type textID struct {
-	text   string
+type trackKey struct {
 	device int16
 	level  trace.Level
 	memory trace.Memory
@@ -91,7 +95,7 @@ type textID struct {
 // NewRows prepares for rows under the given header.
 func NewRows(header sheet.Header, numbers sheet.Numbers, b *trace.Builder) (*Rows, error) {
 	r := &Rows{
-		builder: b, numbers: numbers, textIDs: map[textID]int64{}, streams: map[string]uint64{"default": 0},
+		builder: b, numbers: numbers, textIDs: map[trackKey]map[string]int64{}, streams: map[string]uint64{"default": 0},
 		stacks: map[string]trace.StackID{}, scopes: map[string]trace.ScopeID{},
 	}
 	kindColumn := "op"
@@ -116,7 +120,18 @@ func NewRows(header sheet.Header, numbers sheet.Numbers, b *trace.Builder) (*Row
 			r.present = append(r.present, placedColumn{&columns[i], at})
 		}
 	}
+	r.unitAt = slices.IndexFunc(header, func(name string) bool { return name == "unit" || name == "units" || name == "size_unit" })
+	for at, name := range header {
+		if !r.Reads(at) && !isIndexColumn(name) {
+			r.ignored = append(r.ignored, name)
+		}
+	}
 	return r, nil
+}
+
+// isIndexColumn is true of the nameless columns that spare separators and pandas' index leave.
+func isIndexColumn(name string) bool {
+	return name == "" || strings.HasPrefix(name, "unnamed:") || strings.HasPrefix(name, "__index_level_")
 }
 
 // Reads reports whether the column at a place in the header is one of ours.
@@ -126,7 +141,7 @@ func (r *Rows) Reads(at int) bool {
 			return true
 		}
 	}
-	return at == r.kindAt
+	return at == r.kindAt || at == r.unitAt
 }
 
 // HasSegments reports whether any row so far was about a segment.
@@ -138,9 +153,12 @@ func (r *Rows) Add(cells []string) error {
 	if err != nil {
 		return err
 	}
-	r.event, r.idText = trace.Event{Kind: kind}, ""
+	r.event, r.idText, r.unit = trace.Event{Kind: kind}, "", ""
+	if r.unitAt >= 0 && !sheet.IsMissing(cells[r.unitAt]) {
+		r.unit = cells[r.unitAt]
+	}
 	for _, c := range r.present {
-		if cell := cells[c.at]; cell != "" && (c.isText || !sheet.IsMissing(cell)) {
+		if cell := cells[c.at]; cell != "" && (c.isText || cell[0]-'0' <= 9 || !sheet.IsMissing(cell)) {
 			r.event.Known |= c.field
 			if err := c.read(r, cell); err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
@@ -157,6 +175,12 @@ func (r *Rows) Add(cells []string) error {
 }
 
 func parseKind(op string) (trace.Kind, error) {
+	switch op {
+	case "alloc":
+		return trace.Alloc, nil
+	case "free":
+		return trace.Free, nil
+	}
 	if kind, ok := trace.ParseKind(op); ok {
 		return kind, nil
 	}
@@ -185,141 +209,39 @@ func (r *Rows) complete() error {
 		return nil
 	}
 	// In a copy of an Arrow trace, a negative id stands for the text in the label.
-	if _, err := strconv.ParseInt(r.idText, 10, 64); e.Label == "" || err != nil || r.idText[0] != '-' {
-		e.Label = strings.Clone(r.idText)
+	if e.Label == "" || !isNegativeNumber(r.idText) {
+		e.Label = r.idText
 	}
 	if !allocates && !frees {
 		e.Known &^= trace.FieldID
 		return nil
 	}
-	key := textID{r.idText, e.Device, e.Level, e.Memory}
-	if e.ID = r.textIDs[key]; e.ID == 0 {
+	e.ID = r.numberOf(r.idText)
+	return nil
+}
+
+func isNegativeNumber(text string) bool {
+	_, err := strconv.ParseInt(text, 10, 64)
+	return err == nil && text[0] == '-'
+}
+
+// numberOf gives a live allocation whose id is text the next negative number, and forgets it at its free.
+func (r *Rows) numberOf(text string) int64 {
+	e := &r.event
+	if track := (trackKey{e.Device, e.Level, e.Memory}); track != r.lastTrack || r.lastIDs == nil {
+		if r.textIDs[track] == nil {
+			r.textIDs[track] = map[string]int64{}
+		}
+		r.lastTrack, r.lastIDs = track, r.textIDs[track]
+	}
+	id := r.lastIDs[text]
+	if id == 0 {
 		r.lastTextID--
-		e.ID, key.text = r.lastTextID, strings.Clone(key.text)
-		r.textIDs[key] = e.ID
+		id = r.lastTextID
+		r.lastIDs[strings.Clone(text)] = id
 	}
 	if e.Kind == trace.Free {
-		delete(r.textIDs, key)
+		delete(r.lastIDs, text)
 	}
-	return nil
-}
-
-// readID keeps as text whatever would not be written back the same, such as 007.
-func (r *Rows) readID(cell string) error {
-	if cell[0] >= '1' && cell[0] <= '9' || cell == "0" {
-		if id, err := strconv.ParseInt(cell, 10, 64); err == nil {
-			r.event.ID = id
-			return nil
-		}
-	}
-	r.idText = cell
-	return sheet.CheckID(cell)
-}
-
-// firstNamedStream is above every handle that a driver gives out, yet exact as a float in pandas.
-const firstNamedStream = 1 << 52
-
-func (r *Rows) readStream(cell string) error {
-	if size := r.event.Size; size > 0 && size < 1000 && isThousandsGroup(cell) {
-		return fmt.Errorf(`%q looks like the rest of the size: write "%d,%s" in quotes, or the stream without its leading zero`, cell, size, cell)
-	}
-	stream, named := r.streams[cell]
-	if !named && cell[0] >= '0' && cell[0] <= '9' {
-		if number, err := r.numbers.Uint(cell); err == nil {
-			r.event.Stream = number
-			return nil
-		}
-	}
-	if !named {
-		stream = firstNamedStream + uint64(len(r.streams))
-		r.streams[strings.Clone(cell)] = stream
-	}
-	r.event.Stream = stream
-	return sheet.CheckID(cell)
-}
-
-// isThousandsGroup is true of what an unquoted 1,024 leaves in the next cell.
-func isThousandsGroup(cell string) bool {
-	return len(cell) == 3 && cell[0] == '0' && strings.Trim(cell, "0123456789") == ""
-}
-
-func (r *Rows) readPool(cell string) error {
-	r.event.Pool = r.builder.Pool(cell)
-	return nil
-}
-
-func (r *Rows) readAddr(cell string) (err error) {
-	r.event.Addr, err = r.numbers.Uint(cell)
-	return err
-}
-
-func (r *Rows) readTime(cell string) error {
-	digits, negative := strings.CutPrefix(cell, "-")
-	time, err := r.numbers.Uint(digits)
-	if err == nil && time > math.MaxInt64 {
-		err = errors.New("the time is beyond the year 2262")
-	}
-	if r.event.Time = int64(time); negative {
-		r.event.Time = -r.event.Time
-	}
-	return err
-}
-
-var deviceName = regexp.MustCompile(`(?i)^(?:(?:cuda|gpu)[: ]?)?(-?\d+)(?:[.,]0+)?$`)
-
-// readDevice, readLevel and readMemory pass over words that are not ours, since
-// a user's own column may have so plain a name.
-func (r *Rows) readDevice(cell string) error {
-	device, err := strconv.ParseInt(cell, 10, 16)
-	if err != nil {
-		parts := deviceName.FindStringSubmatch(cell)
-		if parts == nil {
-			if strings.EqualFold(cell, "cpu") {
-				r.event.Memory = trace.HostMemory
-			}
-			return nil
-		}
-		if device, err = strconv.ParseInt(parts[1], 10, 16); err != nil {
-			return fmt.Errorf("%.40q is above the limit of %d", cell, math.MaxInt16)
-		}
-	}
-	r.event.Device = int16(device)
-	return nil
-}
-
-func (r *Rows) readLevel(cell string) error {
-	r.event.Level, _ = trace.ParseLevel(strings.ToLower(cell))
-	return nil
-}
-
-func (r *Rows) readMemory(cell string) error {
-	if memory, ok := trace.ParseMemory(strings.ToLower(cell)); ok {
-		r.event.Memory = memory
-	}
-	return nil
-}
-
-func (r *Rows) readLabel(cell string) error {
-	r.event.Label = strings.Clone(cell)
-	return nil
-}
-
-func (r *Rows) readScope(cell string) error {
-	id, ok := r.scopes[cell]
-	if !ok {
-		id = r.builder.Scope(trace.ParseScope(cell))
-		r.scopes[strings.Clone(cell)] = id
-	}
-	r.event.Scope = id
-	return nil
-}
-
-func (r *Rows) readStack(cell string) error {
-	id, ok := r.stacks[cell]
-	if !ok {
-		id = r.builder.Stack(trace.ParseStack(cell))
-		r.stacks[strings.Clone(cell)] = id
-	}
-	r.event.Stack = id
-	return nil
+	return id
 }

@@ -79,6 +79,7 @@ func (*Writer) stream(e *trace.Event) string {
 	return strconv.FormatUint(e.Stream, 10)
 }
 
+func (*Writer) size(e *trace.Event) string   { return strconv.FormatInt(e.Size, 10) }
 func (*Writer) addr(e *trace.Event) string   { return "0x" + strconv.FormatUint(e.Addr, 16) }
 func (*Writer) device(e *trace.Event) string { return strconv.Itoa(int(e.Device)) }
 func (*Writer) level(e *trace.Event) string  { return e.Level.String() }

@@ -36,6 +36,18 @@ func isDigits(text string) bool {
 	return text != ""
 }
 
+// Plain reads a cell of nothing but digits, few enough that they cannot overflow. Most cells are such.
+func Plain(cell string) (value int64, ok bool) {
+	for i := range len(cell) {
+		digit := cell[i] - '0'
+		if digit > 9 {
+			return 0, false
+		}
+		value = 10*value + int64(digit)
+	}
+	return value, cell != "" && len(cell) <= 18
+}
+
 // IsMissing reports whether a cell is empty, or is how pandas, R or a database writes no number.
 func IsMissing(cell string) bool {
 	switch cell {
@@ -47,7 +59,7 @@ func IsMissing(cell string) bool {
 
 // CheckID refuses an id that a spreadsheet has taken for a number and shortened.
 func CheckID(cell string) error {
-	if strings.Contains(cell, "E+") && spreadsheetID.MatchString(cell) {
+	if cell != "" && cell[0] <= '9' && strings.Contains(cell, "E+") && spreadsheetID.MatchString(cell) {
 		return lostDigits(cell)
 	}
 	return nil
@@ -59,6 +71,9 @@ func lostDigits(cell string) error {
 
 // Uint reads a whole number, decimal or with 0x.
 func (n Numbers) Uint(cell string) (uint64, error) {
+	if value, ok := Plain(cell); ok {
+		return uint64(value), nil
+	}
 	digits, base := cell, 10
 	if len(cell) > 2 && strings.EqualFold(cell[:2], "0x") {
 		digits, base = cell[2:], 16
@@ -78,6 +93,9 @@ func (n Numbers) Uint(cell string) (uint64, error) {
 
 // Size reads a number of bytes, which may have a unit.
 func (n Numbers) Size(cell string) (int64, error) {
+	if size, ok := Plain(cell); ok {
+		return size, nil
+	}
 	if len(cell) > 2 && strings.EqualFold(cell[:2], "0x") || isDigits(cell) {
 		size, err := n.Uint(cell)
 		if err == nil && size >= 1<<63 {

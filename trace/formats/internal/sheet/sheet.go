@@ -17,11 +17,8 @@ import (
 const (
 	headSize     = 64 << 10
 	maxTitleRows = 100
-	maxRowBytes  = 4 << 20
 	separators   = ",;\t|"
 )
-
-var errLongRow = fmt.Errorf("the row is longer than the limit of %d MiB: is a closing quote missing?", maxRowBytes>>20)
 
 // Header is the names of the columns, in lower case with underscores for spaces.
 type Header []string
@@ -100,8 +97,7 @@ type Reader struct {
 	Numbers Numbers
 
 	layout layout
-	source *rowLimiter
-	rows   *csv.Reader
+	rows   *splitter
 	// widest is the width of rows that evidently just end in spare separators.
 	widest int
 }
@@ -118,37 +114,20 @@ func NewReader(r io.Reader, wanted func(Header) bool) (*Reader, error) {
 		return nil, errors.New("the table has no header row")
 	}
 	_, _ = buffered.Discard(l.titleBytes) // they are in the buffer
-	source := &rowLimiter{source: buffered, carriageEnded: l.carriageEnded}
 	return &Reader{
 		Header: l.header, Numbers: Numbers{DecimalComma: l.separator == ';'},
-		layout: l, source: source, rows: newCSV(source, l.separator),
+		layout: l, rows: newSplitter(buffered, l),
 	}, nil
 }
 
-// Each passes on every row that is not blank, a comment or the header again,
-// with as many trimmed cells as the header has. Errors gain the row's number.
-func (r *Reader) Each(visit func(cells []string) error) error {
-	for row := 0; ; {
-		r.source.rowBytes = 0
-		cells, err := r.rows.Read()
-		switch syntax, isSyntax := errors.AsType[*csv.ParseError](err); {
-		case errors.Is(err, io.EOF):
-			return nil
-		case isSyntax:
-			return fmt.Errorf(`row %d: a quote is out of place or never closed: put quotes around the whole cell, and write "" for one inside it`,
-				r.layout.titleRows+syntax.StartLine)
-		case err != nil:
-			return fmt.Errorf("after row %d: %w", row, err)
-		}
-		line, _ := r.rows.FieldPos(0)
-		row = r.layout.titleRows + line
-		if cells, err = r.tidy(cells); err == nil && cells != nil {
-			err = visit(cells)
-		}
-		if err != nil {
-			return fmt.Errorf("row %d: %w", row, err)
-		}
+func readError(err error, row int) error {
+	if _, isSyntax := errors.AsType[*csv.ParseError](err); isSyntax {
+		return fmt.Errorf(`row %d: a quote is out of place or never closed: put quotes around the whole cell, and write "" for one inside it`, row)
 	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return fmt.Errorf("after row %d: %w", row-1, err)
 }
 
 // EachOf is [Reader.Each] for the named columns alone, in that order. The cells of an absent column are empty.
@@ -173,11 +152,15 @@ func (r *Reader) EachOf(names []string, visit func(cells []string) error) (err e
 func (r *Reader) tidy(cells []string) ([]string, error) {
 	filled, width := 0, len(r.Header)
 	for i, cell := range cells {
-		if cells[i] = strings.TrimSpace(cell); cells[i] != "" {
+		if cell != "" && (!isVisible(cell[0]) || !isVisible(cell[len(cell)-1])) {
+			cell = strings.TrimSpace(cell)
+			cells[i] = cell
+		}
+		if cell != "" {
 			filled = i + 1
 		}
 	}
-	if filled == 0 || r.isComment(cells[:filled]) || r.isHeader(cells) {
+	if filled == 0 || !r.beginsLikeData(cells[0]) && (r.isComment(cells[:filled]) || r.isHeader(cells)) {
 		return nil, nil
 	}
 	if len(cells) > max(width, r.widest) && !hasSplitNumber(cells) {
@@ -190,6 +173,17 @@ func (r *Reader) tidy(cells []string) ([]string, error) {
 		cells = append(cells, "")
 	}
 	return cells[:width], nil
+}
+
+func isVisible(c byte) bool { return c > ' ' && c < 0x7f }
+
+// beginsLikeData spares most rows the slower tests: a comment begins with a mark, and the header with its own letter.
+func (r *Reader) beginsLikeData(first string) bool {
+	if first == "" || r.Header[0] == "" {
+		return false
+	}
+	lower := first[0] | 0x20
+	return lower != r.Header[0][0] && (lower >= 'a' && lower <= 'z' || first[0] >= '0' && first[0] <= '9')
 }
 
 var spreadsheetError = regexp.MustCompile(`^#[A-Z][A-Z/0]+[!?]?$`)
@@ -222,27 +216,4 @@ func hasSplitNumber(cells []string) bool {
 		}
 	}
 	return false
-}
-
-// rowLimiter bounds the bytes read for one row, and mends the line endings of old Macs.
-type rowLimiter struct {
-	source        io.Reader
-	rowBytes      int
-	carriageEnded bool
-}
-
-func (l *rowLimiter) Read(p []byte) (int, error) {
-	if l.rowBytes > maxRowBytes {
-		return 0, errLongRow
-	}
-	n, err := l.source.Read(p)
-	l.rowBytes += n
-	if l.carriageEnded {
-		for i, c := range p[:n] {
-			if c == '\r' {
-				p[i] = '\n'
-			}
-		}
-	}
-	return n, err
 }
