@@ -49,16 +49,35 @@ func (s *search) run(ctx context.Context, current policies.Spec) error {
 	if defaults, err := withDefaults(current); err == nil {
 		candidates = slices.Concat([]policies.Spec{defaults}, s.neighbours(defaults), candidates)
 	}
-	for round := 1; ; round++ {
+	for round, lastGain := 1, 1; ; round++ {
+		before := s.best
 		if err := s.play(ctx, candidates); err != nil {
 			return err
 		}
+		if s.best != before {
+			lastGain = round
+		}
 		parent := s.nextParent()
-		if parent == nil || round == maxRounds || round >= 2 && s.Tries()*s.Input.Trace.Len() > eventBudget {
+		if parent == nil || round == maxRounds || round-lastGain >= s.patience() || round >= 2 && s.Tries()*s.Input.Trace.Len() > eventBudget {
 			return nil
 		}
-		candidates = s.neighbours(parent.Policy)
+		candidates = slices.DeleteFunc(s.neighbours(parent.Policy), s.hopeless)
 	}
+}
+
+// patience is the number of rounds without a gain that end the search. It is higher while there
+// is nothing good to advise, since two options may help only together.
+func (s *search) patience() int {
+	if s.best == s.trials[0] || s.best.trouble() > 0 {
+		return 2
+	}
+	return 1
+}
+
+// hopeless reports whether a setting would lose to the best even if it wasted nothing.
+func (s *search) hopeless(policy policies.Spec) bool {
+	perfect := &Trial{Result: &replay.Result{}, Fast: Fit{Limit: s.floor()}, margin: marginOf(policy)}
+	return !s.beats(perfect, s.best)
 }
 
 // hasRequests is false for a snapshot of the heap alone, whose blocks come in no meaningful order.
