@@ -13,7 +13,7 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
-var benchPolicies = []string{"caching", "bfc", "slab"}
+var benchPolicies = []string{"caching", "bfc", "slab", "paged"}
 
 // benchmarkRun reports the time and the heap allocations for each event.
 func benchmarkRun(b *testing.B, t *trace.Trace, options Options) {
@@ -21,6 +21,9 @@ func benchmarkRun(b *testing.B, t *trace.Trace, options Options) {
 		b.Fatal(err)
 	}
 	input := selectAll(b, t)
+	for range replaysBeforeTape + 1 {
+		replayed(b, input, options)
+	}
 	allocations := testing.AllocsPerRun(1, func() { replayed(b, input, options) })
 	for b.Loop() {
 		replayed(b, input, options)
@@ -29,7 +32,7 @@ func benchmarkRun(b *testing.B, t *trace.Trace, options Options) {
 	b.ReportMetric(allocations/float64(t.Len()), "allocs/event")
 }
 
-// BenchmarkReplay times one allocation or free, on decoded events.
+// BenchmarkReplay times one allocation or free, as in the many replays of a search.
 func BenchmarkReplay(b *testing.B) {
 	paths := filepath.SplitList(os.Getenv("ALLOCSIM_BENCH_TRACES"))
 	if len(paths) == 0 {

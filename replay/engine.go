@@ -2,7 +2,6 @@ package replay
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -35,6 +34,8 @@ type engine struct {
 	ids        idmap.Map[int32]
 	slots      []Allocation
 	spareSlots []int32
+	// givenSlots says that a tape chooses the slots, so that ids and spareSlots are not used.
+	givenSlots bool
 	// awaiting are the slots whose frees a stream holds up, in no order.
 	awaiting []int32
 	// retimed are the slots that await a batch or a queue, oldest first.
@@ -163,110 +164,6 @@ func (e *engine) apply(row int64, event *trace.Event) error {
 	return e.emit(Noted, nil)
 }
 
-func (e *engine) requestOf(event *trace.Event) policies.Request {
-	return policies.Request{Size: event.Size, Stream: event.Stream & e.streamMask, Pool: uint32(event.Pool)}
-}
-
-// request returns the allocation, or nil if it failed.
-func (e *engine) request(event *trace.Event) (*Allocation, error) {
-	request := e.requestOf(event)
-	var block policies.Block
-	var err error
-	if request.Size > trace.MaxSize {
-		err = device.ErrOutOfMemory
-	} else if request.Size > 0 {
-		e.waited = false
-		block, err = e.policy.Alloc(request)
-		if e.readReserved(); e.waited {
-			e.Retries++
-			err = cmp.Or(e.waitErr, err)
-		}
-	}
-	if err != nil {
-		return nil, e.fail(request, err)
-	}
-	a := e.admit(event, block)
-	if event.Kind == trace.Alloc {
-		e.Allocations++
-	} else if event.Kind == trace.OOM {
-		e.RecordedOOMs++
-	}
-	e.notePeaks()
-	if err = e.emit(Allocated, a); err == nil && event.Kind == trace.OOM {
-		err = e.complete(a)
-	}
-	if err == nil && e.meter.clock.Churn > e.maxChurn {
-		err = ErrStop
-	}
-	return a, err
-}
-
-func (e *engine) fail(request policies.Request, err error) error {
-	if !errors.Is(err, device.ErrOutOfMemory) {
-		return cmp.Or(e.waitErr, e.blame(err))
-	}
-	if e.OOMs++; e.event.Kind == trace.OOM {
-		e.RecordedOOMs++
-		e.RepeatedOOMs++
-	}
-	e.SkippedBytes += min(request.Size, math.MaxInt64-e.SkippedBytes)
-	e.notePeaks()
-	err = e.emit(Failed, &Allocation{ID: e.event.ID, Index: -1, Request: request, Row: e.now.Row, Stack: e.event.Stack, Scope: e.event.Scope})
-	if err == nil && e.stopAtOOM {
-		return ErrStop
-	}
-	return err
-}
-
-// admit enters an allocation in the books.
-func (e *engine) admit(event *trace.Event, block policies.Block) *Allocation {
-	index := int32(len(e.slots))
-	if n := len(e.spareSlots); n > 0 {
-		index, e.spareSlots = e.spareSlots[n-1], e.spareSlots[:n-1]
-	} else {
-		e.slots = append(e.slots, Allocation{Index: int(index)})
-	}
-	if event.Kind != trace.OOM {
-		e.ids.Put(event.ID, index)
-	}
-	a := &e.slots[index]
-	a.ID, a.Row, a.Stack, a.Scope, a.Asked, a.live = event.ID, e.now.Row, event.Stack, event.Scope, false, true
-	// Field by field: copying the structs would stall on the stores that made them.
-	a.Request.Size, a.Request.Stream, a.Request.Pool = event.Size, event.Stream&e.streamMask, uint32(event.Pool)
-	a.Block.Addr, a.Block.Size, a.Block.Rounded, a.Block.Handle = block.Addr, block.Size, block.Rounded, block.Handle
-	if block.Rounded == 0 {
-		a.Block.Rounded = block.Size
-	}
-	if e.meter.pools != nil {
-		e.meter.pools.claim(block.Addr, block.Size, a.Request.Pool)
-	}
-	e.now.InUse += event.Size
-	e.now.Requested += event.Size
-	e.now.Allocated += block.Size
-	return a
-}
-
-func (e *engine) readReserved() {
-	if e.now.Reserved = e.meter.held; e.reserver != nil {
-		e.now.Reserved = e.reserver.Reserved()
-	}
-}
-
-func (e *engine) notePeaks() {
-	if e.now.InUse > e.PeakInUse.InUse {
-		e.PeakInUse = e.now
-	}
-	if e.now.Requested > e.PeakRequested.Requested {
-		e.PeakRequested = e.now
-	}
-	if e.now.Allocated > e.PeakAllocated.Allocated {
-		e.PeakAllocated = e.now
-	}
-	if e.now.Reserved > e.PeakReserved.Reserved {
-		e.PeakReserved = e.now
-	}
-}
-
 // emit ends a step.
 func (e *engine) emit(op Op, a *Allocation) error {
 	e.now.Seq++
@@ -290,6 +187,7 @@ func (e *engine) flush(pool uint32) (err error) {
 	} else if keeper, ok := e.inner.(policies.PoolKeeper); ok {
 		err = keeper.ReleasePoolCache(pool)
 	}
+	e.waited = false
 	switch e.readReserved(); {
 	case e.waitErr != nil:
 		return e.waitErr

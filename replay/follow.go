@@ -229,7 +229,7 @@ func (f *follower) prepare(event *trace.Event, offer *recorded.Offer, reservedAf
 // choose returns the first guess under which a copy of the policy ends with the
 // recorded outcome, growth and reserved bytes. The block's address plays no part.
 func (f *follower) choose(event *trace.Event, offer recorded.Offer, reservedAfter int64) guess {
-	fallback := guess{flush: event.Kind == trace.Alloc}
+	fallback := guess{flush: event.Kind == trace.Alloc && !f.in.Trace.Meta.FlushesRecorded}
 	cloner, ok := f.inner.(policies.Cloner)
 	if !ok || f.device.Parted() || event.Size == 0 || event.Size > trace.MaxSize {
 		return fallback

@@ -15,9 +15,13 @@ func (e *engine) freeRequested(id int64) error {
 	if index == nil {
 		return nil
 	}
-	a := &e.slots[*index]
+	return e.await(&e.slots[*index])
+}
+
+// await leaves an allocation waiting for a stream to complete its free.
+func (e *engine) await(a *Allocation) error {
 	if !a.Asked {
-		e.awaiting = append(e.awaiting, *index)
+		e.awaiting = append(e.awaiting, int32(a.Index))
 		a.awaitingAt = int32(len(e.awaiting))
 	}
 	e.ask(a)
@@ -50,7 +54,9 @@ func (e *engine) complete(a *Allocation) error {
 		}
 		e.readReserved()
 	}
-	a.live, e.spareSlots = false, append(e.spareSlots, int32(a.Index))
+	if a.live = false; !e.givenSlots {
+		e.spareSlots = append(e.spareSlots, int32(a.Index))
+	}
 	if a.awaitingAt > 0 {
 		last := e.awaiting[len(e.awaiting)-1]
 		e.awaiting[a.awaitingAt-1], e.slots[last].awaitingAt = last, a.awaitingAt

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/allocsim/allocsim/policies"
 	_ "github.com/allocsim/allocsim/policies/builtin" // a trace may name any of them
@@ -62,6 +63,9 @@ type Input struct {
 
 	survey  lazy[*survey]
 	verdict lazy[*Verdict]
+	tape    lazy[*tape]
+	// plainReplays counts the replays that could have used a tape.
+	plainReplays atomic.Int64
 	// foresights has a *lazy[any] for each foresightKey.
 	foresights sync.Map
 }

@@ -55,10 +55,14 @@ func (s *poolScopes) capturingAfter(event *trace.Event) bool {
 	return len(s.captures) > 0
 }
 
+func (in *Input) hasPrivatePools() bool {
+	return in.Track.AllocFields&trace.FieldPool != 0 && in.Trace.Pool(1) != ""
+}
+
 // findUnmappedPools finds the private pools that have an allocator of their own. A
 // recording shows them by their whole segments, in a run whose other pools map pages.
 func (in *Input) findUnmappedPools(ctx context.Context) error {
-	if in.Track.AllocFields&trace.FieldPool == 0 || in.Track.Count(trace.SegmentMap, trace.StartMapping) == 0 ||
+	if !in.hasPrivatePools() || in.Track.Count(trace.SegmentMap, trace.StartMapping) == 0 ||
 		in.Track.Count(trace.SegmentAlloc, trace.StartSegment) == 0 {
 		return nil
 	}

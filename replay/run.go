@@ -63,7 +63,7 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	default:
 		d, source = model.New(settings.capacity), FromModel
 	}
-	around := surroundings{controls: r.in.Controls, symbols: r.in.Trace.Symbols, poolName: r.in.Trace.Symbols.Pool, watchPools: r.in.Track.AllocFields&trace.FieldPool != 0}
+	around := surroundings{controls: r.in.Controls, symbols: r.in.Trace.Symbols, poolName: r.in.Trace.Symbols.Pool, watchPools: r.in.hasPrivatePools()}
 	if around.foresight, err = r.in.foresight(ctx, settings); err != nil {
 		return err
 	}
@@ -102,6 +102,11 @@ func (in *Input) failsUnderUnknownLimit(limit int64) bool {
 func (r *run) loop(ctx context.Context) error {
 	if err := r.begin(ctx); err != nil {
 		return err
+	}
+	if tape, err := r.tapeIfDue(ctx); err != nil {
+		return err
+	} else if tape != nil {
+		return r.locate(r.playTape(ctx, tape))
 	}
 	err := r.in.Trace.Scan(ctx, r.fields(), func(row int64, events []trace.Event) error {
 		for len(events) > 0 {

@@ -22,7 +22,7 @@ from pathlib import Path
 import torch
 from harness import ROOT, Failure, binary, name_of, print_header, print_row, run, traces
 
-POLICIES = ["caching", "bfc", "slab"]
+POLICIES = ["caching", "bfc", "slab", "paged"]
 WARM_UP_PASSES = 3
 REPEATS = 15
 EVENTS_A_REPEAT = 500_000

@@ -1,0 +1,104 @@
+package replay
+
+import (
+	"context"
+	"slices"
+
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// tapeChunk is the number of ops between two looks at the context.
+const tapeChunk = 8192
+
+// plainAlloc stands for the event of an opAlloc.
+var plainAlloc = &trace.Event{Kind: trace.Alloc}
+
+// playTape gives the same result as applying the trace's events.
+func (e *engine) playTape(ctx context.Context, t *tape) error {
+	e.slots, e.givenSlots = make([]Allocation, t.slots), true
+	for i := range e.slots {
+		e.slots[i].Index = i
+	}
+	for ops := range slices.Chunk(t.ops, tapeChunk) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if last, err := e.playOps(t, ops); err != nil {
+			e.Events = int64(last.events)
+			return err
+		}
+	}
+	e.Events = t.events
+	return nil
+}
+
+// playOps is the inner loop. It has the two common cases of request and free written
+// out, and keeps only what a result needs. With an error it returns the op that caused it.
+func (e *engine) playOps(t *tape, ops []op) (*op, error) {
+	policy, slots, now := e.policy, e.slots, &e.now
+	for i := range ops {
+		o := &ops[i]
+		now.Row = int64(o.row)
+		switch kind := o.kind(); {
+		case kind == opAlloc:
+			lane := &t.lanes[o.kindAndLane>>kindBits]
+			request := policies.Request{Size: o.size, Stream: lane.stream & e.streamMask, Pool: lane.pool}
+			block, err := policy.Alloc(request)
+			if e.readReserved(); err != nil || e.waited || e.meter.pools != nil {
+				e.event = plainAlloc
+				if _, err = e.served(request, block, err, o.slot); err != nil {
+					return o, err
+				}
+				continue
+			}
+			a := &slots[o.slot]
+			a.Request.Size, a.Asked, a.live = o.size, false, true
+			a.Block.Addr, a.Block.Size, a.Block.Rounded, a.Block.Handle = block.Addr, block.Size, block.Rounded, block.Handle
+			if block.Rounded == 0 {
+				a.Block.Rounded = block.Size
+			}
+			now.InUse, now.Requested, now.Allocated = now.InUse+o.size, now.Requested+o.size, now.Allocated+block.Size
+			e.notePeaks()
+			e.Allocations++
+			if now.Seq++; e.meter.clock.Churn > e.maxChurn {
+				return o, ErrStop
+			}
+		case kind <= opAskAndFree && slots[o.slot].live && !slots[o.slot].Asked && slots[o.slot].Request.Size > 0:
+			a := &slots[o.slot]
+			now.InUse, now.Allocated = now.InUse-a.Request.Size, now.Allocated-a.Block.Size
+			if err := policy.Free(a.Block); err != nil {
+				return o, e.blame(err)
+			}
+			e.readReserved()
+			a.live, now.Requested = false, now.Requested-a.Request.Size
+			now.Seq += int64(kind) // one step for opFree, and two for opAskAndFree
+		default:
+			if err := e.playRareOp(t, o); err != nil {
+				return o, err
+			}
+		}
+	}
+	return nil, nil
+}
+
+func (e *engine) playRareOp(t *tape, o *op) (err error) {
+	switch kind := o.kind(); kind {
+	case opRareRequest:
+		e.event = &t.others[o.kindAndLane>>kindBits]
+		_, err = e.requestInto(e.event, o.slot)
+	case opInferredFlush:
+		err = e.flush(0)
+	case opOther:
+		err = e.apply(e.now.Row, &t.others[o.slot])
+	default:
+		a := &e.slots[o.slot]
+		if a.live && kind != opFree {
+			err = e.await(a)
+		}
+		if a.live && kind != opAsk && err == nil {
+			err = e.complete(a)
+		}
+	}
+	return err
+}

@@ -1,0 +1,42 @@
+package replay
+
+import (
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/trace"
+)
+
+func TestATapeGivesTheSameResultsAsTheEvents(t *testing.T) {
+	inputs := map[string]*Input{
+		"random": build(t, trace.Meta{}, churn(7)),
+		"odd":    program(t, "alloc,z,0 alloc,a,3MiB oom,,1MiB oom,,1152921504606846976 free_requested,z step free,z alloc,big,9GiB free_requested,big free,big free,a"),
+		"graphs": open(t, testfiles.Path(t, "traces/cuda-graphs.arrow")),
+	}
+	for _, name := range []string{"churn1-limit", "resnet18-truncated"} {
+		inputs[name] = open(t, "testdata/"+name+".pickle.gz")
+	}
+	for name, input := range inputs {
+		if err := input.Trace.Load(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		input.plainReplays.Store(replaysBeforeTape)
+		tight := input.Track.PeakRequestedBytes * 21 / 20
+		for _, policy := range policies.StandardSet() {
+			for _, options := range []Options{{Limit: NoLimit}, {Limit: tight, MergeStreams: true}, {Limit: tight, StopAtOOM: true}, {Limit: tight, MaxChurn: time.Millisecond}} {
+				options.Policy, options.Modelled = policy, true
+				got := replayed(t, input, options)
+				options.Observe = func(*Step) error { return nil } // an observer needs the events
+				if want := replayed(t, input, options); !reflect.DeepEqual(got, want) {
+					t.Errorf("%s under %s:\n got %+v\nwant %+v", name, policy, got, want)
+				}
+			}
+		}
+		if !input.tape.done {
+			t.Errorf("%s has no tape", name)
+		}
+	}
+}
