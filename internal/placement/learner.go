@@ -153,12 +153,11 @@ func (g *greedy) pass(firstFit bool) (steps int64) {
 	if firstFit {
 		return g.fitInOrder(func(a, b int32) int { return cmp.Compare(g.priority[b], g.priority[a]) })
 	}
-	g.skyline.work = 0
-	if g.skyline.place(g.priority, g.offsets); g.gapped || g.constrained {
+	if steps = g.skyline.place(g.priority, g.offsets); g.gapped || g.constrained {
 		// The skyline knows no gaps or fixed offsets and wastes what alignment skips, but its order is good.
-		steps = g.fitInOrder(func(a, b int32) int { return cmp.Compare(g.offsets[a], g.offsets[b]) })
+		steps += g.fitInOrder(func(a, b int32) int { return cmp.Compare(g.offsets[a], g.offsets[b]) })
 	}
-	return steps + g.skyline.work
+	return steps
 }
 
 func (g *greedy) fitInOrder(compare func(a, b int32) int) (steps int64) {

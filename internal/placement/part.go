@@ -39,6 +39,8 @@ type part struct {
 	// items are sorted by their first section.
 	items  []item
 	pieces []piece
+	// byPlace has the items again, ordered so that those with similar spans are close.
+	byPlace []located
 	// load has the bytes live in each section.
 	load []int64
 	// grain divides every offset, and step divides the lowest possible height.
@@ -106,6 +108,7 @@ func newPart(buffers []Buffer, members []int32) *part {
 		p.items[i].span = span{pieces[0].from, pieces[len(pieces)-1].to}
 	}
 	p.sortItems(members)
+	p.byPlace = orderByPlace(p.items)
 	return p
 }
 
@@ -197,4 +200,16 @@ func indices(n int) []int32 {
 		order[i] = int32(i)
 	}
 	return order
+}
+
+// firstItems returns, for each section and for the end, the first item that does not begin before it.
+func (p *part) firstItems() []int32 {
+	first := make([]int32, len(p.load)+1)
+	for i := range p.items {
+		first[p.items[i].from+1]++
+	}
+	for i := range p.load {
+		first[i+1] += first[i]
+	}
+	return first
 }
