@@ -15,6 +15,9 @@ type recipe struct {
 	// Otherwise the items that overflowed gain up to boost.
 	byTime bool
 	boost  int32
+	// gentle counts only the top fifth of the way from the goal to the best height as
+	// overflow, which works better where the goal is far out of reach.
+	gentle bool
 	// firstFit takes the items in order, and not valley by valley.
 	firstFit bool
 }
@@ -24,11 +27,11 @@ var recipes = []recipe{
 	{length: 1024, size: 1024, boost: doubling * 3 / 2},
 	{length: 1024, size: 1, boost: doubling},
 	{length: 1024, size: 1, byTime: true},
-	{length: 1024, size: 512, tightness: 40, boost: doubling * 3 / 2},
+	{length: 1024, size: 512, tightness: 40, boost: doubling / 2, gentle: true},
 	{length: 1, size: 1024, boost: 3 * doubling, firstFit: true},
 	{length: 1024, size: 1, tightness: 150, boost: doubling},
 	{length: 1024, size: 1024, byTime: true},
-	{length: 512, size: 1024, boost: 3 * doubling},
+	{length: 1024, size: 256, boost: doubling / 3, gentle: true},
 }
 
 // learner repeats a greedy pass. After each, whatever stuck out above the goal gets a
@@ -77,6 +80,7 @@ func (l *learner) startAfresh(w *worker) {
 	if l.starts++; l.starts > 1 {
 		l.recipe = recipes[w.random.IntN(len(recipes))]
 		l.recipe.size += w.random.Int32N(512)
+		l.recipe.gentle = w.random.IntN(2) == 0
 	}
 	l.passesLeft = min(passesPerStart*luby(l.starts), maxPasses)
 	clear(l.boost)
@@ -100,7 +104,9 @@ func (l *learner) rank() {
 
 func (l *learner) learn(w *worker) {
 	overflow, goal := l.sums, w.goal()
-	clear(overflow)
+	if clear(overflow); l.recipe.gentle {
+		goal = w.height - 1 - (w.height-goal)/5
+	}
 	for i := range l.items {
 		it := &l.items[i]
 		switch excess := min(it.size, l.offsets[i]+it.exactSize-goal); {
