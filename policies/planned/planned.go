@@ -37,6 +37,8 @@ func init() {
 		},
 		LookAhead:        plan,
 		New:              newPolicy,
+		Standard:         policies.Standard{Omit: true},
+		Color:            0x117733,
 		Caveats:          caveats,
 		LimitOnlyRefuses: func(policies.Spec) bool { return true },
 	})
