@@ -32,6 +32,7 @@ type item struct {
 	fixed           int64
 	// The item's pieces are part.pieces[firstPiece:endPiece]. Without gaps it has one.
 	firstPiece, endPiece int32
+	gapped               bool
 }
 
 // part is a problem that is solved on its own.
@@ -100,7 +101,8 @@ func newPart(buffers []Buffer, members []int32) *part {
 		if b.Fixed {
 			p.items[i].fixed = b.Offset
 		}
-		p.gapped = p.gapped || len(timed) > first+1 || timed[first].Top-timed[first].Bottom < b.Size
+		p.items[i].gapped = len(timed) > first+1 || timed[first].Top-timed[first].Bottom < b.Size
+		p.gapped = p.gapped || p.items[i].gapped
 	}
 	p.cutIntoSections(timed)
 	for i := range p.items {
@@ -126,7 +128,11 @@ func (p *part) measure(buffers []Buffer, members []int32) {
 		}
 		for _, gap := range b.Gaps {
 			p.step = gcd(p.step, gcd(gap.Bottom, gap.Top))
+			p.raised = p.raised || 0 < gap.Bottom && gap.Bottom < gap.Top
 		}
+	}
+	if p.raised { // another buffer may end within the grain in which a window begins
+		p.grain = 1
 	}
 	// An alignment that divides every size never moves anything.
 	sizeStep := p.step
@@ -162,8 +168,8 @@ func (p *part) cutIntoSections(timed []Piece) {
 	for i, t := range timed {
 		from, _ := slices.BinarySearch(moments, t.Lower)
 		to, _ := slices.BinarySearch(moments, t.Upper)
-		piece := piece{span{int32(from), int32(to)}, t.Bottom - t.Bottom%p.grain, roundUp(t.Top, p.grain)}
-		p.pieces[i], p.raised = piece, p.raised || t.Bottom > 0
+		piece := piece{span{int32(from), int32(to)}, t.Bottom, roundUp(t.Top, p.grain)}
+		p.pieces[i] = piece
 		changes[from] += piece.top - piece.bottom
 		changes[to] -= piece.top - piece.bottom
 	}

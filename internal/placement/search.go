@@ -44,13 +44,15 @@ type search struct {
 	// firstAt has, for each section, the first item that does not begin before it.
 	firstAt    []int32
 	candidates []int32
+	withGaps   []int32
 }
 
 func newSearch(p *part, g *graph) *search {
+	withGaps := slices.DeleteFunc(indices(len(p.items)), func(i int32) bool { return !p.items[i].gapped })
 	return &search{
 		state: newState(p, g), priority: make([]int32, len(p.items)), failures: make([]float64, len(p.load)), reward: 1,
 		blame:   make([]int64, len(p.items)),
-		firstAt: p.firstItems(), candidates: make([]int32, len(p.load)+1),
+		firstAt: p.firstItems(), candidates: make([]int32, len(p.load)+1), withGaps: withGaps,
 	}
 }
 
@@ -77,10 +79,11 @@ func (s *search) descend() (conflict span) {
 	if s.stopped = s.left == 0 || s.failuresLeft < 0 || s.work > s.workLimit || s.ctx.Err() != nil; s.stopped {
 		return noSections
 	}
-	valley, level, index := s.choose()
-	if index < 0 {
-		return s.fill(valley, level)
+	c := s.choose()
+	if c.section < 0 {
+		return s.fill(c.valley, c.level)
 	}
+	index := s.chooseItem(c)
 	sections := s.items[index].span
 	if conflict = s.place(index); !conflict.overlaps(sections) {
 		return conflict
@@ -88,6 +91,9 @@ func (s *search) descend() (conflict span) {
 	barred := s.bar(index)
 	if !barred.overlaps(sections) {
 		return barred
+	}
+	if c.everywhere {
+		return s.whole()
 	}
 	return conflict.union(barred).union(sections)
 }
@@ -117,7 +123,8 @@ func (s *search) place(index int32) (conflict span) {
 // swappable reports whether upper need not be tried right on top of lower, because
 // the two the other way round take the same space and come first.
 func (s *search) swappable(lower, upper int32) bool {
-	return s.items[lower].span == s.items[upper].span && s.prefers(upper, lower) && !s.constrained && !s.gapped && !s.padded
+	a, b := &s.items[lower], &s.items[upper]
+	return a.span == b.span && s.prefers(upper, lower) && !a.gapped && !b.gapped && !s.constrained && !s.padded
 }
 
 // bar tries an item anywhere but at its lowest offset. It must then rest on an item
@@ -152,7 +159,7 @@ func (s *search) bar(index int32) (conflict span) {
 
 // leastClearance returns how far above an item's offset another can rest on it, at least.
 func (s *search) leastClearance(index int32) int64 {
-	if !s.gapped {
+	if !s.items[index].gapped {
 		return s.items[index].size
 	}
 	least := int64(placed)
@@ -165,9 +172,9 @@ func (s *search) leastClearance(index int32) int64 {
 // barTwins bars the items that could trade places with one that is barred.
 func (s *search) barTwins(index int32, level int64) bool {
 	it := &s.items[index]
-	for other := s.firstAt[it.from]; other < s.firstAt[it.from+1] && !s.gapped; other++ {
+	for other := s.firstAt[it.from]; other < s.firstAt[it.from+1] && !it.gapped; other++ {
 		twin := &s.items[other]
-		if twin.to == it.to && twin.exactSize == it.exactSize && twin.alignment == it.alignment && twin.fixed == notFixed &&
+		if twin.to == it.to && twin.exactSize == it.exactSize && twin.alignment == it.alignment && twin.fixed == notFixed && !twin.gapped &&
 			s.lowest[other] != placed && !s.lift(other, level, false) {
 			return false
 		}
@@ -260,9 +267,6 @@ func (s *search) failAt(sections span) span {
 			s.failures[i] /= s.reward
 		}
 		s.reward = 1
-	}
-	if s.gapped { // an item with gaps ties distant sections together
-		return s.whole()
 	}
 	return sections
 }

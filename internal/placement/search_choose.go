@@ -9,24 +9,32 @@ type choice struct {
 	level   int64
 	section int32
 	urgency float64
+	// everywhere says that the valley is the whole part, and the level the lowest in it.
+	everywhere bool
 }
 
-// choose returns the valley to work on, its level, and the item to try there, which is
-// -1 if nothing can rest in the valley.
-func (s *search) choose() (valley span, level int64, index int32) {
-	var c choice
-	if s.gapped {
-		// An item with gaps may lie in several valleys, so only the lowest level is safe.
-		c = s.mostUrgent(s.whole(), slices.Min(s.lowest))
-	} else {
-		c = s.chooseValley()
+func (s *search) choose() choice {
+	if !s.raised {
+		if c := s.chooseValley(); c.level != placed {
+			return c
+		}
 	}
-	if c.section < 0 {
-		return c.valley, c.level, -1
-	}
-	return c.valley, c.level, s.chooseItem(c)
+	// Items with gaps tie the valleys together, but the lowest level of all is always safe.
+	s.work += int64(len(s.items))
+	c := s.mostUrgent(s.whole(), slices.Min(s.lowest))
+	c.everywhere = true
+	return c
 }
 
+// straddled reports whether an item with gaps reaches out of a valley and may yet go as low as it.
+func (s *search) straddled(valley span, level int64) bool {
+	s.work += int64(len(s.withGaps))
+	return slices.ContainsFunc(s.withGaps, func(i int32) bool {
+		return s.lowest[i] <= level && valley.overlaps(s.items[i].span) && !valley.contains(s.items[i].span)
+	})
+}
+
+// chooseValley returns the level placed if no valley can be worked on by itself.
 func (s *search) chooseValley() choice {
 	best := choice{level: placed, urgency: -1}
 	sections := int32(len(s.floor))
@@ -39,7 +47,7 @@ func (s *search) chooseValley() choice {
 		// Where no unplaced item crosses, the floor on the other side does not matter.
 		drainsLeft := from > 0 && s.crossing[from-1] > 0 && s.floor[from-1] < level
 		drainsRight := s.crossing[to-1] > 0 && s.floor[to] < level
-		if s.unplaced[from] == 0 || drainsLeft || drainsRight {
+		if s.unplaced[from] == 0 && s.crossing[from] == 0 || drainsLeft || drainsRight || s.straddled(span{from, to}, level) {
 			continue
 		}
 		switch c := s.mostUrgent(span{from, to}, level); {
@@ -70,7 +78,7 @@ func (s *search) mostUrgent(valley span, level int64) choice {
 		}
 	}
 	s.work += int64(end-first) + 4*int64(valley.width())
-	best := choice{valley, level, -1, -1}
+	best := choice{valley: valley, level: level, section: -1, urgency: -1}
 	var candidates int32
 	for section := valley.from; section < valley.to; section++ {
 		if candidates += s.candidates[section]; candidates == 0 {

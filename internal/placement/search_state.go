@@ -207,6 +207,9 @@ func (s *state) stackFromTop(section int32, enough int64) int64 {
 // them, cannot go below level.
 func (s *state) whyAtLeast(index int32, level int64, reason span) span {
 	it := s.items[index].span
+	if s.items[index].gapped { // the floor in a gap says nothing about the item
+		return reason.union(it)
+	}
 	for distance := int32(1); ; distance++ {
 		left, right := reason.from-distance, reason.to-1+distance
 		switch s.work++; {

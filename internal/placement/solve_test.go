@@ -159,6 +159,12 @@ func TestRaisedWindowsGetNoFalseProof(t *testing.T) {
 			t.Fatalf("the bound %d is wrong for %+v", best.Bound, buffers)
 		}
 	})
+	underWindow := []Buffer{
+		{Upper: 1, Size: 4, Alignment: 4, Gaps: []Gap{{Upper: 1, Bottom: 2, Top: 4}}}, {Upper: 1, Size: 2, Alignment: 4},
+	}
+	if got := solve(t, underWindow, Options{}); got.Height != 4 {
+		t.Errorf("an aligned buffer that fits under a window makes the height %d", got.Height)
+	}
 	nested := []Buffer{
 		{Upper: 10, Size: 2, Gaps: []Gap{{Lower: 0, Upper: 5, Top: 1}}},
 		{Upper: 10, Size: 2, Gaps: []Gap{{Lower: 5, Upper: 10, Bottom: 1, Top: 2}}},
@@ -216,11 +222,25 @@ func tiling(seed uint64, times, height int64) (buffers []Buffer) {
 	return buffers
 }
 
+// withFilledGaps gives some buffers a gap, and adds a buffer that fills each gap.
+func withFilledGaps(buffers []Buffer) []Buffer {
+	for i, b := range buffers {
+		if gap := (Gap{Lower: b.Lower + 1, Upper: b.Upper - 1, Top: b.Size / 2 * int64(i%2)}); i%3 == 0 && gap.Lower < gap.Upper {
+			buffers[i].Gaps = []Gap{gap}
+			buffers = append(buffers, Buffer{Lower: gap.Lower, Upper: gap.Upper, Size: b.Size - gap.Top})
+		}
+	}
+	return buffers
+}
+
 // These are too large for brute force, and a search that prunes too much proves them impossible.
 func TestPerfectTilingsAreFound(t *testing.T) {
 	searched := 0
 	for seed := range uint64(100) {
 		buffers := tiling(seed, 24, 1024)
+		if seed%2 == 0 {
+			buffers = withFilledGaps(buffers)
+		}
 		got := solve(t, buffers, Options{})
 		if got.Height != 1024 {
 			t.Errorf("seed %d, %d buffers: height %d, bound %d", seed, len(buffers), got.Height, got.Bound)
