@@ -60,7 +60,8 @@ func (s bench) long(b *testing.B, name string, events int64) string {
 }
 
 // measure runs a command, and reports its seconds, busy cores and peak resident memory.
-func measure(b *testing.B, events int64, command ...string) {
+// It returns the command's last output, and its mean processor time.
+func measure(b *testing.B, events int64, command ...string) (output []byte, meanProcessor time.Duration) {
 	// A child's peak starts from that of its parent, so forget ours.
 	debug.FreeOSMemory()
 	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
@@ -70,7 +71,8 @@ func measure(b *testing.B, events int64, command ...string) {
 	var peakKiB int64
 	for b.Loop() {
 		process := exec.CommandContext(b.Context(), command[0], command[1:]...)
-		if output, err := process.CombinedOutput(); err != nil {
+		var err error
+		if output, err = process.CombinedOutput(); err != nil {
 			b.Fatalf("%v: %s", err, output)
 		}
 		processor += process.ProcessState.UserTime() + process.ProcessState.SystemTime()
@@ -83,6 +85,7 @@ func measure(b *testing.B, events int64, command ...string) {
 	if b.ReportMetric(float64(peakKiB)/1024, "MiB"); events > 0 {
 		b.ReportMetric(float64(events)/million/seconds, "Mevents/s")
 	}
+	return output, processor / time.Duration(b.N)
 }
 
 func BenchmarkCommands(b *testing.B) {

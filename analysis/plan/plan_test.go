@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace/formats"
+)
+
+func open(t *testing.T, path string) *replay.Input {
+	t.Helper()
+	opened, err := formats.Open(t.Context(), path, formats.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = opened.Close() })
+	input, err := replay.Select(t.Context(), opened, replay.Selection{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return input
+}
+
+func TestSolutionPolicyKeepsTheOffsetsOfTheFile(t *testing.T) {
+	const solution = "id,lower,upper,size,gaps,offset\na,0,9,4,2-4,7\nb,2,4,5,,6\nc,5,6,1,,0\n"
+	input := open(t, testfiles.Write(t, "solution.csv", solution))
+	policy, err := SolutionPolicy(t.Context(), input)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var offsets []uint64
+	_, err = input.Run(t.Context(), replay.Options{Policy: policy, Observe: func(s *replay.Step) error {
+		if s.Op == replay.Allocated {
+			offsets = append(offsets, s.Allocation.Block.Addr-s.Segments()[0].Addr)
+		}
+		return nil
+	}})
+	if err != nil || !slices.Equal(offsets, []uint64{7, 6, 7, 0}) {
+		t.Errorf("got %v, %v", offsets, err)
+	}
+	problem := open(t, testfiles.Write(t, "problem.csv", strings.Replace(solution, ",,6", ",,", 1)))
+	if policy, err := SolutionPolicy(t.Context(), problem); policy.Definition != nil || err != nil {
+		t.Errorf("a problem with a free buffer gets the policy %q, %v", policy, err)
+	}
+}
+
+func TestAlignmentAddsToThatOfTheProblem(t *testing.T) {
+	problem := &formats.Problem{Buffers: []formats.Buffer{{Upper: 1, Size: 3}, {Upper: 1, Size: 3}, {Upper: 1, Size: 1, Alignment: 8}}}
+	if p, err := Solve(t.Context(), problem, Options{Alignment: 4}); err != nil || p.Height != 9 || !p.Optimal() || problem.Buffers[0].Alignment != 0 {
+		t.Errorf("got %+v, %v", p, err)
+	}
+	if _, err := Solve(t.Context(), problem, Options{Alignment: 3}); err == nil {
+		t.Error("alignments of 8 and 3 were combined")
+	}
+}
+
+func TestPlannedLeavesPrivatePoolsAlone(t *testing.T) {
+	input := open(t, testfiles.Path(t, "traces/cuda-graphs.arrow"))
+	policy, err := policies.Parse("planned")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if result, err := input.Run(t.Context(), replay.Options{Policy: policy}); err != nil || result.MixesPools {
+		t.Errorf("memory of a private pool went elsewhere, or: %v", err)
+	}
+}
+
+func TestWithOutsideDataHardProblemsFit(t *testing.T) {
+	for _, name := range "ABCDEFGHIJK" {
+		file, err := formats.OpenInput(t.Context(), testfiles.Shared(t, "public/minimalloc/"+string(name)+".1048576.csv"), formats.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		problem, err := file.Problem(t.Context())
+		if file.Close(); err != nil {
+			t.Fatal(err)
+		}
+		if p, err := Solve(t.Context(), problem, Options{Limit: 1 << 20, Effort: 0.1}); err != nil || p.Fit() != Fits {
+			t.Errorf("%c does not fit with a tenth of the default effort: %v", name, err)
+		}
+	}
+}
