@@ -39,13 +39,16 @@ func TestPagedRules(t *testing.T) {
 }
 
 func TestPagedStaysNearThePeakOfRealPrograms(t *testing.T) {
-	for _, name := range []string{"cnn-training", "transformer-training", "llm-generation", "gpt2-snapshot", "side-streams"} {
+	for _, name := range []string{
+		"lora-trainer", "fsdp-training", "moe-training", "detection-training",
+		"cnn-training", "transformer-training", "llm-generation", "gpt2-snapshot", "side-streams",
+	} {
 		result := replayed(t, testfiles.Path(t, "traces/"+name+".arrow"), "", replay.Options{Policy: parse(t, "paged")})
 		requested := result.PeakRequested.Requested
 		if reserved := result.PeakReserved.Reserved; reserved > requested+requested/100 {
 			t.Errorf("%s: it holds %d bytes for %d, over 1%% more", name, reserved, requested)
 		}
-		// These programs end by emptying the cache, which gives back one peak.
+		// This allows for the programs that empty the cache themselves.
 		if result.ReturnedBytes > 5*requested/2 {
 			t.Errorf("%s: it gave back %d bytes, for a peak of %d", name, result.ReturnedBytes, requested)
 		}
