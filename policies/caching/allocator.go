@@ -2,6 +2,7 @@ package caching
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/allocsim/allocsim/device"
@@ -30,7 +31,7 @@ func newAllocator(env policies.Env) (policies.Policy, error) {
 func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
 	size := a.round(request.Size)
 	set := a.laneFor(a.heap, laneKey{request.Pool, request.Stream}, size <= smallRequest)
-	ref := a.takeCached(set, size, a.maps(request.Pool))
+	ref := a.takeCached(set, size, a.growsByMapping(request.Pool))
 	if ref == heap.None {
 		var err error
 		if ref, err = a.climbLadder(set, size); err != nil {
@@ -38,14 +39,14 @@ func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
 		}
 	}
 	if a.shouldSplit(a.heap.At(ref), size) {
-		a.heap.Trim(ref, size)
-		a.stamp(a.heap.At(ref).Next)
+		rest := a.heap.Cut(ref, size)
+		a.heap.At(rest).Stamp = a.searches // the stamp of a free block tells its age
+		a.heap.Insert(rest)
 	}
 	return blocks.HandOut(a.heap, ref, size), nil
 }
 
-// maps reports whether a pool grows by mapping pages.
-func (a *allocator) maps(pool uint32) bool {
+func (a *allocator) growsByMapping(pool uint32) bool {
 	return a.expandable && (pool == defaultPool || !a.ownAllocator[pool])
 }
 
@@ -56,11 +57,11 @@ func (a *allocator) Free(block policies.Block) error {
 
 func (a *allocator) release(ref heap.Ref) {
 	a.heap.Release(ref)
-	a.stamp(ref)
+	b := a.heap.At(ref)
+	if b.Stamp = a.searches; !a.lanes[b.Set].listed && (b.Mapped || b.Whole()) {
+		a.list(b.Set)
+	}
 }
-
-// stamp marks a block's entry into its free set, so that its age can be told.
-func (a *allocator) stamp(ref heap.Ref) { a.heap.At(ref).Stamp = a.searches }
 
 // takeCached takes the best fitting free block, unless the size rules forbid that one.
 func (a *allocator) takeCached(set heap.SetID, size int64, expandable bool) heap.Ref {
@@ -86,7 +87,7 @@ func (a *allocator) shouldSplit(b *heap.Block, size int64) bool {
 	if pool != defaultPool && a.private[pool].noSplit {
 		return false
 	}
-	if a.maps(pool) {
+	if a.growsByMapping(pool) {
 		return b.Size-size >= a.alignment
 	}
 	leastRest := int64(smallRequest + 1)
@@ -137,7 +138,7 @@ func (a *allocator) grow(set heap.SetID, size int64) (heap.Ref, error) {
 	if !a.env.Fits(a.reserved + segmentSize) {
 		return heap.None, device.ErrOutOfMemory
 	}
-	if a.maps(a.lanes[set].pool) {
+	if a.growsByMapping(a.lanes[set].pool) {
 		return a.growByMapping(set, size)
 	}
 	addr, err := a.env.Device.Alloc(segmentSize)
@@ -160,12 +161,19 @@ func (a *allocator) addSegment(set heap.SetID, addr uint64, size int64) heap.Ref
 // borrow serves a request of the default pool from a private pool that allows it.
 func (a *allocator) borrow(set heap.SetID, size int64) heap.Ref {
 	own := a.lanes[set]
-	for other := range heap.SetID(len(a.lanes)) {
-		l := &a.lanes[other]
-		if own.pool == defaultPool && a.private[l.pool].useOnOOM && l.stream == own.stream && l.small == own.small {
-			if ref := a.takeCached(other, size, false); ref != heap.None {
-				return ref
-			}
+	if own.pool != defaultPool {
+		return heap.None
+	}
+	for _, pool := range slices.Sorted(maps.Keys(a.lenders)) {
+		other, known := a.largeLanes[laneKey{pool, own.stream}]
+		if own.small {
+			other++
+		}
+		if !known {
+			continue
+		}
+		if ref := a.takeCached(other, size, false); ref != heap.None {
+			return ref
 		}
 	}
 	return heap.None
@@ -195,7 +203,7 @@ func (a *allocator) SetLimit(limit int64) { a.env.Limit = limit }
 // SetOptions follows _set_allocator_settings, which keeps some omitted settings and resets the rest.
 func (a *allocator) SetOptions(options policies.Spec) {
 	c, _ := readConfig(options) // Check has tried it
-	a.maxSplit, a.divisions, a.collectAbove = c.maxSplit, c.divisions, c.collectAbove
+	a.maxSplit, a.divisions, a.divides, a.collectAbove = c.maxSplit, c.divisions, c.divides, c.collectAbove
 	if options.Given(optExpandable) {
 		a.expandable = c.expandable
 	}

@@ -24,9 +24,11 @@ type config struct {
 	alignment, largeSegment    int64
 	maxSplit, nonSplitRounding int64
 	divisions                  divisionTable
-	collectAbove               float64
-	expandable, tiesByAge      bool
-	flushInPools, failAtLimit  bool
+	// divides says that the table of divisions is not empty.
+	divides                   bool
+	collectAbove              float64
+	expandable, tiesByAge     bool
+	flushInPools, failAtLimit bool
 }
 
 // divisionTable has a slot for each doubling of size from 1 MiB.
@@ -60,6 +62,7 @@ func readConfig(options policies.Spec) (c config, err error) {
 	if c.divisions, err = parseDivisions(options.Text(optDivisions)); err != nil {
 		return c, fmt.Errorf("%s: %w", optDivisions, err)
 	}
+	c.divides = c.divisions != divisionTable{}
 	return c, nil
 }
 
@@ -124,7 +127,10 @@ func (c *config) roundingStep(size int64) int64 {
 }
 
 func (c *config) round(size int64) int64 {
-	step := c.roundingStep(size)
+	step := c.alignment
+	if c.divides {
+		step = c.roundingStep(size)
+	}
 	return (size + step - 1) &^ (step - 1)
 }
 

@@ -21,8 +21,11 @@ type pools struct {
 	lanes      []lane
 	largeLanes map[laneKey]heap.SetID
 	lastLane   heap.SetID
-	// byPool has each pool's large lanes, by stream.
-	byPool map[uint32][]heap.SetID
+	// freedIn has each pool's lanes in which a segment or mapped memory was freed since its last flush. Only
+	// those can have anything to give back, so a flush need not visit every stream.
+	freedIn map[uint32][]heap.SetID
+	// abandoned has the released pools that are in freedIn, and lenders the pools that the default one may borrow from.
+	abandoned, lenders map[uint32]bool
 
 	private map[uint32]privatePool
 	// ownAllocator has the pools that never use expandable segments.
@@ -42,26 +45,32 @@ type laneKey struct {
 type lane struct {
 	laneKey
 	small bool
+	// listed says that it is in freedIn.
+	listed bool
 	// unmapped are the blocks of its expandable segments that have no memory, by address.
 	unmapped []heap.Ref
 }
 
 // privatePool's zero value is a pool that a trace never introduced, and so never released.
 type privatePool struct {
-	users                       int
-	released, noSplit, useOnOOM bool
+	users             int
+	released, noSplit bool
 }
 
 func newPools() pools {
-	return pools{largeLanes: map[laneKey]heap.SetID{}, byPool: map[uint32][]heap.SetID{}, private: map[uint32]privatePool{}, ownAllocator: map[uint32]bool{}}
+	return pools{
+		largeLanes: map[laneKey]heap.SetID{}, freedIn: map[uint32][]heap.SetID{}, private: map[uint32]privatePool{},
+		abandoned: map[uint32]bool{}, lenders: map[uint32]bool{}, ownAllocator: map[uint32]bool{},
+	}
 }
 
 func (p *pools) clonePools() pools {
 	c := *p
 	c.lanes, c.largeLanes, c.private = slices.Clone(p.lanes), maps.Clone(p.largeLanes), maps.Clone(p.private)
-	c.byPool, c.ownAllocator = maps.Clone(p.byPool), maps.Clone(p.ownAllocator)
-	for pool, sets := range c.byPool {
-		c.byPool[pool] = slices.Clone(sets)
+	c.abandoned, c.lenders, c.ownAllocator = maps.Clone(p.abandoned), maps.Clone(p.lenders), maps.Clone(p.ownAllocator)
+	c.freedIn = maps.Clone(p.freedIn)
+	for pool, sets := range c.freedIn {
+		c.freedIn[pool] = slices.Clone(sets)
 	}
 	for i := range c.lanes {
 		c.lanes[i].unmapped = slices.Clone(c.lanes[i].unmapped)
@@ -86,21 +95,31 @@ func (p *pools) switchLane(h *heap.Heap, key laneKey) {
 		large, _ = h.NewSet(), h.NewSet()
 		p.lanes = append(p.lanes, lane{laneKey: key}, lane{laneKey: key, small: true})
 		p.largeLanes[key] = large
-		others := p.byPool[key.pool]
-		i, _ := slices.BinarySearchFunc(others, key.stream, func(set heap.SetID, stream uint64) int { return cmp.Compare(p.lanes[set].stream, stream) })
-		p.byPool[key.pool] = slices.Insert(others, i, large)
 	}
 	p.lastLane = large
 }
 
-// setsOf returns the free sets of a pool's small or large blocks, in PyTorch's order of streams.
-func (p *pools) setsOf(pool uint32, small bool) []heap.SetID {
-	sets := slices.Clone(p.byPool[pool])
-	if small {
-		for i := range sets {
-			sets[i]++
-		}
+// list enters a lane in freedIn.
+func (p *pools) list(set heap.SetID) {
+	l := &p.lanes[set]
+	l.listed, p.freedIn[l.pool] = true, append(p.freedIn[l.pool], set)
+	if p.private[l.pool].released {
+		p.abandoned[l.pool] = true
 	}
+}
+
+// unlist takes a pool out of freedIn.
+func (p *pools) unlist(pool uint32) {
+	for _, set := range p.freedIn[pool] {
+		p.lanes[set].listed = false
+	}
+	p.freedIn[pool] = p.freedIn[pool][:0]
+}
+
+// setsOf returns a pool's small or large lanes that may have free segments, in PyTorch's order of streams.
+func (p *pools) setsOf(pool uint32, small bool) []heap.SetID {
+	sets := slices.DeleteFunc(slices.Clone(p.freedIn[pool]), func(set heap.SetID) bool { return p.lanes[set].small != small })
+	slices.SortFunc(sets, func(a, b heap.SetID) int { return cmp.Compare(p.lanes[a].stream, p.lanes[b].stream) })
 	return sets
 }
 
@@ -111,16 +130,19 @@ func (p *pools) countsAsSearch(set heap.SetID) bool {
 func (p *pools) RetainPool(pool uint32, flags string) {
 	old := p.private[pool]
 	p.private[pool] = privatePool{
-		users:    old.users + 1,
-		noSplit:  old.noSplit || strings.Contains(flags, "no_split"),
-		useOnOOM: old.useOnOOM || strings.Contains(flags, "use_on_oom"),
+		users:   old.users + 1,
+		noSplit: old.noSplit || strings.Contains(flags, "no_split"),
+	}
+	if strings.Contains(flags, "use_on_oom") {
+		p.lenders[pool] = true
 	}
 }
 
 func (p *pools) ReleasePool(pool uint32) {
 	state := p.private[pool]
 	if state.users = max(0, state.users-1); state.users == 0 {
-		state = privatePool{released: true}
+		state, p.abandoned[pool] = privatePool{released: true}, true
+		delete(p.lenders, pool)
 	}
 	p.private[pool] = state
 }

@@ -14,11 +14,11 @@ func (a *allocator) mayFlush() bool { return a.openScopes == 0 || a.flushInPools
 func (a *allocator) ReleaseCache() error {
 	if a.mayFlush() {
 		a.env.Wait()
-		if err := a.releaseSets(append(a.setsOf(defaultPool, false), a.setsOf(defaultPool, true)...)); err != nil {
+		if err := a.releasePool(defaultPool, false); err != nil {
 			return err
 		}
 	}
-	for _, pool := range slices.Sorted(maps.Keys(a.private)) {
+	for _, pool := range slices.Sorted(maps.Keys(a.abandoned)) {
 		if err := a.ReleasePoolCache(pool); err != nil {
 			return err
 		}
@@ -27,14 +27,16 @@ func (a *allocator) ReleaseCache() error {
 }
 
 func (a *allocator) ReleasePoolCache(pool uint32) error {
+	defer delete(a.abandoned, pool)
 	if !a.private[pool].released {
 		return nil
 	}
-	return a.releaseSets(append(a.setsOf(pool, true), a.setsOf(pool, false)...))
+	return a.releasePool(pool, true)
 }
 
-func (a *allocator) releaseSets(sets []heap.SetID) error {
-	for _, set := range sets {
+func (a *allocator) releasePool(pool uint32, smallFirst bool) error {
+	defer a.unlist(pool)
+	for _, set := range append(a.setsOf(pool, smallFirst), a.setsOf(pool, !smallFirst)...) {
 		if err := a.giveBack(a.ordinary(a.heap.FreeSegments(set))...); err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ func (a *allocator) Restore(segments []policies.RecordedSegment) ([]policies.Blo
 	a.heap, a.reserved = heap.New(), 0
 	a.lanes, a.lastLane = nil, 0
 	clear(a.largeLanes)
-	clear(a.byPool)
+	clear(a.freedIn)
 	var restored []policies.Block
 	for _, segment := range segments {
 		small := a.isSmall(segment, segments)
@@ -22,7 +22,9 @@ func (a *allocator) Restore(segments []policies.RecordedSegment) ([]policies.Blo
 		if err != nil {
 			return nil, err
 		}
-		a.heap.At(ref).Stamp = a.searches
+		if a.heap.At(ref).Stamp = a.searches; !a.lanes[set].listed {
+			a.list(set)
+		}
 		carved, err := blocks.Carve(a.heap, ref, segment.Blocks, func(block policies.RecordedBlock) (rounded, size int64) {
 			rounded = a.round(block.Requested)
 			// What was too little to split off must still be attached.

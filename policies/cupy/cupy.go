@@ -4,6 +4,8 @@ package cupy
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/heap"
@@ -18,7 +20,7 @@ func init() {
 		Summary: "CuPy's pool: best fit for each stream, always split, one driver call of the exact size on a miss",
 		Options: []policies.Option{policies.Alignment(512)},
 		New: func(env policies.Env) (policies.Policy, error) {
-			return &pool{env: env, alignment: env.Options.Alignment(), heap: heap.New()}, nil
+			return &pool{env: env, alignment: env.Options.Alignment(), heap: heap.New(), unused: map[heap.SetID]bool{}}, nil
 		},
 		Unchecked:        true,
 		FixedRequests:    true,
@@ -38,6 +40,8 @@ type pool struct {
 	alignment int64
 	heap      *heap.Heap
 	arenas    blocks.Streams
+	// unused has the arenas in which a whole chunk may be free, so that a flush need not visit every stream.
+	unused map[heap.SetID]bool
 }
 
 func (p *pool) Alloc(request policies.Request) (policies.Block, error) {
@@ -60,13 +64,18 @@ func (p *pool) Alloc(request policies.Request) (policies.Block, error) {
 }
 
 func (p *pool) Free(block policies.Block) error {
-	p.heap.Release(heap.Ref(block.Handle))
+	ref := heap.Ref(block.Handle)
+	if p.heap.Release(ref); p.heap.At(ref).Whole() {
+		p.unused[p.heap.At(ref).Set] = true
+	}
 	return nil
 }
 
 // ReleaseCache is free_all_blocks.
 func (p *pool) ReleaseCache() error {
-	for arena := range heap.SetID(len(p.arenas.Handles)) {
+	arenas := slices.Sorted(maps.Keys(p.unused))
+	p.unused = map[heap.SetID]bool{}
+	for _, arena := range arenas {
 		if err := blocks.GiveBack(p.heap, p.env.Device, p.heap.FreeSegments(arena)...); err != nil {
 			return err
 		}
@@ -79,10 +88,14 @@ func (p *pool) Segments() []policies.Segment {
 }
 
 func (p *pool) Restore(segments []policies.RecordedSegment) ([]policies.Block, error) {
-	p.heap, p.arenas = heap.New(), blocks.Streams{}
-	return blocks.RestoreExact(p.heap, segments, p.alignment, func(stream uint64) heap.SetID { return p.arenas.Set(p.heap, stream) })
+	p.heap, p.arenas, p.unused = heap.New(), blocks.Streams{}, map[heap.SetID]bool{}
+	return blocks.RestoreExact(p.heap, segments, p.alignment, func(stream uint64) heap.SetID {
+		arena := p.arenas.Set(p.heap, stream)
+		p.unused[arena] = true
+		return arena
+	})
 }
 
 func (p *pool) Clone(env policies.Env) policies.Policy {
-	return &pool{env, p.alignment, p.heap.Clone(), p.arenas.Clone()}
+	return &pool{env, p.alignment, p.heap.Clone(), p.arenas.Clone(), maps.Clone(p.unused)}
 }
