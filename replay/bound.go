@@ -113,7 +113,7 @@ func (r *run) noteBound() {
 		r.note("The recorded run ran out of memory with at most %s to use. This replay lifts that bound.", units.Bytes(had))
 	case s.Bound > 0 && s.Bound == has:
 		r.note("The recorded run ran out of memory with at most %s to use, and this replay keeps that bound; '%s none' lifts it.", units.Bytes(had), in.Controls.Limit)
-	case had == 0 && has == noLimit:
+	case had == 0 && has == noLimit && !r.options.KeepFailures:
 		r.note("The recorded run ran out of memory, but the trace does not say how much it had, so this replay has no bound; %s gives one.", in.Controls.Limit)
 	}
 }

@@ -69,3 +69,12 @@ func TestThrowingAtTheLimitSkipsTheFlush(t *testing.T) {
 		}
 	}
 }
+
+func TestRecordedFailuresCanBeKept(t *testing.T) {
+	input := program(t, "alloc,a,2MiB oom,,20GiB")
+	for keep, ooms := range map[bool]int64{false: 0, true: 1} {
+		if r := replayed(t, input, Options{KeepFailures: keep}); r.OOMs != ooms || r.RecordedOOMs != 1 || keep != (r.PeakRequested.Requested == 2*mib) {
+			t.Errorf("keeping is %v: %+v", keep, r)
+		}
+	}
+}

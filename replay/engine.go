@@ -50,10 +50,10 @@ type engine struct {
 	waited  bool
 	waitErr error
 
-	stopAtOOM bool
-	maxChurn  time.Duration
-	observe   func(*Step) error
-	step      Step
+	stopAtOOM, keepFailures bool
+	maxChurn                time.Duration
+	observe                 func(*Step) error
+	step                    Step
 }
 
 // surroundings is what an engine is told of the source of its events. The zero value will do.
@@ -69,7 +69,7 @@ type surroundings struct {
 func newEngine(s Settings, d device.Device, options Options, around surroundings) (*engine, error) {
 	e := &engine{
 		Result: Result{Settings: s}, sameLimits: LimitRange{1, noLimit}, origins: origins{symbols: around.symbols}, scopes: poolScopes{name: around.poolName},
-		observe: options.Observe, stopAtOOM: options.StopAtOOM, maxChurn: cmp.Or(options.MaxChurn, math.MaxInt64),
+		observe: options.Observe, stopAtOOM: options.StopAtOOM, keepFailures: options.KeepFailures, maxChurn: cmp.Or(options.MaxChurn, math.MaxInt64),
 	}
 	e.meter = meter{Device: d, clock: clock{costs: cmp.Or(options.Costs, cost.Shipped()), row: &e.now.Row, churnFrom: options.ChurnFrom}}
 	if !s.Policy.OwnLimit {

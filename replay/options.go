@@ -36,6 +36,8 @@ type Options struct {
 	From, To int64
 	// StopAtOOM ends the replay at the first failure.
 	StopAtOOM bool
+	// KeepFailures lets each request that failed in the recording fail again, without asking the policy.
+	KeepFailures bool
 
 	// Costs prices the device calls; by default it is the shipped table.
 	Costs *cost.Table

@@ -26,7 +26,7 @@ func (e *engine) requestInto(event *trace.Event, slot int32) (*Allocation, error
 	request := e.requestOf(event)
 	var block policies.Block
 	var err error
-	if request.Size > trace.MaxSize {
+	if request.Size > trace.MaxSize || e.keepFailures && event.Kind == trace.OOM {
 		err = device.ErrOutOfMemory
 	} else if request.Size > 0 {
 		block, err = e.policy.Alloc(request)
