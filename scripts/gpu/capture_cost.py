@@ -3,6 +3,8 @@
 
 A virtual machine's speed can halve within a tenth of a second, which is more than the costs in question. So each mode
 runs in processes that stay alive, a repeat is made of many short turns among the modes, and costs are taken within it.
+
+If BASELINE names another build of allocsim, this times the two builds' captures against each other instead.
 """
 
 from __future__ import annotations
@@ -136,11 +138,34 @@ def bounds_not_shown(allocations: Batches, generations: Batches) -> Iterator[str
         yield f"capture may slow generation by more than {GENERATION_BUDGET:.0%}"
 
 
+def compare_builds(baseline: str, folder: str, log: TextIO) -> None:
+    count = BATCHES * PROCESSES
+    modes = {"this": Mode([], "off"), "baseline": Mode([], "off", other_binary=baseline)}
+    timers = {name: [Timer(mode, f"{folder}/{name} {i}.arrow") for i in range(count)] for name, mode in modes.items()}
+    everyone = [*timers["this"], *timers["baseline"]]
+    for timer in everyone:
+        timer.await_seconds()
+    for title, task, repeats, cost, form in (
+        ("Generation", f"generate {TURNS}", GENERATION_REPEATS, slowdown, "+.1%"),
+        ("An allocation and its free, µs", "allocate", ALLOCATION_REPEATS, added_microseconds, "+.2f"),
+    ):
+        times = interleave(timers, task, repeats, log)
+        costs = list(map(cost, times["this"], times["baseline"]))
+        samples = [statistics.median(costs[first::count]) for first in range(count)]
+        print(f"{title}, beside the baseline: {interval(samples, form)}", flush=True)
+    for timer in everyone:
+        timer.dismiss()
+    if faults := [fault for timer in everyone if (fault := timer.fault())]:
+        sys.exit("\n".join(f"FAIL {fault}" for fault in faults))
+
+
 def main() -> None:
     # Else threads that wake with a timer, ours and allocsim's, would take its core while it is still idle.
     os.sched_setaffinity(0, OTHER_CORES or [TIMED_CORE])
     with tempfile.TemporaryDirectory() as folder:
         with open(os.path.join(os.environ.get("OUT", folder), "capture_cost.tsv"), "w") as log:
+            if "BASELINE" in os.environ:
+                return compare_builds(os.environ["BASELINE"], folder, log)
             batches = [measure(tempfile.mkdtemp(dir=folder), log) for _ in range(BATCHES)]
     allocations, generations, faults = zip(*batches)
     print_table(allocations, generations)

@@ -20,6 +20,7 @@ class Mode(NamedTuple):
     timer_argument: str
     baseline: str = "no recording"
     processes: int = PROCESSES
+    other_binary: str = ""
 
 
 class Timer:
@@ -28,7 +29,7 @@ class Timer:
     def __init__(self, mode: Mode, output: str) -> None:
         command = [sys.executable, str(TIMER), mode.timer_argument, str(TIMED_CORE)]
         if mode.capture_flags is not None:
-            command = [binary(), "capture", "-o", output, *mode.capture_flags, "--", *command]
+            command = [mode.other_binary or binary(), "capture", "-o", output, *mode.capture_flags, "--", *command]
         self.mode, self.output, self.turns = mode, output, 0
         variables = {"PYTHONPATH": str(ROOT / "traces/scripts"), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         self.process = subprocess.Popen(
