@@ -131,7 +131,7 @@ func (s *spool) endChunk() error {
 	if s.inMemory += len(rows); s.inMemory <= spoolMemoryBytes {
 		chunk.data = slices.Clone(rows)
 	} else {
-		s.packed = s2.Encode(s.packed[:cap(s.packed)], rows)
+		s.packed = s2.Encode(s.packed[:cap(s.packed)], rows) //nolint:staticcheck // its successor would be one more dependency, for a temporary file
 		if err := s.spill(s.packed); err != nil {
 			return fmt.Errorf("cannot spool events (TMPDIR can name a folder with more room): %w", err)
 		}
