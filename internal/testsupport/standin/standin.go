@@ -5,6 +5,7 @@
 // driver counts them. The stand-in NVML shows those counts to every process. As in
 // the driver, a context is current on one OS thread only. Unlike the driver, it
 // does not clean up after a context, so that a leak shows. c/cuda.h lists the calls.
+// Asynchronous copies and fills run only once something waits for them.
 //
 // The environment sets up the machine, and is read at each call:
 //
@@ -36,7 +37,7 @@ const ContextBytes = 6 << 20
 var sources embed.FS
 
 var libraries = map[string][]string{
-	"libcuda.so.1":      {"machine.c", "context.c", "memory.c", "pool.c", "access.c", "entry.c"},
+	"libcuda.so.1":      {"machine.c", "context.c", "stream.c", "memory.c", "pool.c", "access.c", "entry.c"},
 	"libnvidia-ml.so.1": {"machine.c", "nvml.c"},
 }
 

@@ -1,4 +1,4 @@
-// Devices, contexts and streams.
+// Devices and contexts.
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -71,6 +71,13 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
+// The stand-in has none of the optional features.
+CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
+  REQUIRE_DEVICE(device);
+  *value = 0;
+  return CUDA_SUCCESS;
+}
+
 static CUresult retain(CUcontext context, CUdevice device) {
   LOCKED;
   if (context->users == 0) {
@@ -116,23 +123,6 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
 CUresult cuCtxGetDevice(CUdevice *device) {
   IN_CONTEXT;
   *device = current->device;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxSynchronize(void) {
-  IN_CONTEXT;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-  IN_CONTEXT;
-  *stream = malloc(1);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamDestroy_v2(CUstream stream) {
-  IN_CONTEXT;
-  free(stream);
   return CUDA_SUCCESS;
 }
 

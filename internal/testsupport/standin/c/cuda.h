@@ -10,6 +10,7 @@ typedef unsigned long long CUmemGenericAllocationHandle;
 typedef struct context *CUcontext;
 typedef struct pool *CUmemoryPool;
 typedef void *CUstream;
+typedef struct event *CUevent;
 
 enum {
   CUDA_SUCCESS = 0,
@@ -20,6 +21,7 @@ enum {
   CUDA_ERROR_INVALID_DEVICE = 101,
   CUDA_ERROR_INVALID_CONTEXT = 201,
   CUDA_ERROR_NOT_FOUND = 500,
+  CUDA_ERROR_NOT_READY = 600,
   CUDA_ERROR_ILLEGAL_ADDRESS = 700,
 };
 enum { CU_MEM_ALLOCATION_TYPE_PINNED = 1 };
@@ -43,6 +45,7 @@ typedef struct { CUmemLocation location; int flags; } CUmemAccessDesc;
   X(cuDeviceGetName, char *name, int length, CUdevice device) \
   X(cuDeviceGetUuid, void *uuid, CUdevice device) \
   X(cuDeviceGetUuid_v2, void *uuid, CUdevice device) \
+  X(cuDeviceGetAttribute, int *value, int attribute, CUdevice device) \
   X(cuDeviceTotalMem_v2, size_t *bytes, CUdevice device) \
   X(cuDevicePrimaryCtxRetain, CUcontext *context, CUdevice device) \
   X(cuDevicePrimaryCtxRelease_v2, CUdevice device) \
@@ -54,6 +57,16 @@ typedef struct { CUmemLocation location; int flags; } CUmemAccessDesc;
   X(cuCtxSynchronize, void) \
   X(cuStreamCreate, CUstream *stream, unsigned flags) \
   X(cuStreamDestroy_v2, CUstream stream) \
+  X(cuStreamSynchronize, CUstream stream) \
+  X(cuStreamWaitEvent, CUstream stream, CUevent event, unsigned flags) \
+  X(cuEventCreate, CUevent *event, unsigned flags) \
+  X(cuEventRecord, CUevent event, CUstream stream) \
+  X(cuEventQuery, CUevent event) \
+  X(cuEventSynchronize, CUevent event) \
+  X(cuThreadExchangeStreamCaptureMode, int *mode) \
+  X(cuMemsetD8Async, CUdeviceptr to, unsigned char value, size_t size, CUstream stream) \
+  X(cuMemcpyAsync, CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) \
+  X(cuMemcpyPeerAsync, CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size, CUstream stream) \
   X(cuMemGetInfo_v2, size_t *available, size_t *total) \
   X(cuMemAlloc_v2, CUdeviceptr *addr, size_t size) \
   X(cuMemAllocPitch_v2, CUdeviceptr *addr, size_t *pitch, size_t width, size_t height, unsigned element) \
