@@ -55,7 +55,7 @@ func (c *converter) describe() {
 		}
 	}
 	if policy := s.facts["policy"]; policy != "" {
-		meta.Allocator, meta.Settings, _ = strings.Cut(policy, ":")
+		meta.Allocator, meta.Settings, _ = strings.Cut(c.paths.text(policy), ":")
 	}
 	meta.FrameworkVersion, meta.Rank = s.facts[meta.Framework], s.rank()
 	for _, argument := range s.command {

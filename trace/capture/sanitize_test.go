@@ -14,7 +14,7 @@ import (
 // Users compile the hook with warnings off, since their compilers differ from ours.
 func TestHookCompilesWithoutWarnings(t *testing.T) {
 	files, _ := filepath.Glob("hook/*.c")
-	flags := strings.Fields("-std=gnu11 -D_GNU_SOURCE -O2 -Wall -Wextra -Wshadow -Werror -Wno-unused-parameter -Wno-missing-field-initializers -shared -fPIC -o")
+	flags := strings.Fields("-std=gnu11 -idirafter ../../internal/launch/include -D_GNU_SOURCE -O2 -Wall -Wextra -Wshadow -Werror -Wno-unused-parameter -Wno-missing-field-initializers -shared -fPIC -o")
 	if said, err := exec.Command("cc", append(append(flags, filepath.Join(t.TempDir(), "hook.so")), files...)...).CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, said)
 	}

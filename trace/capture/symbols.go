@@ -27,14 +27,18 @@ func newSymbols(s *survey, b *trace.Builder) *symbols {
 func (s *symbols) stack(id symbolID) trace.StackID {
 	stack, known := s.stacks[id]
 	if !known {
-		var frames []trace.Frame
-		for node, ok := s.survey.frames[id]; ok; node, ok = s.survey.frames[node.parent] {
-			frames = append(frames, s.frame(node))
-		}
-		stack = s.publicStack(frames)
+		stack = s.b.Stack(s.frames(id))
 		s.stacks[id] = stack
 	}
 	return stack
+}
+
+func (s *symbols) frames(id symbolID) []trace.Frame {
+	var frames []trace.Frame
+	for node, ok := s.survey.frames[id]; ok; node, ok = s.survey.frames[node.parent] {
+		frames = append(frames, s.frame(node))
+	}
+	return s.publicFrames(frames)
 }
 
 func (s *symbols) frame(node nodeRecord) trace.Frame {
@@ -44,15 +48,19 @@ func (s *symbols) frame(node nodeRecord) trace.Frame {
 	return trace.Frame{File: s.survey.text(node.file), Line: int(node.line), Function: s.survey.text(node.name)}
 }
 
-// publicStack leaves out our own frames, the insides of a static CUDA runtime, and the user's folders.
 func (s *symbols) publicStack(frames []trace.Frame) trace.StackID {
+	return s.b.Stack(s.publicFrames(frames))
+}
+
+// publicFrames leaves out our own frames, the insides of a static CUDA runtime, and the user's folders.
+func (s *symbols) publicFrames(frames []trace.Frame) []trace.Frame {
 	frames = slices.DeleteFunc(frames, func(f trace.Frame) bool {
 		return path.Base(f.File) == "allocsim_startup.py" || strings.HasPrefix(f.Function, "libcudart_static_") || strings.HasPrefix(f.Function, "__cudart")
 	})
 	for i := range frames {
 		frames[i].File = s.paths.file(frames[i].File)
 	}
-	return s.b.Stack(frames)
+	return frames
 }
 
 func (s *symbols) scope(id symbolID) trace.ScopeID {

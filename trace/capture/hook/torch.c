@@ -1,15 +1,13 @@
 // The part of the PyTorch hook that needs no headers: it loads the shim, and
 // stands in front of a few functions that PyTorch's libraries call in each other.
 #include <dlfcn.h>
-#include <errno.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
+#include "ask_allocsim.h"
 #include "hook.h"
 
 static enum shim_state shim;
@@ -18,32 +16,12 @@ static void (*node_made)(uint64_t), (*allocator_check)(void);
 THREAD_LOCAL int allocsim_open_steps;
 THREAD_LOCAL struct allocator_call allocsim_call;
 
-static char *read_all(int fd) {
-  enum { MAX_REPLY = 8192 };
-  char *reply = calloc(1, MAX_REPLY);
-  for (size_t length = 0; reply && length < MAX_REPLY - 1;) {
-    ssize_t n = read(fd, reply + length, MAX_REPLY - 1 - length);
-    if (n > 0) length += n;
-    else if (n == 0 || errno != EINTR) break;
-  }
-  return reply;
-}
-
 // allocsim runs the compiler, so that the workload gains no child. It answers
 // with the shim's absolute path, or else with the reason why there is none.
 static char *ask_for_shim(const char *library) {
-  struct sockaddr_un address = {.sun_family = AF_UNIX};
-  const char *path = getenv("ALLOCSIM_SOCKET");
-  snprintf(address.sun_path, sizeof address.sun_path, "%s", path ? path : "");
-  int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (fd < 0) return NULL;
-  char *reply = NULL, *absolute = realpath(library, NULL);
-  if (absolute && connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-      send(fd, absolute, strlen(absolute), MSG_NOSIGNAL) > 0 && shutdown(fd, SHUT_WR) == 0) {
-    reply = read_all(fd);
-  }
+  char *absolute = realpath(library, NULL);
+  char *reply = absolute ? ask_allocsim("ALLOCSIM_SOCKET", absolute) : NULL;
   free(absolute);
-  close(fd);
   return reply;
 }
 

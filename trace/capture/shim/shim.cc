@@ -3,7 +3,6 @@
 #include <ATen/record_function.h>
 #include <c10/cuda/CUDAAllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
-#include <sys/mman.h>
 #include <torch/version.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "../hook/hook.h"
 #include "pools.h"
 #include "shapes.h"
+#include "vtable.h"
 
 namespace {
 
@@ -126,13 +126,6 @@ std::atomic<bool> tracking;
 
 // ---- The allocator's calls
 
-// Under the Itanium C++ ABI a pointer to a virtual member holds its offset in the vtable.
-template <class Method> void **vtable_slot(Allocator *allocator, Method method) {
-  uintptr_t offset;
-  memcpy(&offset, &method, sizeof offset);
-  return *reinterpret_cast<void ***>(allocator) + offset / sizeof(void *);
-}
-
 // Has observe called with the arguments of a virtual method, just before the method.
 // Each observer is a lambda, whose own type gives it its own statics.
 template <class Base, class Result, class... Arguments, class Observer>
@@ -140,16 +133,12 @@ void before(Allocator *allocator, Result (Base::*method)(Arguments...), Observer
   using Function = Result (*)(Allocator *, Arguments...);
   static Observer observe = observer;
   static Function original;
-  void **slot = vtable_slot(allocator, method);
-  uintptr_t page = getpagesize();
-  if (mprotect(reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(slot) & -page), page, PROT_READ | PROT_WRITE)) return;
-  original = reinterpret_cast<Function>(*slot);
   Function wrapper = [](Allocator *self, Arguments... arguments) -> Result {
     if (!tracking.load(std::memory_order_acquire)) start_tracking(self);
     observe(arguments...);
     return original(self, std::forward<Arguments>(arguments)...);
   };
-  *slot = reinterpret_cast<void *>(wrapper);
+  replace_method(allocator, method, wrapper, &original);
 }
 
 void begin_request(size_t size) {
