@@ -1,0 +1,109 @@
+//go:build linux && cgo
+
+package live
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/allocsim/allocsim/internal/launch"
+	"github.com/allocsim/allocsim/trace/capture"
+)
+
+//go:embed channel.h preload shim
+var sources embed.FS
+
+// ErrNothingServed is returned when the program ended without a request to the policy.
+var ErrNothingServed = errors.New("the policy served nothing, because no process asked PyTorch for GPU memory")
+
+// Run runs the program to its end. Meanwhile it passes on the signals that this process
+// receives. If the policy cannot be installed, the program is stopped. A policy that
+// fails later is reported in its [Pool], and the program gets an error from each request.
+func Run(ctx context.Context, options Options) (Result, error) {
+	if err := options.check(); err != nil {
+		return Result{}, err
+	}
+	options.Warn, options.Patience = launch.OneAtATime(options.Warn), cmp.Or(options.Patience, DefaultPatience)
+	warnOfSettings(options.Warn)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	refuse := func(reason error) { stop(notInstalled{reason}) }
+
+	allocator, err := launch.Prepare(ctx, launch.Library{
+		Command: "run", Name: "allocator", Sources: sources, CFiles: "preload/*.c", Shim: "shim/*.cc",
+		File: "allocsim-run.so", SocketVariable: "ALLOCSIM_ALLOCATOR_SOCKET", ShimFailed: refuse,
+	}, options.Warn)
+	if err != nil {
+		return Result{}, err
+	}
+	defer allocator.Close()
+	socket := filepath.Join(allocator.Private, "policy")
+	server, err := listen(socket, options, refuse)
+	if err != nil {
+		return Result{}, err
+	}
+	go watchForBypass(ctx, server.serving, allocator.Path, refuse)
+
+	environment := append(allocator.Environment(os.Environ()), "ALLOCSIM_POLICY_SOCKET="+socket, "ALLOCSIM_POLICY="+options.Policy.String())
+	result, err := runProgram(ctx, options, environment, allocator.Private)
+	result.Pools = server.close(ctx)
+	if refusal, refused := errors.AsType[notInstalled](context.Cause(ctx)); refused {
+		return Result{}, refusal
+	}
+	if err == nil && len(result.Pools) == 0 {
+		err = ErrNothingServed
+	}
+	return result, err
+}
+
+func warnOfSettings(warn func(string)) {
+	for _, variable := range []string{"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"} {
+		if os.Getenv(variable) != "" {
+			warn(variable + " is set, but the policy follows only its own options. The variable still applies to graph captures and MemPool blocks")
+		}
+	}
+}
+
+type notInstalled struct{ reason error }
+
+func (e notInstalled) Error() string {
+	return fmt.Sprintf("the program was stopped, because the policy cannot be installed as its allocator: %v", e.reason)
+}
+
+// runProgram adds capture's hook if a trace or the call sites of requests are wanted.
+func runProgram(ctx context.Context, options Options, environment []string, scratch string) (Result, error) {
+	if options.Output == "" && !options.Policy.WantsOrigin {
+		return runPlainly(ctx, options, environment)
+	}
+	if options.Output != "" {
+		environment = append(environment, "ALLOCSIM_POLICY_TRACE=1")
+	}
+	captured, err := capture.Run(ctx, capture.Options{
+		Command: options.Command, Env: environment, Output: cmp.Or(options.Output, filepath.Join(scratch, "unwanted.arrow")),
+		Stdin: options.Stdin, Stdout: options.Stdout, Stderr: options.Stderr, Warn: options.Warn,
+	})
+	result := Result{ExitStatus: captured.ExitStatus, Interrupted: captured.Interrupted}
+	if options.Output != "" {
+		result.Traces = captured.Traces
+	}
+	return result, err
+}
+
+func runPlainly(ctx context.Context, options Options, environment []string) (Result, error) {
+	program, err := launch.Find(ctx, options.Command)
+	if err != nil {
+		return Result{}, err
+	}
+	defer program.Close()
+	program.Env, program.Stdin, program.Stdout, program.Stderr = environment, options.Stdin, options.Stdout, options.Stderr
+	if err := program.Start(); err != nil {
+		return Result{}, err
+	}
+	ending, err := program.Wait()
+	return Result{ExitStatus: ending.ExitStatus, Interrupted: ending.Interrupted}, err
+}

@@ -1,0 +1,193 @@
+// All that concerns one device: its policy, its limits, and its share of PyTorch's own allocator.
+//
+// While a graph capture or a use_mem_pool block is open, PyTorch's own allocator serves the
+// device, and we make no call to CUDA: it might be captured, or invalidate the capture.
+#pragma once
+#include <torch/version.h>
+
+#include <atomic>
+#include <set>
+#include <variant>
+
+#include "session.h"
+
+namespace live {
+
+inline const char *const policy_name = strdup(getenv("ALLOCSIM_POLICY") ?: "");
+
+struct LeftToNative {};
+
+// The figures of an out-of-memory error.
+struct Refusal {
+  size_t total, free, limit, allocated, reserved;
+  bool native_has_cache;
+};
+
+class Pool {
+public:
+  using PoolID = std::pair<unsigned long long, unsigned long long>;
+  using Outcome = std::variant<Block, LeftToNative, Refusal>;
+
+  // The fraction is PyTorch's at the start, which its settings may have lowered.
+  Pool(int device, double fraction) : device(device), fraction(fraction), memory(device) {}
+
+  Outcome allocate(size_t size, Stream stream, bool stream_is_pytorchs) {
+    pool_place where = recorder::place_of_request();
+    std::lock_guard guard(lock);
+    open();
+    if (!open_scopes.empty()) {
+      if (link.shared->counters.native_requests++ == 0) recorder::fact("left_to_native", "yes");
+      return LeftToNative{};
+    }
+    update_limit();
+    if (auto block = session->allocate(size, stream, stream_is_pytorchs, where)) return std::move(*block);
+    return refuse(size, stream, where);
+  }
+
+  // A destructor calls this. A failure that lasts is reported by the next request.
+  void free(Block block) noexcept {
+    pool_place where = recorder::place_of_free();
+    std::lock_guard guard(lock);
+    session->free(std::move(block), where);
+    quietly([&] { session->after_free(); });
+  }
+
+  void end_step(int64_t time) {
+    std::lock_guard guard(lock);
+    if (session) session->note(NOTE_STEP, time);
+    quietly([&] { session->deliver_notes(); });
+  }
+
+  void empty_cache() {
+    std::lock_guard guard(lock);
+    if (can_call()) session->empty_cache();
+  }
+
+  size_t largest_hole() {
+    std::lock_guard guard(lock);
+    return can_call() ? session->largest_hole() : 0;
+  }
+
+  // Returns the fraction of the device that the limit leaves to PyTorch's own allocator, if that has to be set.
+  std::optional<double> begin_scope(PoolID pool) {
+    std::lock_guard guard(lock);
+    open();
+    quietly([&] { session->deliver_notes(); });
+    open_scopes.insert(pool);
+    used_native = true;
+    if (limit() == 0 || open_scopes.size() > 1) return std::nullopt;
+    return std::clamp(double(limit() - policy_reserved()) / total_bytes, 0.0, 1.0);
+  }
+
+  void end_scope(PoolID pool) {
+    std::lock_guard guard(lock);
+    if (auto scope = open_scopes.find(pool); scope != open_scopes.end()) open_scopes.erase(scope);
+  }
+
+  void follow_native(const DeviceStats &native) {
+    std::lock_guard guard(lock);
+    statistics.follow_native(native);
+    if (!session) return;
+    int64_t &peak = link.shared->counters.native_peak_reserved;
+    peak = std::max(peak, statistics.native_reserved_bytes());
+  }
+
+  DeviceStats stats() {
+    std::lock_guard guard(lock);
+    quietly([&] { session->deliver_notes(); }); // a policy may give memory back as soon as it is freed
+    return statistics.combined();
+  }
+
+  void reset_peaks() {
+    std::lock_guard guard(lock);
+    statistics.reset_peaks();
+  }
+
+  void reset_accumulated() {
+    std::lock_guard guard(lock);
+    statistics.reset_accumulated();
+  }
+
+  void open_to_peer(int peer) {
+    std::lock_guard guard(lock);
+    OnDevice current(device);
+    memory.open_to_peer(peer);
+  }
+
+  bool has_mappings() {
+    std::lock_guard guard(lock);
+    return memory.has_mappings();
+  }
+
+  // For the child of a fork, in which the lock may be held for ever.
+  void abandon() { link.disconnect(); }
+
+  const int device;
+  std::atomic<double> fraction;
+  std::atomic<bool> used_native = false;
+
+private:
+  std::mutex lock;
+  Link link;
+  Memory memory;
+  Statistics statistics;
+  std::optional<Session> session;
+  std::multiset<PoolID> open_scopes;
+  size_t total_bytes = 0;
+  int64_t user_limit = 0, policy_limit = 0;
+
+  bool can_call() const { return session && open_scopes.empty() && !link.failed(); }
+  int64_t policy_reserved() const { return statistics.reserved_bytes() - statistics.native_reserved_bytes(); }
+
+  template <class Action> void quietly(Action action) noexcept {
+    try {
+      if (can_call()) action();
+    } catch (const Failure &) {
+      // The driver fails like this while the process exits.
+    }
+  }
+
+  void open() {
+    if (session) return;
+    cu::total_memory(&total_bytes, device);
+    link.connect();
+    const char *rank = getenv("RANK");
+    link.shared->pid = getpid(), link.shared->device = device, link.shared->rank = rank ? atoi(rank) : -1;
+    link.shared->total_bytes = total_bytes;
+    snprintf(link.shared->release, sizeof link.shared->release, "%s", TORCH_VERSION);
+    snprintf(link.shared->text, TEXT_LENGTH, "%s", getenv("ALLOCSIM_BUFFERS") ?: "");
+    recorder::fact("pytorch", TORCH_VERSION);
+    recorder::fact("policy", policy_name);
+    session.emplace(device, link, statistics, memory);
+    user_limit = session->open(limit());
+    if ((policy_limit = limit())) session->record(POOL_LIMIT, 0, policy_limit);
+  }
+
+  // The lower of the user's limit and the program's memory fraction, or 0 for none.
+  int64_t limit() const {
+    double share = fraction.load(std::memory_order_relaxed);
+    int64_t by_fraction = share < 1 ? std::max<int64_t>(1, share * total_bytes) : 0;
+    return user_limit && by_fraction ? std::min(user_limit, by_fraction) : user_limit + by_fraction;
+  }
+
+  // What PyTorch's own allocator holds counts against the limit too.
+  void update_limit() {
+    int64_t wanted = limit() ? std::max<int64_t>(1, limit() - statistics.native_reserved_bytes()) : 0;
+    if (wanted == policy_limit) return;
+    session->set_limit(policy_limit = wanted);
+    session->record(POOL_LIMIT, 0, wanted);
+  }
+
+  Refusal refuse(size_t size, Stream stream, pool_place where) {
+    Refusal figures{};
+    OnDevice current(device);
+    cu::memory_info(&figures.free, &figures.total);
+    figures.limit = limit(), figures.allocated = statistics.allocated_bytes(), figures.reserved = statistics.reserved_bytes();
+    figures.native_has_cache = statistics.native_reserved_bytes() > statistics.native_allocated_bytes();
+    statistics.refused();
+    session->record(POOL_OOM, figures.free, size, stream, where);
+    return figures;
+  }
+};
+
+} // namespace live

@@ -1,0 +1,168 @@
+// Routes each request and each free either to a device's policy or to PyTorch's own allocator.
+#pragma once
+#include <c10/cuda/CUDAFunctions.h>
+#include <c10/util/flat_hash_map.h>
+
+#include "pool.h"
+
+namespace live {
+
+// The methods of PyTorch's own allocator that are called from more than their own replacement.
+struct Native {
+  Allocator *self;
+  c10::DeleterFnPtr deleter;
+  std::function<DeviceStats(int device)> stats;
+  std::function<void()> empty_cache;
+  std::function<double(int device)> fraction = [](int) { return 1.0; };
+  std::function<void(double fraction, int device)> set_fraction;
+};
+
+using OutOfMemoryObserver = c10::cuda::CUDACachingAllocator::OutOfMemoryObserver;
+
+class Router {
+public:
+  Native native;
+
+  Pool &pool(int device) {
+    TORCH_CHECK(device >= 0 && device < MAX_DEVICES, "Invalid device argument ", device);
+    if (Pool *existing = pools[device].load(std::memory_order_acquire)) return *existing;
+    auto made = std::make_unique<Pool>(device, native.fraction(device));
+    Pool *other = nullptr;
+    return pools[device].compare_exchange_strong(other, made.get()) ? *made.release() : *other;
+  }
+
+  template <class Action> void for_each_pool(Action action) {
+    for (auto &slot : pools) {
+      if (Pool *existing = slot.load(std::memory_order_acquire); existing && !forked) action(*existing);
+    }
+  }
+
+  // Returns null if the request is for PyTorch's own allocator, which also deals with sizes that no device has.
+  void *allocate(int device, size_t size, Stream stream, bool stream_is_pytorchs) {
+    constexpr size_t exabyte = size_t(1) << 60;
+    if (size == 0 || size >= exabyte) return nullptr;
+    TORCH_CHECK(!forked, "allocsim: a process that was forked after CUDA had started cannot allocate GPU memory. Use the 'spawn' start method.");
+    for (bool may_retry = true;; may_retry = false) {
+      Pool::Outcome outcome = ask(pool(device), size, stream, stream_is_pytorchs);
+      if (Block *block = std::get_if<Block>(&outcome)) return hand_out(std::move(*block));
+      const Refusal *refusal = std::get_if<Refusal>(&outcome);
+      if (!refusal) return nullptr;
+      if (!may_retry || !refusal->native_has_cache) throw_out_of_memory(device, size, *refusal);
+      native.empty_cache();
+      follow_native();
+    }
+  }
+
+  void free(void *pointer) {
+    if (!pointer || forked) return; // the memory is the parent's
+    if (std::optional<Block> block = take(pointer)) {
+      int device = block->device;
+      int64_t size = block->size;
+      pool(device).free(std::move(*block));
+      tell_profiler(pointer, -size, device);
+    } else {
+      native.deleter(pointer);
+      follow_native();
+    }
+  }
+
+  bool owns(void *pointer) {
+    std::lock_guard guard(lock);
+    return blocks.count(pointer);
+  }
+
+  // Returns false if the block is not a policy's.
+  bool record_stream(void *pointer, DeviceStream user) {
+    std::lock_guard guard(lock);
+    auto found = blocks.find(pointer);
+    if (found == blocks.end()) return false;
+    Block &block = found->second;
+    bool known = user == DeviceStream{block.device, block.lane->stream} || std::ranges::count(block.other_users, user);
+    if (!known) block.other_users.push_back(user);
+    return true;
+  }
+
+  void follow_native() {
+    for_each_pool([&](Pool &pool) {
+      if (pool.used_native) pool.follow_native(native.stats(pool.device));
+    });
+  }
+
+  void add_observer(const OutOfMemoryObserver &observer) {
+    std::lock_guard guard(lock);
+    observers.push_back(observer);
+  }
+
+  // The child of a fork inherits tensors, but neither CUDA nor the policy.
+  void after_fork_in_child() {
+    bool inherited = false;
+    for_each_pool([&](Pool &pool) { pool.abandon(), inherited = true; });
+    forked |= inherited;
+  }
+
+  bool forked = false;
+
+private:
+  std::atomic<Pool *> pools[MAX_DEVICES] = {};
+  std::mutex lock;
+  ska::flat_hash_map<void *, Block> blocks;
+  std::vector<OutOfMemoryObserver> observers;
+
+  static Pool::Outcome ask(Pool &pool, size_t size, Stream stream, bool stream_is_pytorchs) {
+    try {
+      return pool.allocate(size, stream, stream_is_pytorchs);
+    } catch (const Failure &failure) {
+      TORCH_CHECK(false, "allocsim cannot serve this request for GPU memory: ", failure.what());
+    }
+  }
+
+  void *hand_out(Block block) {
+    void *pointer = reinterpret_cast<void *>(block.addr);
+    tell_profiler(pointer, block.size, block.device);
+    std::lock_guard guard(lock);
+    blocks.emplace(pointer, std::move(block));
+    return pointer;
+  }
+
+  std::optional<Block> take(void *pointer) {
+    std::lock_guard guard(lock);
+    auto found = blocks.find(pointer);
+    if (found == blocks.end()) return std::nullopt;
+    Block block = std::move(found->second);
+    blocks.erase(found);
+    return block;
+  }
+
+  void tell_profiler(void *pointer, int64_t bytes, int device) {
+    if (!c10::memoryProfilingEnabled()) return;
+    DeviceStats stats = pool(device).stats();
+    c10::Device where(c10::DeviceType::CUDA, device);
+    c10::reportMemoryUsageToProfiler(pointer, bytes, stats.allocated_bytes[0].current, stats.reserved_bytes[0].current, where);
+  }
+
+  static std::string spell(size_t bytes) {
+    if (bytes <= 1024) return std::to_string(bytes) + " bytes";
+    int shift = bytes <= 1 << 20 ? 10 : bytes <= 1 << 30 ? 20 : 30;
+    // Whole numbers only, since the program's locale may have another decimal point.
+    size_t hundredths = ((__uint128_t(bytes) * 200 >> shift) + 1) / 2;
+    char text[48];
+    snprintf(text, sizeof text, "%zu.%02zu %ciB", hundredths / 100, hundredths % 100, "KMG"[shift / 10 - 1]);
+    return text;
+  }
+
+  // The message has the form of PyTorch's own, because programs and allocsim explain both read it.
+  [[noreturn]] void throw_out_of_memory(int device, size_t size, const Refusal &figures) {
+    std::unique_lock guard(lock);
+    std::vector<OutOfMemoryObserver> to_tell = observers;
+    guard.unlock();
+    for (const auto &observer : to_tell) observer(device, size, figures.limit ? figures.limit : figures.total, figures.free);
+    std::string message = "CUDA out of memory. Tried to allocate " + spell(size) + ". GPU " + std::to_string(device) +
+                          " has a total capacity of " + spell(figures.total) + " of which " + spell(figures.free) + " is free. " +
+                          (figures.limit ? spell(figures.limit) + " allowed; " : "") + "Of the allocated memory " +
+                          spell(figures.allocated) + " is allocated by PyTorch, and " + spell(figures.reserved - figures.allocated) +
+                          " is reserved by PyTorch but unallocated. The allocator is allocsim's policy " + policy_name + ".";
+    C10_THROW_ERROR(OutOfMemoryError, message);
+  }
+};
+
+} // namespace live

@@ -1,0 +1,189 @@
+// One policy serving one device: it sends the program's requests, and carries out the policy's orders.
+#pragma once
+#include <optional>
+
+#include "deferred.h"
+#include "link.h"
+#include "memory.h"
+#include "ordering.h"
+#include "recorder.h"
+#include "statistics.h"
+
+namespace live {
+
+// The caller holds the device's lock. Only the methods that say so may be called during a graph capture.
+class Session {
+public:
+  Session(int device, Link &link, Statistics &statistics, Memory &memory)
+      : device(device), link(link), statistics(statistics), memory(memory), ordering(device, events, measured), deferred(events, measured) {}
+
+  // Starts the policy, and returns the limit that the user gave allocsim, or 0.
+  int64_t open(int64_t program_limit) { return call({REQUEST_OPEN, uint64_t(program_limit)}).size; }
+
+  // Returns nothing if the policy is out of memory.
+  std::optional<Block> allocate(size_t size, Stream stream, bool stream_is_pytorchs, pool_place where) {
+    if (!deferred.empty()) complete_deferred(false);
+    cause = {where, stream}, waited = false;
+    uint64_t id = ++requests;
+    reply answer = call({REQUEST_ALLOC, size, reinterpret_cast<uint64_t>(stream), where.stack, where.scope});
+    cause = {};
+    if (waited) statistics.retried();
+    if (answer.kind == REPLY_OUT_OF_MEMORY) return std::nullopt;
+    Ordering::Lane &lane = ordering.lane_of(stream);
+    lane.outlives_its_blocks |= stream_is_pytorchs;
+    if (orders_streams) ordering.before_use(lane, answer.addr, answer.size);
+    Block block{device, id, answer.addr, answer.size, size, &lane, {}};
+    statistics.allocated(block);
+    policy_allocated += block.size;
+    record(POOL_ALLOC, block, where);
+    return block;
+  }
+
+  // Safe during a capture.
+  void free(Block block, pool_place where) {
+    if (orders_streams) ordering.note_free(*block.lane, block.addr, block.size);
+    statistics.free_requested(block);
+    policy_allocated -= block.size;
+    if (block.other_users.empty()) return complete(block, POOL_FREE, where);
+    record(POOL_FREE_REQUESTED, block, where);
+    note(NOTE_FREE_REQUESTED, block.id);
+    deferred.add(std::move(block));
+  }
+
+  // Does what free has put off, as far as that is urgent.
+  void after_free() {
+    constexpr size_t most_notes_held = 256;
+    deferred.record_events();
+    if (notes.size() >= most_notes_held) deliver_notes();
+  }
+
+  // Safe during a capture.
+  void note(note_kind kind, uint64_t value) {
+    if (!link.failed()) notes.push_back(uint64_t(kind) << NOTE_VALUE_BITS | value);
+  }
+
+  void deliver_notes() {
+    if (!notes.empty()) call({REQUEST_NOTES});
+  }
+
+  void empty_cache() {
+    deliver_notes();
+    record(POOL_EMPTY_CACHE, 0, 0);
+    call({REQUEST_EMPTY_CACHE});
+  }
+
+  void set_limit(int64_t limit) { call({REQUEST_LIMIT, uint64_t(limit)}); }
+  size_t largest_hole() { return call({REQUEST_LARGEST_HOLE}).size; }
+
+  // Safe during a capture.
+  void record(pool_event_kind kind, Address addr, size_t size, Stream stream = nullptr, pool_place where = {}) const {
+    if (!recorder::add_event) return;
+    pool_event event{kind, device, where, addr, size, reinterpret_cast<uint64_t>(stream), 0, 0, 0};
+    recorder::add_event(&event);
+  }
+
+private:
+  int device;
+  Link &link;
+  Statistics &statistics;
+  Memory &memory;
+  counters &measured = link.shared->counters;
+  Events events;
+  Ordering ordering;
+  DeferredFrees deferred;
+  // The variable exists so that a test can show what goes wrong without the ordering.
+  bool orders_streams = link.shared->crosses_streams && !getenv("ALLOCSIM_UNSAFE_NO_ORDERING");
+
+  std::vector<uint64_t> notes;
+  uint64_t requests = 0, policy_allocated = 0, policy_reserved = 0;
+  // The request under way, and whether the policy had to wait for the GPU to serve it.
+  struct {
+    pool_place where;
+    Stream stream;
+  } cause{};
+  bool waited = false;
+
+  void record(pool_event_kind kind, const Block &block, pool_place where) const {
+    if (!recorder::add_event) return;
+    uint64_t stream = reinterpret_cast<uint64_t>(block.lane->stream);
+    pool_event event{kind, device, where, block.addr, block.requested, stream, block.size, policy_allocated, policy_reserved};
+    recorder::add_event(&event);
+  }
+
+  void complete(const Block &block, pool_event_kind kind, pool_place where = {}) {
+    statistics.free_completed(block);
+    record(kind, block, where);
+    note(NOTE_FREE, block.id);
+  }
+
+  void complete_deferred(bool wait) {
+    for (const Block &block : deferred.collect(wait)) complete(block, POOL_FREE_COMPLETED);
+  }
+
+  reply call(const Request &request) {
+    while (notes.size() > MAX_NOTES) converse({REQUEST_NOTES}, MAX_NOTES);
+    return converse(request, notes.size());
+  }
+
+  reply converse(const Request &request, size_t note_count) {
+    reply answer = link.exchange(request, {notes.data(), note_count});
+    notes.erase(notes.begin(), notes.begin() + note_count);
+    while (answer.kind >= ORDER_ALLOC) answer = link.exchange(try_to_obey(answer));
+    if (memory.has_spares()) {
+      OnDevice current(device);
+      int64_t part_of_the_unmaps = 0;
+      Stopwatch watch(part_of_the_unmaps, measured.driver_ns);
+      memory.release_spares();
+    }
+    policy_reserved = answer.reserved;
+    return answer;
+  }
+
+  // The policy is waiting for a result, so an error must reach it too.
+  Request try_to_obey(const reply &order) {
+    try {
+      Address addr = order.addr;
+      return obey(order, &addr) ? Request{RESULT_DONE, addr} : Request{RESULT_OUT_OF_MEMORY};
+    } catch (const Failure &failure) {
+      snprintf(link.shared->text, TEXT_LENGTH, "%s", failure.what());
+      return {RESULT_FAILED};
+    }
+  }
+
+  bool obey(const reply &order, Address *addr) {
+    if (order.kind == ORDER_WAIT) {
+      waited = true;
+      complete_deferred(true);
+      return true;
+    }
+    if (order.kind == ORDER_FREE || order.kind == ORDER_UNMAP) {
+      if (orders_streams) ordering.before_release(order.addr, order.size);
+      else ordering.wait_for_device();
+    }
+    OnDevice current(device);
+    Stopwatch watch(measured.driver_calls, measured.driver_ns);
+    switch (order.kind) {
+    case ORDER_ALLOC: return memory.alloc(addr, order.size) && took(POOL_SEGMENT_ALLOC, *addr, order.size);
+    case ORDER_MAP: return memory.map(order.addr, order.size, order.page) && took(POOL_MAP, order.addr, order.size);
+    case ORDER_RESERVE: return memory.reserve(addr, order.size);
+    case ORDER_UNRESERVE: return cu::unreserve(order.addr, order.size);
+    case ORDER_FREE: cu::free(order.addr); return gave_back(POOL_SEGMENT_FREE, order.addr, order.size);
+    case ORDER_UNMAP: memory.unmap(order.addr, order.size); return gave_back(POOL_UNMAP, order.addr, order.size);
+    default: throw Failure("allocsim sent an order that this allocator does not know");
+    }
+  }
+
+  bool took(pool_event_kind kind, Address addr, int64_t size) {
+    statistics.reserved(size, kind == POOL_SEGMENT_ALLOC);
+    record(kind, addr, size, cause.stream, cause.where);
+    return true;
+  }
+
+  bool gave_back(pool_event_kind kind, Address addr, int64_t size) {
+    statistics.reserved(-size, kind == POOL_SEGMENT_FREE);
+    record(kind, addr, size);
+    return true;
+  }
+};
+
+} // namespace live

@@ -1,0 +1,3 @@
+extern "C" int scenario(const char *name);
+
+int main(int, char **arguments) { return scenario(arguments[1]); }

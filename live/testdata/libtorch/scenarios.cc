@@ -1,0 +1,236 @@
+// Programs for the tests of run. Each prints what it saw.
+#include <ATen/record_function.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <map>
+#include <random>
+#include <thread>
+
+extern "C" {
+#include "cuda.h"
+}
+
+using namespace c10;
+using namespace c10::cuda;
+
+namespace {
+
+constexpr size_t MiB = 1 << 20;
+CUDACachingAllocator::CUDAAllocator *allocator;
+
+void say(auto... parts) { dprintf(STDOUT_FILENO, "%s\n", str(parts...).c_str()); }
+CUdeviceptr address(const DataPtr &block) { return reinterpret_cast<CUdeviceptr>(block.get()); }
+unsigned char *bytes(const DataPtr &block) { return static_cast<unsigned char *>(block.get()); }
+auto stats(int device = 0) { return allocator->getDeviceStats(device); }
+
+CUDAStream use_device(int device) {
+  CUcontext context;
+  cuDevicePrimaryCtxRetain(&context, device);
+  cuCtxSetCurrent(context);
+  CUDAStream stream{nullptr, DeviceIndex(device), false};
+  cuStreamCreate(&stream.handle, 0);
+  setCurrentCUDAStream(stream);
+  return stream;
+}
+
+// Returns how many blocks lost the marks that were written at their two ends.
+int churn(unsigned seed, int requests) {
+  std::mt19937 random(seed);
+  std::vector<std::pair<DataPtr, size_t>> live(16);
+  int damaged = 0;
+  for (int i = 0; i < requests; i++) {
+    unsigned char slot = random() % live.size(), mark = seed * live.size() + slot;
+    auto &[block, size] = live[slot];
+    if (block.get()) damaged += bytes(block)[0] != mark || bytes(block)[size - 1] != mark;
+    block = {};
+    block = allocator->allocate(size = 1 + random() % (size_t(1) << (10 + random() % 15)));
+    bytes(block)[0] = bytes(block)[size - 1] = mark;
+  }
+  return damaged;
+}
+
+void train() {
+  int damaged = 0;
+  for (int step = 0; step < 5; step++) {
+    damaged += churn(step, 200);
+    at::RecordFunction outer("Optimizer.step#Outer.step"), inner("Optimizer.step#SGD.step");
+    if (step == 2) allocator->emptyCache({});
+  }
+  say("damaged ", damaged, ", peak ", stats().reserved_bytes[0].peak);
+}
+
+void threads() {
+  std::atomic<int> damaged = 0;
+  std::vector<std::jthread> all;
+  for (int n = 0; n < 4; n++) all.emplace_back([&, n] { use_device(n / 3), damaged += churn(n, 300); });
+  all.clear();
+  say("damaged ", damaged.load(), ", left ", stats(0).allocated_bytes[0].current + stats(1).allocated_bytes[0].current);
+}
+
+// One stream frees a block that it has yet to read, and another asks for as much and overwrites it.
+void hand_over(bool external) {
+  constexpr size_t size = 8 * MiB;
+  CUDAStream reader = use_device(0), writer = use_device(0);
+  reader.external = external;
+  setCurrentCUDAStream(reader);
+  DataPtr first = allocator->allocate(size);
+  CUdeviceptr freed = address(first);
+  static unsigned char copy;
+  cuMemsetD8Async(freed, 1, size, reader.handle);
+  cuMemcpyAsync(CUdeviceptr(&copy), freed + size / 2, 1, reader.handle);
+  cuMemsetD8Async(freed, 1, size, reader.handle);
+  first = {};
+  setCurrentCUDAStream(writer);
+  DataPtr second = allocator->allocate(size);
+  cuMemsetD8Async(address(second), 2, size, writer.handle);
+  cuStreamSynchronize(writer.handle);
+  cuStreamSynchronize(reader.handle);
+  say("reused ", address(second) < freed + size && freed < address(second) + size, ", read ", +copy, ", wrote ", +bytes(second)[size / 2]);
+}
+
+void record_stream() {
+  CUDAStream other = use_device(0);
+  use_device(0);
+  DataPtr block = allocator->allocate(MiB);
+  void *busy = block.get();
+  cuMemsetD8Async(address(block), 1, MiB, other.handle);
+  allocator->recordStream(block, other);
+  block = {};
+  DataPtr early = allocator->allocate(MiB);
+  say("reused early ", early.get() == busy, ", active ", stats().active[0].current);
+  cuStreamSynchronize(other.handle);
+  say("reused later ", allocator->allocate(MiB).get() == busy);
+}
+
+// The stand-in driver runs the fill as late as it can, so an early unmap makes it crash.
+void unmap_while_busy() {
+  CUDAStream stream = use_device(0);
+  cuMemsetD8Async(address(allocator->allocate(30 * MiB)), 1, 30 * MiB, stream.handle);
+  allocator->emptyCache({});
+  cuStreamSynchronize(stream.handle);
+  say("reserved ", stats().reserved_bytes[0].current);
+}
+
+void statistics() {
+  DataPtr kept = allocator->allocate(1000);
+  allocator->allocate(30 * MiB);
+  size_t hole = 0;
+  allocator->cacheInfo(0, &hole);
+  say(stats().allocated_bytes[0].current, " ", stats().allocated_bytes[0].peak, " ", stats().reserved_bytes[0].current, " ", hole);
+  allocator->emptyCache({});
+  allocator->resetPeakStats(0);
+  say(stats().requested_bytes[0].current, " ", stats().allocated_bytes[0].peak, " ", stats().reserved_bytes[0].peak);
+}
+
+void try_to(auto action) {
+  try {
+    action();
+    say("done");
+  } catch (const OutOfMemoryError &error) {
+    say("OutOfMemoryError: ", error.what());
+  } catch (const std::exception &error) {
+    say("Error: ", error.what());
+  }
+}
+
+// The block that awaits its stream must be waited for before a request is refused.
+void out_of_memory() {
+  CUDAStream other = use_device(0);
+  use_device(0);
+  DataPtr kept = allocator->allocate(20 * MiB), busy = allocator->allocate(60 * MiB);
+  cuMemsetD8Async(address(busy), 1, 1, other.handle);
+  allocator->recordStream(busy, other);
+  busy = {};
+  for (size_t size : {70 * MiB, 90 * MiB}) try_to([&] { allocator->allocate(size); });
+  allocator->setMemoryFraction(1.0 / 128, 0);
+  allocator->emptyCache({});
+  for (size_t size : {20 * MiB, MiB}) try_to([&] { allocator->allocate(size); });
+}
+
+void private_pool() {
+  DataPtr ours = allocator->allocate(MiB);
+  allocator->beginAllocateToPool(0, {1, 0}, nullptr);
+  DataPtr native = allocator->allocate(3 * MiB);
+  ours = {};
+  allocator->endAllocateToPool(0, {1, 0});
+  allocator->recordStream(native, use_device(0));
+  say("one deleter ", native.get_deleter() == allocator->raw_deleter(), ", recorded ", stats().num_device_free);
+  try_to([&] { allocator->getBaseAllocation(native.get(), nullptr); });
+  native = {};
+  say("peak ", stats().allocated_bytes[0].peak / MiB, ", left ", stats().allocated_bytes[0].current);
+  try_to([] { allocator->getBaseAllocation(allocator->allocate(1).get(), nullptr); });
+}
+
+void copy_between_devices() {
+  DataPtr from = allocator->allocate(MiB);
+  bytes(from)[0] = 7;
+  CUDAStream stream = use_device(1);
+  DataPtr to = allocator->allocate(MiB);
+  allocator->memcpyAsync(to.get(), 1, from.get(), 0, 1, stream.handle, false);
+  allocator->enablePeerAccess(1, 0);
+  cuStreamSynchronize(stream.handle);
+  say("copied ", +bytes(to)[0]);
+}
+
+// The child outlives its parent without holding allocsim up, as a loader's worker may.
+void fork_a_worker() {
+  DataPtr inherited = allocator->allocate(MiB);
+  int finished[2];
+  if (pipe(finished)) abort();
+  if (fork() == 0) {
+    inherited = {};
+    try_to([] { allocator->allocate(1); });
+    say("worker ", getpid());
+    for (int fd : {STDOUT_FILENO, STDERR_FILENO, finished[1]}) close(fd);
+    sleep(60);
+    _exit(0);
+  }
+  close(finished[1]);
+  if (char byte; read(finished[0], &byte, 1) < 0) abort();
+  say("damaged ", churn(1, 100), ", left ", stats().allocation[0].current);
+}
+
+// The test acts between the requests, each of which is a size on a line of stdin.
+void obey() {
+  for (size_t size; scanf("%zu", &size) == 1;) try_to([&] { allocator->allocate(size); });
+}
+
+void benchmark() {
+  constexpr int pairs = 1'000'000;
+  auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < pairs; i++) allocator->allocate(1000);
+  say((std::chrono::steady_clock::now() - start).count() / pairs);
+}
+
+} // namespace
+
+extern "C" int scenario(const char *name) {
+  device_count_ensure_non_zero();
+  use_device(0);
+  allocator = CUDACachingAllocator::get();
+  const std::map<std::string, void (*)()> scenarios{
+      {"train", train},
+      {"threads", threads},
+      {"hand-over", [] { hand_over(false); }},
+      {"hand-over-external", [] { hand_over(true); }},
+      {"record-stream", record_stream},
+      {"unmap", unmap_while_busy},
+      {"statistics", statistics},
+      {"out-of-memory", out_of_memory},
+      {"private-pool", private_pool},
+      {"peers", copy_between_devices},
+      {"fork", fork_a_worker},
+      {"obey", obey},
+      {"benchmark", benchmark},
+      {"killed", [] { churn(1, 100), raise(SIGKILL); }},
+  };
+  scenarios.at(name)();
+  return 0;
+}
