@@ -1,0 +1,171 @@
+#!/usr/bin/env python3
+"""Memory and time of the corpus's programs under PyTorch's allocator and under allocsim run.
+
+For each program, one process for each allocator runs the same steps, and they take turns on the GPU.
+Every repeat starts new processes. $OUT/run_speed.json keeps each step's time.
+
+PROGRAMS and ALLOCATORS choose among those below, with spaces between. REPEATS is a count.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from harness import MIB, ROOT, Failure, binary, mebibytes, print_header, print_row, run
+
+HERE = Path(__file__).resolve().parent
+CORPUS = ROOT / "traces/scripts"
+# Each program's script, and how many of its steps are timed.
+SCRIPTS = {
+    "lora": (CORPUS / "lora_trainer.py", 80),
+    "fsdp": (CORPUS / "fsdp_training.py", 60),
+    "moe": (CORPUS / "moe_training.py", 80),
+    "detection": (CORPUS / "detection_training.py", 25),
+    "server": (CORPUS / "threaded_server.py", 30),
+    "allocations": (HERE / "programs/run_allocations.py", 40),
+}
+PYTORCH_SETTINGS = {"native": "", "expandable": "expandable_segments:True"}
+PROGRAMS = os.environ.get("PROGRAMS", " ".join(SCRIPTS)).split()
+ALLOCATORS = os.environ.get("ALLOCATORS", "native expandable caching paged bfc slab").split()
+REPEATS = int(os.environ.get("REPEATS", 3))
+STEPS_A_TURN = 5
+OUT = Path(os.environ.get("OUT") or tempfile.mkdtemp())
+
+
+class Contestant:
+    """One program under one allocator, paused between its turns."""
+
+    def __init__(self, program: str, allocator: str, repeat: int) -> None:
+        self.figures: dict[str, Any] = {"program": program, "allocator": allocator, "repeat": repeat}
+        self.seconds: list[float] = []
+        self.pid = self.nvml_peak = 0
+        self.log = OUT / f"run_speed.{program}.{allocator}.{repeat}.log"
+        self.report = self.log.with_suffix(".json")
+        script, steps = SCRIPTS[program]
+        self.turns = steps // STEPS_A_TURN
+        command = [sys.executable, HERE / "programs/run_turns.py", STEPS_A_TURN, script, "--steps", steps + 1]
+        if allocator not in PYTORCH_SETTINGS:
+            command = [binary(), "run", "--policy", allocator, "--report", self.report, "--", *command]
+        environment = {**os.environ, "PYTORCH_CUDA_ALLOC_CONF": PYTORCH_SETTINGS.get(allocator, "")}
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                list(map(str, command)), env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log
+            )
+
+    def await_pause(self) -> None:
+        assert self.process.stdout
+        for line in self.process.stdout:
+            if line.startswith(b"@"):
+                said = json.loads(line[1:])
+                self.pid = said["pid"]
+                self.seconds += said["seconds"]
+                return
+
+    def take_turn(self) -> None:
+        if self.process.poll() is None:
+            assert self.process.stdin
+            self.process.stdin.write(b"\n")
+            self.process.stdin.flush()
+            self.await_pause()
+
+    def finish(self) -> dict[str, Any]:
+        output, _ = self.process.communicate(b"\n")
+        if self.process.returncode != 0:
+            return {**self.figures, "failure": self.log.read_text()[-600:]}
+        served = json.loads(self.report.read_text())["pools"][0] if self.report.exists() else None
+        own = json.loads(output.splitlines()[-1])
+        timing = {
+            "steps": self.seconds,
+            "seconds": sum(self.seconds),
+            "median_step_ms": 1000 * statistics.median(self.seconds),
+        }
+        return {**self.figures, **own, **timing, "nvml_peak_bytes": self.nvml_peak, "run": served}
+
+
+def sample_nvml(group: list[Contestant]) -> None:
+    listed = run("nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits")
+    held = dict(line.split(", ") for line in listed.splitlines())
+    for each in group:
+        each.nvml_peak = max(each.nvml_peak, MIB * int(held.get(str(each.pid), 0)))
+
+
+def race(group: list[Contestant]) -> list[dict[str, Any]]:
+    with ThreadPoolExecutor(len(group)) as pool:
+        list(pool.map(Contestant.take_turn, group))  # the model and the first step, which are not timed
+        for turn in range(group[0].turns):
+            first = turn % len(group)
+            for each in group[first:] + group[:first]:
+                each.take_turn()
+            if (group[0].turns - turn) % 4 == 1:
+                sample_nvml(group)
+        return list(pool.map(Contestant.finish, group))
+
+
+def spread(values: list[float], digits: int) -> str:
+    low, middle, high = (f"{value:.{digits}f}" for value in (min(values), statistics.median(values), max(values)))
+    return middle if low == high else f"{middle} ({low} to {high})"
+
+
+def print_table(results: list[dict[str, Any]]) -> None:
+    print_header(
+        ["Program", "Allocator", "Reserved, MiB", "Over requested", "NVML, MiB", "Median step, ms", "Time over native"]
+    )
+    native = {(r["program"], r["repeat"]): r["seconds"] for r in results if r["allocator"] == "native"}
+    for program in PROGRAMS:
+        for allocator in ALLOCATORS:
+            if runs := [r for r in results if (r["program"], r["allocator"]) == (program, allocator)]:
+                paired = [r["seconds"] / native[key] for r in runs if (key := (program, r["repeat"])) in native]
+                print_row([
+                    program,
+                    allocator,
+                    mebibytes(max(r["peak_reserved_bytes"] for r in runs)),
+                    spread([r["peak_reserved_bytes"] / r["peak_requested_bytes"] for r in runs], 3),
+                    mebibytes(max(r["nvml_peak_bytes"] for r in runs)),
+                    spread([r["median_step_ms"] for r in runs], 1),
+                    spread(paired, 3) if paired else "",
+                ])  # fmt: skip
+
+
+def check(results: list[dict[str, Any]]) -> None:
+    """Holds the figures that do not depend on timing. With several streams, even PyTorch's own peak varies."""
+    peaks = {(r["program"], r["allocator"]): r for r in results if r["program"] in ("lora", "moe", "detection")}
+    for (program, allocator), r in peaks.items():
+        native = peaks.get((program, "native"), r)["peak_reserved_bytes"]
+        if allocator == "caching" and r["peak_reserved_bytes"] != native:
+            raise Failure(f"{program}: caching reserved {r['peak_reserved_bytes']} bytes and PyTorch {native}")
+        if allocator == "paged" and r["peak_reserved_bytes"] > 1.02 * r["peak_requested_bytes"]:
+            raise Failure(f"{program}: paged is not within 2% of the requested peak")
+
+
+def main() -> None:
+    results: list[dict[str, Any]] = []
+    for repeat in range(REPEATS):
+        # All import at once, and have finished importing before anything is timed.
+        groups = [[Contestant(program, allocator, repeat) for allocator in ALLOCATORS] for program in PROGRAMS]
+        for group in groups:
+            for each in group:
+                each.await_pause()
+        for group in groups:
+            results += race(group)
+            (OUT / "run_speed.json").write_text(json.dumps(results))
+    failed = [r for r in results if "failure" in r]
+    results = [r for r in results if "failure" not in r]
+    print_table(results)
+    if failed:
+        raise Failure("\n".join(f"{r['program']} under {r['allocator']}: {r['failure']}" for r in failed))
+    check(results)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Failure as failure:
+        sys.exit(f"FAILED: {failure}")
