@@ -6,13 +6,15 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/allocsim/allocsim/internal/units"
 )
 
 // flagsFirst moves the flags ahead of the other arguments, since cli stops
 // reading flags at the first that is not one. With stopEarly, so does this.
 func flagsFirst(args []string, defined []cli.Flag, stopEarly bool) ([]string, error) {
 	var flags, others []string
-	given := map[cli.Flag]bool{}
+	given := map[cli.Flag]string{}
 	for i := 0; i < len(args); i++ {
 		arg := args[i]
 		if arg == "--" {
@@ -27,7 +29,7 @@ func flagsFirst(args []string, defined []cli.Flag, stopEarly bool) ([]string, er
 			others = append(others, arg)
 			continue
 		}
-		name, _, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		name, value, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 		if name == "h" || name == "help" {
 			return []string{"--help"}, nil
 		}
@@ -39,16 +41,17 @@ func flagsFirst(args []string, defined []cli.Flag, stopEarly bool) ([]string, er
 		if !takesValue(flag) {
 			continue
 		}
-		if list, ok := flag.(cli.DocGenerationSliceFlag); given[flag] && (!ok || !list.IsSliceFlag()) {
-			return nil, fmt.Errorf("--%s is given twice, but takes one value", flag.Names()[0])
-		}
-		given[flag] = true
 		if !hasValue {
 			if i++; i == len(args) {
 				return nil, fmt.Errorf("%s needs a value", arg)
 			}
-			flags = append(flags, args[i])
+			value, flags = args[i], append(flags, args[i])
 		}
+		list, isList := flag.(cli.DocGenerationSliceFlag)
+		if earlier, twice := given[flag]; twice && !sameValue(earlier, value) && (!isList || !list.IsSliceFlag()) {
+			return nil, fmt.Errorf("--%s is given twice, but takes one value", flag.Names()[0])
+		}
+		given[flag] = value
 	}
 	return slices.Concat(flags, []string{"--"}, others), nil
 }
@@ -71,4 +74,11 @@ func findFlag(defined []cli.Flag, name string) (cli.Flag, error) {
 func takesValue(flag cli.Flag) bool {
 	described, ok := flag.(cli.DocGenerationFlag)
 	return ok && described.TakesValue()
+}
+
+// sameValue lets the flags that explain prints for a remedy be added to a command that has some of them already.
+func sameValue(a, b string) bool {
+	sizeA, errA := units.ParseSize(a)
+	sizeB, errB := units.ParseSize(b)
+	return a == b || errA == nil && errB == nil && sizeA == sizeB
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/section"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -21,24 +22,27 @@ import (
 func init() {
 	register(&command{
 		name:      "explain",
-		arguments: "FILE",
-		summary:   "say where the bytes went, and why a request ran out of memory",
-		description: "FILE is a trace, a PyTorch out-of-memory message, a TensorFlow or XLA dump,\n" +
-			"TensorFlow's allocation_description lines or a TensorRT build log; - reads pasted text.",
+		arguments: "FILE...",
+		summary:   "say what the peak is made of, why a request ran out of memory, and what to do",
+		description: "FILE is a trace, an out-of-memory message or dump, PyTorch's memory summary or timeline,\n" +
+			"TensorFlow's allocation_description lines or a TensorRT build log; - reads pasted text.\n" +
+			"Several traces are taken as the ranks of one job, and the worst is explained.",
 		examples: []string{
 			"allocsim explain run.arrow",
 			"allocsim explain run.arrow --by layer",
+			"allocsim explain run.rank*.arrow",
 			"allocsim explain run.arrow --limit 24GiB --at peak-requested",
 			"allocsim explain error.txt",
 			"allocsim explain --size 3073 --policy bfc",
 		},
 		flags: func() []cli.Flag {
 			return slices.Concat([]cli.Flag{
-				&cli.StringFlag{Name: "by", Usage: "break live bytes down by `GROUP`: layer, site, size or stream"},
+				&cli.StringFlag{Name: "by", Usage: "break live bytes down by `GROUP`: kind, layer, site, size or stream"},
 				&cli.StringFlag{
 					Name: "at", Usage: "look at `POINT`: peak-reserved, peak-requested, peak-allocated, an event's number or step:N",
 					DefaultText: "peak-reserved; for --by, peak-requested",
 				},
+				&cli.BoolFlag{Name: "all", Usage: "also print the sections that do not bear on the verdict", DisableDefaultText: true},
 				&cli.IntFlag{Name: "top", Usage: "give up to `N` rows of a table", DefaultText: "5, or 25 for a table alone"},
 				&cli.StringFlag{Name: "size", Usage: "say what block a request of `SIZE` can get; needs no file"},
 			}, replayFlags(), []cli.Flag{jsonFlag()})
@@ -48,8 +52,8 @@ func init() {
 }
 
 func runExplain(in *invocation) error {
-	if by := in.flags.String("by"); in.flags.IsSet("by") && !slices.Contains([]string{explain.ByLayer, explain.BySite, explain.BySize, explain.ByStream}, by) {
-		return fmt.Errorf("--by: %q is not one of layer, site, size and stream", by)
+	if by := in.flags.String("by"); in.flags.IsSet("by") && !slices.Contains([]string{explain.ByKind, explain.ByLayer, explain.BySite, explain.BySize, explain.ByStream}, by) {
+		return fmt.Errorf("--by: %q is not one of layer, kind, site, size and stream", by)
 	}
 	if in.flags.IsSet("top") && in.flags.Int("top") < 1 {
 		return errors.New("--top: give at least 1 row")
@@ -57,8 +61,11 @@ func runExplain(in *invocation) error {
 	if in.flags.IsSet("size") {
 		return in.explainSize()
 	}
-	if err := in.wantArgs(1, 1); err != nil {
+	if err := in.wantArgs(1, -1); err != nil {
 		return err
+	}
+	if len(in.args) > 1 {
+		return in.explainRanks()
 	}
 	file, err := formats.OpenInput(in.ctx, in.args[0], formats.Options{Stdin: in.stdin, Allocator: in.flags.String("allocator")})
 	if err != nil {
@@ -78,27 +85,58 @@ func (in *invocation) explainTrace(file *formats.Input, t *trace.Trace) error {
 	if err != nil {
 		return err
 	}
-	options, err := in.replayOptions(input)
-	if err != nil {
-		return err
-	}
-	query := explain.Query{By: in.flags.String("by")}
-	if query.At, err = in.explainedPoint(input); err != nil {
-		return err
-	}
-	account, err := explain.Trace(in.ctx, input, options, query)
+	account, options, err := in.account(input)
 	if err != nil {
 		return err
 	}
 	if err := in.addLogged(account, file, t, options); err != nil {
 		return err
 	}
-	answer := words.Explain(account, words.Detail{Rows: in.flags.Int("top")})
-	if in.wantsJSON() {
-		return in.printJSON(describe(input, account.Result.Settings), account, notesJSON(account.Notes))
+	return in.printAccount(account, words.Explain(account, in.detail()), nil)
+}
+
+func (in *invocation) explainRanks() error {
+	var accounts []*explain.Account
+	for _, path := range in.args {
+		input, err := in.openInput(path)
+		if err != nil {
+			return err
+		}
+		account, _, err := in.account(input)
+		if err != nil {
+			return err
+		}
+		accounts = append(accounts, account)
 	}
-	in.printf("%s\n\n", heading(input, account.Result.Settings))
-	in.printf("%s", answer)
+	ranks := explain.CompareRanks(accounts)
+	return in.printAccount(accounts[ranks.Worst], words.Ranks(ranks, in.detail()), ranks)
+}
+
+func (in *invocation) account(input *replay.Input) (*explain.Account, replay.Options, error) {
+	options, err := in.replayOptions(input)
+	if err != nil {
+		return nil, options, err
+	}
+	query := explain.Query{By: in.flags.String("by")}
+	if query.At, err = in.explainedPoint(input); err != nil {
+		return nil, options, err
+	}
+	account, err := explain.Trace(in.ctx, input, options, query)
+	return account, options, err
+}
+
+func (in *invocation) detail() words.Detail {
+	// No table is this long, and the words layer adds to the number.
+	const mostRows = 1 << 30
+	return words.Detail{Rows: min(in.flags.Int("top"), mostRows), All: in.flags.Bool("all")}
+}
+
+// printAccount takes ranks that may be nil.
+func (in *invocation) printAccount(account *explain.Account, answer words.Answer, ranks *explain.Ranks) error {
+	if in.wantsJSON() {
+		return in.printJSON(describe(account.Input, account.Result.Settings), account, ranks, notesJSON(account.Notes))
+	}
+	in.printf("%s\n\n%s", table.Printable(heading(account.Input, account.Result.Settings)), answer)
 	return nil
 }
 

@@ -61,10 +61,9 @@ func (in *invocation) printReport(file *formats.Input, report *reports.Report) (
 		}
 	}
 	reading := explain.Report(report, policy)
-	answer := words.Reading(reading, words.Detail{Rows: in.flags.Int("top")})
+	answer := words.Reading(reading, in.detail())
 	if !in.wantsJSON() {
 		in.printf("%s", answer)
-		in.printNotes(report.Notes)
 		return nil
 	}
 	hash, err := file.Hash(in.ctx)

@@ -9,8 +9,8 @@ import (
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 )
 
-// TestFiveQuestions runs each command of the page, and looks for the output shown below it.
-func TestFiveQuestions(t *testing.T) {
+// TestTheManualsExamples runs each command of the page, and looks for the output shown below it.
+func TestTheManualsExamples(t *testing.T) {
 	page, err := os.ReadFile(testfiles.Path(t, "docs/explain.md"))
 	if err != nil {
 		t.Fatal(err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -29,6 +30,8 @@ type invocation struct {
 	flags   *cli.Context
 	// args are the arguments that are not flags.
 	args []string
+	// inputs are files that flags name and that are read, such as a policy's program.
+	inputs []string
 
 	opened   []*trace.Trace
 	writeErr error
@@ -169,7 +172,7 @@ func (in *invocation) refuseInput(path string) error {
 	if err != nil || !output.Mode().IsRegular() {
 		return nil
 	}
-	for _, arg := range in.args {
+	for _, arg := range slices.Concat(in.args, in.inputs) {
 		input, err := os.Stat(arg)
 		if file, ok := in.stdin.(*os.File); ok && arg == "-" {
 			input, err = file.Stat()

@@ -4,20 +4,22 @@ package explain
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/allocsim/allocsim/analysis/internal/blocksize"
+	"github.com/allocsim/allocsim/analysis/internal/excess"
 	"github.com/allocsim/allocsim/analysis/internal/habits"
+	"github.com/allocsim/allocsim/analysis/internal/kinds"
 	"github.com/allocsim/allocsim/analysis/internal/oom"
-	"github.com/allocsim/allocsim/analysis/internal/tensorrt"
+	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/analysis/internal/usage"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace/formats/reports"
+	"github.com/allocsim/allocsim/trace"
 )
 
 // The ways to break down live bytes.
 const (
+	ByKind   = "kind"
 	ByLayer  = "layer"
 	BySite   = "site"
 	BySize   = "size"
@@ -26,8 +28,8 @@ const (
 
 // Query says what to explain. The zero value asks for an overview.
 type Query struct {
-	// At defaults to the peak of reserved bytes. For a breakdown it defaults to
-	// that of requested bytes, since a pool may stop growing long before the most is live.
+	// At is the moment of the ledger. It defaults to the fullest moment at the peak of
+	// reserved bytes, and for a breakdown to the peak of requested bytes.
 	At usage.Point
 	// By asks for one breakdown in place of the overview.
 	By string
@@ -35,13 +37,40 @@ type Query struct {
 
 // Account is the explanation of one replay.
 type Account struct {
-	Result *replay.Result `json:"-"`
+	// Answer is the verdict, which package words fills in.
+	Answer []string `json:"answer"`
+
+	Input *replay.Input `json:"-"`
+	// Unchanged says that the options ask for the run as it was recorded.
+	Unchanged bool           `json:"-"`
+	Query     Query          `json:"-"`
+	Result    *replay.Result `json:"-"`
 	// Notes are those of the input and the replay: what was inferred or assumed.
 	Notes []string `json:"-"`
 
 	PeakReserved  int64 `json:"peak_reserved_bytes"`
 	PeakAllocated int64 `json:"peak_allocated_bytes"`
 	PeakRequested int64 `json:"peak_requested_bytes"`
+	// Kinds splits the peak of requested bytes without remainder, and KindPeaks has the most that each kind ever held.
+	Kinds     map[Kind]int64 `json:"kinds"`
+	KindPeaks map[Kind]int64 `json:"kind_peaks"`
+	// KindsGuessed are those that rest on stacks or sizes, and not on recorded scopes.
+	KindsGuessed []Kind `json:"kinds_guessed"`
+	// Largest are the buffers that are live at the peak of requested bytes.
+	Largest []usage.Buffers `json:"largest"`
+	// Peak is the usage at the peak of requested bytes, and Usage that at Query.At.
+	Peak *usage.Usage `json:"-"`
+	// Excess says why the pool held more than was requested, and Savings what would make it hold less.
+	Excess  excess.Reason   `json:"excess_reason,omitempty"`
+	Savings setting.Savings `json:"-"`
+	// Trains says that the trace has a backward pass.
+	Trains bool `json:"-"`
+	// Passes counts the times that the model is seen to run.
+	Passes int `json:"-"`
+	// Unbounded is the account of the same run with enough memory. It is nil unless requests failed in the replay alone, since the peak is then that of less work.
+	Unbounded *Account `json:"-"`
+	// Fit is nil unless the options give a limit or the size of the device.
+	Fit *Fit `json:"fit,omitempty"`
 	*usage.Usage
 	*oom.Findings
 	*habits.Habits
@@ -53,30 +82,67 @@ type Account struct {
 	Breakdown *usage.Usage `json:"breakdown,omitempty"`
 }
 
-// Trace replays the input once to find its peaks, once to watch it, and further only if a request fails.
+// Trace explains a replay. It replays further only if a request fails, the pool wastes much, or the options bound the memory.
 func Trace(ctx context.Context, in *replay.Input, options replay.Options, query Query) (*Account, error) {
-	result, err := in.Run(ctx, options)
+	a, err := open(ctx, in, options, query)
 	if err != nil {
 		return nil, err
 	}
-	a := &Account{
-		Result: result, By: query.By, Notes: slices.Concat(in.Notes, result.Notes, in.Trust(ctx, result)),
-		PeakReserved: result.PeakReserved.Reserved, PeakAllocated: result.PeakAllocated.Allocated, PeakRequested: result.PeakRequested.Requested,
-	}
-	if err := a.watch(ctx, in, options, cmp.Or(query.At, usage.Point{Name: usage.PeakReserved})); err != nil {
-		return nil, err
+	result := a.Result
+	if result.OOMs > result.RepeatedOOMs && !a.Unchanged {
+		// A policy that cannot do without a bound has no such account.
+		if unbounded, err := open(ctx, in, withoutBound(options), Query{}); err == nil && unbounded.Count == 0 {
+			a.Unbounded = unbounded
+		}
 	}
 	if query.By != "" {
 		if a.Breakdown, err = usage.At(ctx, in, options, result, cmp.Or(query.At, usage.Point{Name: usage.PeakRequested})); err != nil {
 			return nil, err
 		}
 	}
-	a.Outside, err = oom.FindOutside(ctx, in, options)
+	if a.Outside, err = oom.FindOutside(ctx, in, options); err != nil {
+		return nil, err
+	}
+	if a.Fit, err = a.findFit(ctx, options); err != nil {
+		return nil, err
+	}
+	if a.Excess != "" && a.Count == 0 {
+		a.Savings, err = setting.Search(ctx, in, options, result)
+	}
 	return a, err
 }
 
-func (a *Account) watch(ctx context.Context, in *replay.Input, options replay.Options, point usage.Point) error {
-	at, err := usage.Locate(ctx, in, options, a.Result, point)
+// withoutBound gives a replay a larger GPU than any run needs.
+func withoutBound(options replay.Options) replay.Options {
+	options.Limit, options.MemoryFraction, options.DeviceMemory, options.Modelled = replay.NoLimit, 0, trace.MaxSize/64, true
+	return options
+}
+
+// open replays once to find the peaks, and again to watch.
+func open(ctx context.Context, in *replay.Input, options replay.Options, query Query) (*Account, error) {
+	result, err := in.Run(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	a := &Account{
+		Input: in, Query: query, Unchanged: oom.Unchanged(options), Result: result, By: query.By, Notes: in.NotesOn(ctx, result),
+		PeakReserved: result.PeakReserved.Reserved, PeakAllocated: result.PeakAllocated.Allocated, PeakRequested: result.PeakRequested.Requested,
+	}
+	return a, a.watch(ctx, options)
+}
+
+// watch replays once more, with all the watchers together.
+func (a *Account) watch(ctx context.Context, options replay.Options) error {
+	in := a.Input
+	fullest, err := usage.Locate(ctx, in, options, a.Result, usage.Point{Name: usage.PeakReserved})
+	at := fullest
+	if err == nil && a.Query.At != (usage.Point{}) {
+		at, err = usage.Locate(ctx, in, options, a.Result, a.Query.At)
+	}
+	if err != nil {
+		return err
+	}
+	classes, err := kinds.Classify(ctx, in.Trace, in.Track)
 	if err != nil {
 		return err
 	}
@@ -84,23 +150,53 @@ func (a *Account) watch(ctx context.Context, in *replay.Input, options replay.Op
 	if err != nil {
 		return err
 	}
-	used, kept := usage.NewWatcher(in, options, at, false), habits.NewWatcher(in, options, a.Result)
+	peak := usage.Moment{Point: usage.PeakRequested, Moment: a.Result.PeakRequested}
+	used, kept, grown := usage.NewWatcher(in, options, at, classes, false), habits.NewWatcher(in, options, a.Result), excess.NewWatcher(a.Result, fullest.Moment)
+	atPeak, observers := used, []func(*replay.Step){used.Observe, failures.Observe, kept.Observe, grown.Observe}
+	if at.Seq != peak.Seq {
+		atPeak = usage.NewWatcher(in, options, peak, classes, false)
+		observers = append(observers, atPeak.Observe)
+	}
 	options.Fields |= usage.Fields | oom.Fields | habits.Fields
 	options.Observe = func(s *replay.Step) error {
-		used.Observe(s)
-		failures.Observe(s)
-		kept.Observe(s)
+		for _, observe := range observers {
+			observe(s)
+		}
 		return nil
 	}
 	if _, err := in.Run(ctx, options); err != nil {
 		return err
 	}
-	a.Usage = used.Usage()
+	if setting.Worthwhile(a.PeakReserved, a.PeakRequested) {
+		a.Excess = grown.Reason()
+	}
+	if err := a.takeUsages(ctx, used, atPeak, classes); err != nil {
+		return err
+	}
 	if a.Habits, err = kept.Habits(ctx); err != nil {
 		return err
 	}
 	a.Findings, err = failures.Findings(ctx)
 	return err
+}
+
+func (a *Account) takeUsages(ctx context.Context, used, atPeak *usage.Watcher, classes *kinds.Classes) (err error) {
+	if a.Usage, err = used.Usage(ctx); err != nil {
+		return err
+	}
+	peak := *a.Usage
+	if a.Peak = &peak; atPeak != used {
+		if a.Peak, err = atPeak.Usage(ctx); err != nil {
+			return err
+		}
+	}
+	a.Peak.At = usage.Moment{Point: usage.PeakRequested, Moment: a.Result.PeakRequested}
+	a.Kinds, a.KindPeaks, a.KindsGuessed, a.Largest, a.Trains = map[Kind]int64{}, map[Kind]int64{}, classes.Guessed, a.Peak.Largest, classes.Trains
+	a.Passes = classes.Passes
+	for i, kind := range kinds.All {
+		a.Kinds[kind], a.KindPeaks[kind] = a.Peak.ByKind[i].Live.Requested, a.Peak.ByKind[i].OwnPeak
+	}
+	return nil
 }
 
 // AddLogged adds what the log that held the trace says besides. Its dumps speak for the
@@ -109,22 +205,6 @@ func (a *Account) AddLogged(log *Reading, options replay.Options) {
 	if a.Descriptions = log.Descriptions; oom.Unchanged(options) && log.Count > 0 && a.Count == a.Causes[oom.Unknown] {
 		a.Findings = log.Findings
 	}
-}
-
-// Reading is the explanation of a text that holds no events.
-type Reading struct {
-	*oom.Findings
-	Descriptions blocksize.Splits `json:"descriptions,omitempty"`
-	*tensorrt.Ranking
-}
-
-// Report explains all that a text tells of. The policy, if not the zero Spec, is taken to have made the described blocks.
-func Report(report *reports.Report, policy policies.Spec) *Reading {
-	r := &Reading{Findings: oom.FromText(report.Failures), Descriptions: blocksize.SplitAll(report.Descriptions, policy)}
-	if report.TensorRT != nil {
-		r.Ranking = tensorrt.Rank(report.TensorRT)
-	}
-	return r
 }
 
 // UsageAt replays the input once more, to give its usage at a point of the replay that gave the result.

@@ -1,7 +1,10 @@
 package explain
 
 import (
+	"slices"
+
 	"github.com/allocsim/allocsim/analysis/internal/blocksize"
+	"github.com/allocsim/allocsim/analysis/internal/kinds"
 	"github.com/allocsim/allocsim/analysis/internal/sites"
 	"github.com/allocsim/allocsim/analysis/internal/usage"
 	"github.com/allocsim/allocsim/trace"
@@ -23,6 +26,8 @@ type (
 	Layer = usage.Layer
 	// Site is one line of a program.
 	Site = sites.Site
+	// Kind is what an allocation was for. Its String is its key in JSON.
+	Kind = kinds.Kind
 	// SizeRange is the blocks that a policy can give a request of one size.
 	SizeRange = blocksize.Range
 )
@@ -47,6 +52,12 @@ const (
 	Modules = usage.Modules
 	NoBasis = usage.NoBasis
 )
+
+// Kinds returns the kinds in the order in which they are shown.
+func Kinds() []Kind { return slices.Clone(kinds.All[:]) }
+
+// StreamName names a stream as a [Usage] does.
+func StreamName(stream uint64) string { return usage.StreamName(stream) }
 
 // SiteOf returns the line of the user's program that a stack stands for.
 func SiteOf(frames []trace.Frame) Site { return sites.Of(frames) }

@@ -3,16 +3,18 @@ package words
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/analysis/explain"
-	"github.com/allocsim/allocsim/analysis/words/internal/enginetext"
-	"github.com/allocsim/allocsim/analysis/words/internal/habittext"
+	"github.com/allocsim/allocsim/analysis/words/internal/accounttext"
 	"github.com/allocsim/allocsim/analysis/words/internal/oomtext"
 	"github.com/allocsim/allocsim/analysis/words/internal/usagetext"
+	"github.com/allocsim/allocsim/internal/section"
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
 )
 
-// Detail says how much of an explanation to give. The zero value gives what bears on the verdict.
+// Detail says how much of an explanation to give. The zero value gives what bears on the verdict, on about one page.
 type Detail struct {
 	// Rows is the most that a table has; 0 leaves that to each table.
 	Rows int
@@ -20,15 +22,78 @@ type Detail struct {
 	All bool
 }
 
+const (
+	// A table has few rows in an overview, and more where it stands alone.
+	overviewRows = 5
+	soleRows     = 25
+	// pageLines is the length from which an overview takes no more sections.
+	pageLines = 56
+)
+
 // Explain words the account of a replay, and fills in the sentences of its JSON.
 func Explain(a *explain.Account, detail Detail) Answer {
 	oomtext.Fill(a.Findings)
-	return Answer{Sections: accountSections(a, detail.Rows), Notes: a.Notes}
+	answer := Answer{Notes: a.Notes}
+	paragraphs, command := accounttext.Verdict(a)
+	for _, p := range paragraphs {
+		answer.Verdict = append(answer.Verdict, Finding(p))
+	}
+	answer.Paste = command
+	a.Answer = answer.opening()
+	if a.Breakdown != nil {
+		return Answer{Sections: breakdown(a, cmp.Or(detail.Rows, soleRows)), Notes: a.Notes}
+	}
+	var leftOut int
+	var full, hasAlignment bool
+	for _, e := range accounttext.Sections(a, cmp.Or(detail.Rows, overviewRows)) {
+		longer := Answer{answer.Verdict, answer.Paste, append(slices.Clip(answer.Sections), e.Section), answer.Notes}
+		// A section without a title goes with the one before it.
+		if e.Title != "" || !full {
+			full = detail.Rows == 0 && strings.Count(longer.String(), "\n") > pageLines
+		}
+		if detail.All || e.Bears && !full {
+			answer, hasAlignment = longer, hasAlignment || e.Topic == section.Alignment
+		} else if e.Title != "" {
+			leftOut++
+		}
+	}
+	if a.PeakRequested > 0 && !hasAlignment {
+		line := accounttext.AlignmentLine(a)
+		if leftOut > 0 {
+			line.Say("--all prints %s.", units.Plural(leftOut, "more section"))
+		}
+		answer.Sections = append(answer.Sections, line)
+	}
+	return answer
 }
 
-// Reading words the explanation of a text that holds no events, and fills in the sentences of its JSON.
-func Reading(r *explain.Reading, detail Detail) Answer {
-	return Answer{Sections: readingSections(r, detail.Rows)}
+// opening returns the verdict and its command, as JSON has them.
+func (a Answer) opening() []string {
+	if a.Paste != "" {
+		return append(a.Sentences(), a.Paste)
+	}
+	return a.Sentences()
+}
+
+func breakdown(a *explain.Account, rows int) []Section {
+	var s Section
+	u := usagetext.Of(a.Breakdown)
+	switch a.By {
+	case explain.ByKind:
+		s = accounttext.KindSection(a, a.Breakdown)
+	case explain.ByLayer:
+		s = u.LayerSection(rows)
+	case explain.BySite:
+		s = u.SiteSection(rows)
+	case explain.BySize:
+		s = u.SizeSection()
+	default:
+		s = u.StreamSection(rows)
+	}
+	if a.Count > 0 {
+		s.Say("Requests that failed hold nothing here; without --by they are explained.")
+	}
+	return []Section{s}
 }
 
 // Size words the blocks that a request of one size can get.
@@ -42,63 +107,3 @@ type LedgerPart = usagetext.Part
 
 // LedgerParts names the lines of a ledger, from the bytes in use to the wholly free segments.
 func LedgerParts(l replay.Ledger) []LedgerPart { return usagetext.Parts(l) }
-
-// The rows of a table unless the caller says otherwise: few in an overview, and more where it stands alone.
-const (
-	overviewRows = 5
-	soleRows     = 25
-)
-
-// accountSections tell the account, failures first. A top of 0 leaves the number of rows to each table.
-func accountSections(a *explain.Account, top int) []Section {
-	if a.Breakdown != nil {
-		return []Section{breakdownSection(a, cmp.Or(top, soleRows))}
-	}
-	top = cmp.Or(top, overviewRows)
-	sections := append(oomtext.Sections(a.Findings, top), usagetext.Of(a.Usage).LedgerSection(a.Result))
-	if a.Total.Live.Count > 0 && a.HasSites() {
-		sections = append(sections, usagetext.Of(a.Usage).SiteSection(top))
-	}
-	if a.Total.All.Count+a.Total.Live.Count == 0 {
-		return sections
-	}
-	sections = append(sections, usagetext.Of(a.Usage).AlignmentSections(top)...)
-	if len(a.Descriptions) > 0 {
-		sections = append(sections, usagetext.SplitSection(a.Descriptions, top))
-	}
-	if a.Outside != nil {
-		sections = append(sections, oomtext.OutsideSection(a.Outside))
-	}
-	return slices.Concat(sections, habittext.Sections(a.Habits, top))
-}
-
-func breakdownSection(a *explain.Account, top int) Section {
-	var s Section
-	switch a.By {
-	case explain.ByLayer:
-		s = usagetext.Of(a.Breakdown).LayerSection(top)
-	case explain.BySite:
-		s = usagetext.Of(a.Breakdown).SiteSection(top)
-	case explain.BySize:
-		s = usagetext.Of(a.Breakdown).SizeSection()
-	default:
-		s = usagetext.Of(a.Breakdown).StreamSection(top)
-	}
-	if a.Count > 0 {
-		s.Say("Requests that failed hold nothing here; without --by they are explained.")
-	}
-	return s
-}
-
-// readingSections tell the reading. A top of 0 leaves the number of rows to each table.
-func readingSections(r *explain.Reading, top int) []Section {
-	top = cmp.Or(top, soleRows)
-	sections := oomtext.Sections(r.Findings, top)
-	if len(r.Descriptions) > 0 {
-		sections = append(sections, usagetext.SplitSection(r.Descriptions, top))
-	}
-	if r.Ranking != nil {
-		sections = append(sections, enginetext.Sections(r.Ranking, top)...)
-	}
-	return sections
-}

@@ -36,6 +36,8 @@ const (
 	Alignment Topic = "alignment"
 	Growth    Topic = "growth"
 	LateFrees Topic = "late-frees"
+	Repeats   Topic = "repeats"
+	Garbage   Topic = "garbage"
 )
 
 // Say adds a sentence.

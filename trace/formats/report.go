@@ -29,7 +29,13 @@ func (in *Input) reportAsTrace(ctx context.Context, notTrace error) (*trace.Trac
 	case len(report.Failures) > 0 && report.Failures[0].Dump:
 		kind = "an out-of-memory report of TensorFlow or XLA without a whole list of the pool's chunks"
 	case len(report.Failures) > 0:
-		kind = "an out-of-memory message of PyTorch"
+		kind = "an out-of-memory message of " + string(report.Failures[0].Source)
+	case report.Program != nil:
+		kind = "XLA's account of a program's buffers"
+	case len(report.Summaries) > 0:
+		kind = "a table of PyTorch's memory_summary()"
+	case report.Timeline != nil:
+		kind = "a file of PyTorch's export_memory_timeline"
 	case report.TensorRT != nil:
 		kind = "a TensorRT log"
 	case len(report.Descriptions) > 0:

@@ -46,6 +46,9 @@ type Site struct {
 	MostAtOnce int64 `json:"most_at_once_bytes"`
 	// OtherFrees counts the line's buffers that the program freed without the collector.
 	OtherFrees int64 `json:"other_frees"`
+	// MostMidRun and RunsMidRun leave out the runs after the program's last allocation, which only clear up at exit.
+	MostMidRun int64 `json:"-"`
+	RunsMidRun int   `json:"-"`
 }
 
 // span is one run of the collector: the rows from first to last.
@@ -115,7 +118,7 @@ func (f *Findings) countTriggers(symbols *trace.Symbols) {
 		f.Triggers = append(f.Triggers, trigger)
 	}
 	slices.SortFunc(f.Triggers, func(a, b Trigger) int {
-		return cmp.Or(b.Runs-a.Runs, compareSites(a.Site, b.Site), cmp.Compare(a.Call, b.Call))
+		return cmp.Or(b.Runs-a.Runs, sites.Compare(a.Site, b.Site), cmp.Compare(a.Call, b.Call))
 	})
 }
 
@@ -129,16 +132,13 @@ func calledFrom(frames []trace.Frame, site sites.Site) string {
 	return ""
 }
 
-func compareSites(a, b sites.Site) int {
-	return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Function, b.Function))
-}
-
 func (f *Findings) countSites(ctx context.Context, t *trace.Trace, track trace.Track) error {
 	type tally struct {
 		Site
 		span   int
 		inSpan int64
 	}
+	allocations := track.Count(trace.Alloc, trace.StartBlock)
 	table, tallies := sites.NewTable(t.Symbols), map[sites.ID]*tally{}
 	err := scanFrees(ctx, t, track, func(free free) {
 		id := table.ID(free.madeAt)
@@ -150,20 +150,25 @@ func (f *Findings) countSites(ctx context.Context, t *trace.Trace, track trace.T
 			site.OtherFrees++
 			return
 		}
-		if span != site.span {
-			site.span, site.inSpan = span, 0
+		midRun := free.allocations < allocations
+		if span != site.span || site.Buffers == 0 {
+			if site.span, site.inSpan = span, 0; midRun {
+				site.RunsMidRun++
+			}
 		}
 		site.Buffers++
 		site.Bytes += min(free.size, maxTotal-site.Bytes)
 		site.inSpan += free.size
-		site.MostAtOnce = max(site.MostAtOnce, site.inSpan)
+		if site.MostAtOnce = max(site.MostAtOnce, site.inSpan); midRun {
+			site.MostMidRun = site.MostAtOnce
+		}
 	})
 	for site := range maps.Values(tallies) {
 		if site.Buffers > 0 {
 			f.Sites = append(f.Sites, site.Site)
 		}
 	}
-	slices.SortFunc(f.Sites, func(a, b Site) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), compareSites(a.Site, b.Site)) })
+	slices.SortFunc(f.Sites, func(a, b Site) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), sites.Compare(a.Site, b.Site)) })
 	return err
 }
 

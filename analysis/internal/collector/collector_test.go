@@ -46,7 +46,7 @@ func TestMarkers(t *testing.T) {
 		{sites.Site{File: "train.py", Line: 31, Function: "main"}, "memory_allocated", 2},
 		{sites.Site{File: "train.py", Line: 40, Function: "main"}, "", 1},
 	}
-	wantSites := []Site{{sites.Site{File: "train.py", Line: 11, Function: "scratch"}, 5, 500, 300, 2}}
+	wantSites := []Site{{sites.Site{File: "train.py", Line: 11, Function: "scratch"}, 5, 500, 300, 2, 300, 2}}
 	if !f.Recorded || f.Runs != 4 || !reflect.DeepEqual(f.Triggers, wantTriggers) || !reflect.DeepEqual(f.Sites, wantSites) {
 		t.Errorf("got %+v", f)
 	}

@@ -83,8 +83,7 @@ func (w *repeatWatch) result(table *sites.Table, peak int64) []Repeat {
 		}
 	}
 	slices.SortFunc(repeats, func(a, b Repeat) int {
-		return cmp.Or(cmp.Compare(b.volume(), a.volume()), cmp.Compare(b.Size, a.Size),
-			cmp.Compare(a.Site.File, b.Site.File), a.Site.Line-b.Site.Line, cmp.Compare(a.Site.Function, b.Site.Function))
+		return cmp.Or(cmp.Compare(b.volume(), a.volume()), cmp.Compare(b.Size, a.Size), sites.Compare(a.Site, b.Site))
 	})
 	return repeats[:min(len(repeats), mostRepeats)]
 }

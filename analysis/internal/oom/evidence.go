@@ -1,6 +1,9 @@
 package oom
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/trace/formats/reports"
 )
@@ -28,8 +31,12 @@ var driverSlack = exactly(32 * units.MiB)
 // Evidence is what is known of the pool and the device at a failure.
 type Evidence struct {
 	reports.Failure
+	// Program is what XLA said of the program that failed, if anything.
+	Program *reports.Program
 	// modelled says that the failure is a model's own, so that nothing unseen can have caused it.
 	modelled bool
+	// Recorded says that the request failed in the recording too.
+	Recorded bool
 	// mayHideCap says that the source would not show a cap if there were one, but shows that nothing else refused.
 	mayHideCap bool
 }
@@ -81,3 +88,65 @@ func (e *Evidence) Free() Figure {
 
 // MostFree bounds Free for a text that gives only the bytes in use.
 func (e *Evidence) MostFree() Figure { return smaller(e.Limit, e.DeviceTotal).Minus(e.InUse) }
+
+// UsableCache is what was free in the pool, but for the private pools that serve only their own requests.
+func (e *Evidence) UsableCache() Figure {
+	if e.PrivateCached.Known {
+		return e.Cached.Minus(e.PrivateCached)
+	}
+	return e.Cached
+}
+
+// Usable is Free without the private pools.
+func (e *Evidence) Usable() Figure {
+	if e.PrivateCached.Known {
+		return e.UsableCache().Plus(e.Headroom())
+	}
+	return e.Free()
+}
+
+// Memory is all that the pool could have had: the smaller of its limit and the device.
+func (e *Evidence) Memory() Figure {
+	return smaller(smaller(e.Limit, e.DeviceTotal), e.Reserved.Plus(e.DeviceFree))
+}
+
+// Neighbours returns the other processes on the GPU, the largest first. In a container PyTorch lists its own
+// process among them, which is then taken to be the smallest that is large enough to hold the pool.
+func (e *Evidence) Neighbours() []reports.Process {
+	others := slices.SortedStableFunc(slices.Values(e.Processes), func(a, b reports.Process) int { return cmp.Compare(a.Held.Bytes, b.Held.Bytes) })
+	if !e.Process.Known && len(others) > 0 {
+		own := slices.IndexFunc(others, func(p reports.Process) bool { return !below(p.Held, e.Reserved) })
+		if own >= 0 {
+			others = slices.Delete(others, own, own+1)
+		}
+	}
+	slices.Reverse(others)
+	return others
+}
+
+// HeldByOthers is what other processes held: those that the text lists or, if it lists none, what lay
+// outside the pool if that is too much for one process's context and libraries.
+func (e *Evidence) HeldByOthers() Figure {
+	held := exactly(0)
+	for _, p := range e.Neighbours() {
+		held = held.Plus(p.Held)
+	}
+	outside := e.OutsidePool()
+	if own := e.OwnOutsidePool(); own.Known {
+		outside = outside.Minus(own)
+	} else if len(e.Processes) > 0 {
+		return held
+	}
+	if len(e.Processes) == 0 && outside.Bytes > max(e.DeviceTotal.Bytes/4, 2*units.GiB) {
+		return outside
+	}
+	return held
+}
+
+// Winnable is the most that an allocator setting could gain.
+func (e *Evidence) Winnable() Figure {
+	if cache := e.UsableCache(); cache.Known {
+		return cache
+	}
+	return e.Free()
+}

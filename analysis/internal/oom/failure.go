@@ -31,20 +31,24 @@ const (
 	TooCloseToCall
 	FreeUnknown
 	FreedBeforeDump
+	PoolAtMaximum
 
 	// Limit.
 	CapRefused
 	CapUnrecorded
+	CapStated
 
 	// Fragmentation.
 	NoHole
 	NoHoleInPool
+	InPrivatePools
 
 	// Capacity.
 	LargerThanDevice
 	Overflowed
 	TooLittleFree
 	TooMuchInUse
+	ProgramTooLarge
 )
 
 // Remark is a further observation on a failure. Some concern a number of bytes that the evidence does not hold.
@@ -64,7 +68,7 @@ const (
 	IdleSegments
 	// HoleNotUsable: a hole was large enough, but the policy's rules kept it from the request.
 	HoleNotUsable
-	// AwaitingFree: Bytes had been let go of, and were still held up.
+	// AwaitingFree: Bytes had been let go of, and were still held up by a stream when the request came.
 	AwaitingFree
 	// DeviceSizeUnknown: the limit stands in for the device.
 	DeviceSizeUnknown
@@ -90,8 +94,6 @@ const (
 	HeldOutside
 	// CapNeeded: a cap of Bytes would let the request through.
 	CapNeeded
-	// SettingMayHelp: the allocator has a setting against fragmentation.
-	SettingMayHelp
 	// LimitMayBeFraction: a dump's limit may be a share of the device.
 	LimitMayBeFraction
 	// LiftingCapNotEnough: the device was too full even without the cap.
@@ -103,6 +105,8 @@ const (
 type Failure struct {
 	Cause  Cause  `json:"cause"`
 	Reason string `json:"reason"`
+	// Advice is the first thing to do about it.
+	Advice Advice `json:"advice"`
 	// Missing says what it would take to decide an Unknown.
 	Missing string `json:"missing,omitempty"`
 
@@ -112,6 +116,8 @@ type Failure struct {
 	Site      sites.Site `json:"site,omitzero"`
 	Allocator string     `json:"allocator,omitempty"`
 	Op        string     `json:"op,omitempty"`
+	// Repeats counts the further times that a text tells of the same failure.
+	Repeats int `json:"repeats,omitempty"`
 
 	Request  *int64 `json:"request_bytes"`
 	Reserved *int64 `json:"reserved_bytes"`
@@ -133,6 +139,9 @@ type Failure struct {
 	// AvoidedBy names Remedy, a change under which a replay served this request.
 	AvoidedBy string  `json:"avoided_by,omitempty"`
 	Remedy    *Change `json:"-"`
+
+	// Awaiting was held up by a stream when the request came, and Garbage was left to the garbage collector.
+	Awaiting, Garbage int64 `json:"-"`
 
 	Ground   Ground   `json:"-"`
 	Remarks  []Remark `json:"-"`

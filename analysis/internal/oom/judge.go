@@ -4,12 +4,15 @@ import "github.com/allocsim/allocsim/internal/units"
 
 func judge(e Evidence) Failure {
 	f := Failure{
-		Evidence: e, Line: e.Line, Allocator: e.Allocator, Op: e.Op, Request: e.Request.OrNil(), Reserved: e.Reserved.OrNil(),
+		Evidence: e, Line: e.Line, Allocator: e.Allocator, Op: e.Op, Repeats: e.Repeats, Request: e.Request.OrNil(), Reserved: e.Reserved.OrNil(),
 		PoolFree: e.Cached.OrNil(), Free: e.Free().OrNil(), Limit: e.Limit.OrNil(), DeviceFree: e.DeviceFree.OrNil(), OtherPools: e.PrivateCached.OrNil(),
 	}
-	if !e.Request.Known {
+	switch {
+	case e.Capped:
+		f.decide(Limit, CapStated)
+	case !e.Request.Known:
 		f.decide(Unknown, NoRequestSize)
-	} else if !f.judgeCap() {
+	case !f.judgeCap():
 		f.judgeBytes()
 	}
 	return f
@@ -44,6 +47,8 @@ func (f *Failure) judgeBytes() {
 		f.decide(Capacity, LargerThanDevice)
 	case atLeast(e.Request, exactly(units.PiB)):
 		f.decide(Capacity, Overflowed)
+	case atLeast(free, e.Request) && below(e.Usable(), e.Request):
+		f.decide(Fragmentation, InPrivatePools)
 	case atLeast(free, e.Request):
 		f.decide(Fragmentation, NoHole)
 	case atLeast(e.Cached, e.Request):
@@ -52,6 +57,10 @@ func (f *Failure) judgeBytes() {
 		f.decide(Capacity, TooLittleFree)
 	case below(e.MostFree(), e.Request):
 		f.decide(Capacity, TooMuchInUse)
+	case e.Program != nil && below(e.Program.Budget, e.Program.Planned) && !e.InUse.Known:
+		f.decide(Capacity, ProgramTooLarge)
+	case !e.Dump && !e.InUse.Known && below(e.UnderLimit(), e.Request):
+		f.decide(Unknown, PoolAtMaximum)
 	case free.Known:
 		f.decide(Unknown, TooCloseToCall)
 	default:

@@ -5,15 +5,20 @@ import (
 	"github.com/allocsim/allocsim/trace/formats/reports"
 )
 
-// FromText judges the failures that a text tells of.
-func FromText(told []reports.Failure) *Findings {
+// FromText judges the failures that a text tells of. The program may be nil.
+func FromText(told []reports.Failure, program *reports.Program) *Findings {
 	findings := newFindings()
 	for _, failure := range told {
-		f := judge(Evidence{Failure: failure})
+		e := Evidence{Failure: failure}
+		if failure.Dump {
+			e.Program = program
+		}
+		f := judge(e)
 		if failure.Dump {
 			f.readDump()
 		}
-		f.advise()
+		f.remarkOnText()
+		f.Advice = f.adviceFromText()
 		findings.add(f)
 	}
 	return findings
@@ -60,25 +65,22 @@ func heapOf(regions [][]reports.Chunk) (heap []segment, listed int64) {
 	return heap, listed
 }
 
-// advise adds what a text allows: without the requests there is no replay to show that a setting works.
-func (f *Failure) advise() {
+func (f *Failure) remarkOnText() {
 	e := &f.Evidence
 	if e.refusedNearFull() {
 		f.remark(LastBytesUnusable)
 	}
-	if below(e.DeviceTotal, e.Reserved) {
+	if below(e.DeviceTotal, e.Reserved) || below(e.Process, e.Reserved) {
 		f.remark(PoolExceedsDevice)
 	}
 	outside := e.OutsidePool()
-	if f.Cause != Limit && outside.Bytes > max(e.Request.Bytes, e.DeviceTotal.Bytes/4, units.GiB) {
+	if f.Cause != Limit && e.HeldByOthers().Bytes == 0 && outside.Bytes > max(e.Request.Bytes, e.DeviceTotal.Bytes/4, units.GiB) {
 		f.remarkOn(HeldOutside, outside.Bytes)
 	}
 	switch {
-	case f.Cause == Limit:
+	case f.Cause == Limit && e.Reserved.Known:
 		f.remarkOn(CapNeeded, e.Reserved.Plus(e.Request).Bytes)
-	case f.Cause == Fragmentation && !e.Dump:
-		f.remark(SettingMayHelp)
-	case f.Cause == Capacity && e.Dump && !e.refusedGrowth():
+	case f.Cause == Capacity && e.Dump && e.Limit.Known && !e.refusedGrowth():
 		f.remark(LimitMayBeFraction)
 	case f.Cause == Capacity && e.Limit.Known && !e.Dump && e.DeviceFree.Known:
 		f.remark(LiftingCapNotEnough)

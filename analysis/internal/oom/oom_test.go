@@ -66,13 +66,15 @@ var texts = map[string]struct {
 	"error without dump": {"RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4096 bytes.", Unknown, "TF_CPP_MIN_LOG_LEVEL"},
 }
 
-func sections(findings *Findings, rows int) []words.Section {
-	return words.Reading(&explain.Reading{Findings: findings}, words.Detail{Rows: rows, All: true}).Sections
+func answer(findings *Findings) words.Answer {
+	return words.Reading(&explain.Reading{Findings: findings}, words.Detail{Rows: 5})
 }
 
 func told(findings *Findings) string {
 	var text strings.Builder
-	for _, s := range sections(findings, 5) {
+	said := answer(findings)
+	fmt.Fprintln(&text, said.Sentences(), said.Paste)
+	for _, s := range said.Sections {
 		fmt.Fprintln(&text, s.Paragraph(), s.Rows)
 	}
 	return text.String()
@@ -84,7 +86,7 @@ func TestVerdictOnAText(t *testing.T) {
 		if err != nil {
 			t.Fatal(name, err)
 		}
-		findings := FromText(report.Failures)
+		findings := FromText(report.Failures, report.Program)
 		if findings.Failures[0].Cause != c.cause || !strings.Contains(told(findings), c.says) {
 			t.Errorf("%s: %s, want %s and %q: %s", name, findings.Failures[0].Cause, c.cause, c.says, told(findings))
 		}
@@ -100,7 +102,7 @@ func FuzzVerdict(f *testing.F) {
 		if err != nil {
 			return
 		}
-		findings := FromText(report.Failures)
+		findings := FromText(report.Failures, report.Program)
 		said := told(findings)
 		for _, failure := range findings.Failures {
 			if failure.Reason == "" || (failure.Cause == Unknown) != (failure.Missing != "") {
@@ -175,7 +177,7 @@ func TestPinningBlockIsNamedAndASettingAvoidsIt(t *testing.T) {
 	if pin := f.Pins[0]; pin.Free != 584*units.MiB || *f.LargestHole != pin.Free || pin.Holders[0].Site.Line != 2 || f.Opening.Holders[0].Bytes != 16*units.MiB || f.Site.Line != 3 {
 		t.Errorf("%+v", f)
 	}
-	if f.AvoidedBy != "PYTORCH_ALLOC_CONF=expandable_segments:True" {
+	if f.AvoidedBy != "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True" {
 		t.Errorf("avoided by %q", f.AvoidedBy)
 	}
 	if hopeless := findingsOf(t, in, replay.Options{Limit: 610 * units.MiB}); len(hopeless.Remedies.Changes) != 0 || !strings.Contains(told(hopeless), "no allocator could") {
@@ -189,7 +191,7 @@ func TestTheDevicesRowsAddUpToItsSize(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rows := sections(FromText(report.Failures), 1)[0].Rows
+	rows := answer(FromText(report.Failures, report.Program)).Sections[0].Rows
 	if got := fmt.Sprint(rows[len(rows)-1]); got != "[the device 23.65 GiB]" {
 		t.Errorf("got %v", rows)
 	}

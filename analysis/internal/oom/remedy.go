@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -35,24 +36,40 @@ const (
 	NoCap
 	OneStream
 	PromptFrees
+	// OtherPolicy runs the program under a policy of ours.
+	OtherPolicy
 )
 
 // Change is one thing done differently, and what a replay made of it. Package words fills in its texts.
 type Change struct {
 	Kind ChangeKind `json:"-"`
-	// Settings are those of the failing run, with the policy that was tried.
+	// Options repeat the replay, and Settings are those of the failing run with the policy that was tried.
+	Options  replay.Options  `json:"-"`
 	Settings replay.Settings `json:"-"`
 	// Change is what to do to the real program, and Flags repeats the replay.
 	Change string `json:"change"`
 	Flags  string `json:"flags"`
 	// Needs are sentences on what the change needs in order to work.
 	Needs []string `json:"needs,omitempty"`
+	// Line is the command for OtherPolicy.
+	Line string `json:"-"`
 	// Avoided counts the failures that the replay served, up to its first failure elsewhere, at FailsAt.
 	Avoided      int    `json:"failures_avoided"`
 	FailsAt      *int64 `json:"new_failure_event"`
 	PeakReserved int64  `json:"peak_reserved_bytes"`
 
-	served []int64
+	served   []int64
+	failures int64
+}
+
+// Cure returns the best change of a kind under which no request fails, or nil. The remedies may be nil.
+func (r *Remedies) Cure(kind ChangeKind) *Change {
+	for i := 0; r != nil && i < len(r.Changes); i++ {
+		if c := &r.Changes[i]; c.Kind == kind && c.Avoided == r.Reproduced && c.FailsAt == nil && c.failures == 0 {
+			return c
+		}
+	}
+	return nil
 }
 
 // trials replays under the memory that the failing run had.
@@ -89,10 +106,10 @@ func has(rows []int64, row int64) bool {
 
 func compareChanges(a, b Change) int {
 	end := func(c Change) int64 { return *cmp.Or(c.FailsAt, new(int64(math.MaxInt64))) }
-	return cmp.Or(b.Avoided-a.Avoided, cmp.Compare(end(b), end(a)))
+	return cmp.Or(b.Avoided-a.Avoided, cmp.Compare(end(b), end(a)), cmp.Compare(a.failures, b.failures))
 }
 
-// setConditions states what the recording only implies: without that every change would seem to fit.
+// setConditions gives the trials the memory that the failing run had. Without a bound, every change would seem to fit.
 func (t *trials) setConditions() {
 	t.base = t.options
 	t.base.Policy, t.base.Modelled, t.base.Observe = t.result.Settings.Policy, true, nil
@@ -105,7 +122,7 @@ func (t *trials) setConditions() {
 	first := t.findings.Failures[max(0, slices.IndexFunc(t.findings.Failures, func(f Failure) bool { return *f.Event == t.failed[0] }))]
 	limit := first.Evidence.Limit
 	if !limit.Known && (first.Cause == Limit || !first.Evidence.DeviceFree.Known) {
-		// Whatever the cap was, it allowed the peak.
+		// The cap is not recorded, but it was at least the peak that the pool reached.
 		t.base.Limit = max(1, t.in.Track.PeakReservedBytes, t.result.PeakReserved.Reserved)
 		limit = exactly(t.base.Limit)
 	}
@@ -180,7 +197,9 @@ func (t *trials) keep(c Change) {
 }
 
 func (t *trials) tryOtherChanges(ctx context.Context) error {
-	uncapped, merged, prompt := t.base, t.base, t.base
+	uncapped, merged, prompt, offered := t.base, t.base, t.base, t.base
+	var canOffer bool
+	offered.Policy, canOffer = setting.OfferedFor(t.in)
 	uncapped.Limit, uncapped.MemoryFraction, merged.MergeStreams = replay.NoLimit, 0, true
 	prompt.Frees, _ = replay.ParseFrees("immediate") // it is one of the rules
 	for _, other := range []struct {
@@ -191,11 +210,15 @@ func (t *trials) tryOtherChanges(ctx context.Context) error {
 		{t.findings.Causes[Limit] > 0, uncapped, NoCap},
 		{t.stranded, merged, OneStream},
 		{t.awaited, prompt, PromptFrees},
+		{canOffer && offered.Policy.Name != t.base.Policy.Name && t.remedies.Cure(OtherSetting) == nil, offered, OtherPolicy},
 	} {
 		if other.applies && len(t.recurring) > 0 {
 			change, err := t.try(ctx, other.options, other.kind)
 			if err != nil {
 				return err
+			}
+			if other.kind == OtherPolicy {
+				change.Line = setting.RunLine(t.in, other.options.Policy)
 			}
 			t.keep(change)
 		}
@@ -205,8 +228,11 @@ func (t *trials) tryOtherChanges(ctx context.Context) error {
 
 // try stops at a failure that the run did not have: it would be skipped, and so make room that no program has.
 func (t *trials) try(ctx context.Context, options replay.Options, kind ChangeKind) (Change, error) {
-	c := Change{Kind: kind, Settings: t.result.Settings}
+	c := Change{Kind: kind, Options: options, Settings: t.result.Settings}
 	c.Settings.Policy = options.Policy
+	if t.options.MemoryFraction != 0 && options.Limit > 0 && options.DeviceMemory == t.options.DeviceMemory {
+		c.Options.Limit, c.Options.MemoryFraction = 0, t.options.MemoryFraction
+	}
 	options.Observe = func(s *replay.Step) error {
 		switch {
 		case s.Row < options.From:
@@ -221,7 +247,7 @@ func (t *trials) try(ctx context.Context, options replay.Options, kind ChangeKin
 	t.remedies.Tried++
 	result, err := t.in.Run(ctx, options)
 	if err == nil {
-		c.Avoided, c.PeakReserved = len(c.served), result.PeakReserved.Reserved
+		c.Avoided, c.PeakReserved, c.failures = len(c.served), result.PeakReserved.Reserved, result.OOMs
 	}
 	return c, err
 }

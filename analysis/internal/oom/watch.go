@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
+	"github.com/allocsim/allocsim/analysis/internal/collector"
 	"github.com/allocsim/allocsim/analysis/internal/sites"
-	"github.com/allocsim/allocsim/analysis/internal/usage"
-	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -21,6 +21,8 @@ type Findings struct {
 	// NowFit counts the recording's failures that the replay served.
 	NowFit   int64     `json:"recorded_failures_that_now_fit,omitempty"`
 	Remedies *Remedies `json:"remedies,omitempty"`
+	// WentOn says that the recorded program carried on after its last failure.
+	WentOn bool `json:"-"`
 }
 
 const (
@@ -52,22 +54,48 @@ type Watcher struct {
 	walked    int
 	// failed has the rows of the replay's own failures.
 	failed []int64
+	// recordedOnly leaves out the model's own failures, where the recording has failures and nothing was changed.
+	recordedOnly bool
+	// askedAt has, by Allocation.Index, the time at which a free was asked for. Drained is the
+	// bytes that a stream had held up and that came back since the last request was served.
+	askedAt []int64
+	drained int64
+	// collected are the call sites whose buffers the program leaves to the garbage collector.
+	collected map[sites.Site]bool
+	// servedSince counts the requests that were served after the last failure.
+	servedSince int
 	// awaited and stranded say that at some failure frees were pending, or memory lay on other streams.
 	awaited, stranded bool
 }
 
 // Fields are what a Watcher needs of each event.
-const Fields = trace.FieldStack
+const Fields = trace.FieldStack | trace.FieldTime
 
 // NewWatcher prepares to watch a repeat of the replay that gave the result.
 func NewWatcher(ctx context.Context, in *replay.Input, options replay.Options, result *replay.Result) (w *Watcher, err error) {
 	w = &Watcher{in: in, options: options, result: result, sites: sites.NewTable(in.Trace.Symbols), findings: newFindings()}
+	w.recordedOnly = Unchanged(options) && in.Track.Count(trace.OOM) > 0
+	if result.OOMs > 0 {
+		if w.collected, err = collectedSites(ctx, in); err != nil {
+			return nil, err
+		}
+	}
 	if options.DeviceMemory == 0 && in.Track.Count(trace.OOM) > 0 {
 		w.rooms, err = recordedRooms(ctx, in)
 		// A limit above what the device had asks about a larger device.
 		w.rooms = slices.DeleteFunc(w.rooms, func(r room) bool { return r.bytes < options.Limit && r.bytes < result.PeakReserved.Reserved })
 	}
 	return w, err
+}
+
+func collectedSites(ctx context.Context, in *replay.Input) (map[sites.Site]bool, error) {
+	findings, err := collector.Find(ctx, in.Trace, in.Track)
+	collected := map[sites.Site]bool{}
+	for _, site := range findings.Sites {
+		// One run may only be clearing up after the exception.
+		collected[site.Site] = site.Site.Known() && site.RunsMidRun > 1 && site.Buffers > site.OtherFrees
+	}
+	return collected, err
 }
 
 // Observe takes one step.
@@ -77,13 +105,26 @@ func (w *Watcher) Observe(s *replay.Step) {
 		if w.handedOut += s.Allocation.Block.Size; s.Event.Kind == trace.OOM && s.Row >= w.options.From {
 			w.nowFits(s)
 		}
+		w.drained, w.servedSince = 0, w.servedSince+1
+	case replay.FreeAsked:
+		w.askedAt = append(w.askedAt, make([]int64, max(0, s.Allocation.Index+1-len(w.askedAt)))...)
+		w.askedAt[s.Allocation.Index] = s.Event.Time
 	case replay.Freed:
-		w.handedOut -= s.Allocation.Block.Size
+		if w.handedOut -= s.Allocation.Block.Size; w.wasHeldUp(s) {
+			w.drained += s.Allocation.Block.Size
+		}
 	case replay.Failed:
-		if s.Row >= w.options.From {
+		if s.Row >= w.options.From && (!w.recordedOnly || s.Event.Kind == trace.OOM) {
 			w.fail(s)
 		}
 	}
+}
+
+// wasHeldUp tells a free that waited for a stream from one that a snapshot merely writes in two rows.
+func (w *Watcher) wasHeldUp(s *replay.Step) bool {
+	const noticeable = int64(time.Millisecond)
+	a := s.Allocation
+	return a.Asked && a.Index < len(w.askedAt) && (s.Event.Kind != trace.Free || s.Row > a.AskedRow+1 || s.Event.Time-w.askedAt[a.Index] > noticeable)
 }
 
 // findRoom returns the place of the first room from a row on, and whether it is of that row.
@@ -105,7 +146,7 @@ func (w *Watcher) deviceRoom(row int64) Figure {
 }
 
 func (w *Watcher) evidence(s *replay.Step) Evidence {
-	e := Evidence{modelled: s.Event.Kind != trace.OOM || w.result.Addresses == "model", mayHideCap: w.in.Trace.Meta.GPU(w.in.Track.Device).TotalBytes == 0}
+	e := Evidence{Recorded: s.Event.Kind == trace.OOM, modelled: s.Event.Kind != trace.OOM || w.result.AddressSource == replay.FromModel, mayHideCap: w.in.Trace.Meta.GPU(w.in.Track.Device).TotalBytes == 0}
 	e.Request, e.Limit = exactly(s.Allocation.Request.Size), Figure{Known: s.Limit() > 0, Bytes: s.Limit()}
 	e.Reserved, e.InUse, e.Cached = exactly(s.Reserved), exactly(w.handedOut), exactly(s.Reserved-w.handedOut)
 	room := w.deviceRoom(s.Row)
@@ -117,12 +158,13 @@ func (w *Watcher) evidence(s *replay.Step) Evidence {
 
 func (w *Watcher) fail(s *replay.Step) {
 	f := judge(w.evidence(s))
-	w.failed, w.awaited = append(w.failed, s.Row), w.awaited || s.Requested > s.InUse
+	f.Awaiting = s.Requested - s.InUse + w.drained
+	w.failed, w.awaited, w.servedSince = append(w.failed, s.Row), w.awaited || f.Awaiting > 0, 0
 	if w.walked < walkBudget && len(w.findings.Failures) < MostListed {
 		w.walk(&f, s)
 	}
-	if awaiting := s.Requested - s.InUse; awaiting > 0 {
-		f.remarkOn(AwaitingFree, awaiting)
+	if f.Awaiting > 0 {
+		f.remarkOn(AwaitingFree, f.Awaiting)
 	}
 	if e := &f.Evidence; e.Limit.Known && !e.DeviceFree.Known {
 		f.remark(DeviceSizeUnknown)
@@ -157,62 +199,18 @@ func (w *Watcher) nowFits(s *replay.Step) {
 	w.add(f, s)
 }
 
-func (w *Watcher) walk(f *Failure, s *replay.Step) {
-	request, live := s.Allocation.Request, s.Live()
-	var heap []segment
-	var otherStreams, otherPools int64
-	for _, held := range s.Segments() {
-		var next segment
-		next.pieces, live = w.piecesOf(held, live)
-		switch free := next.measure().Free; {
-		case held.Pool != request.Pool && w.keepsPools(held):
-			next.elsewhere, otherPools = w.poolName(held.Pool), otherPools+free
-		case held.Stream != request.Stream && !w.result.Settings.Policy.CrossStream:
-			next.elsewhere, otherStreams = usage.StreamName(held.Stream), otherStreams+free
-		}
-		heap, w.walked = append(heap, next), w.walked+len(next.pieces)
-	}
-	f.inspect(heap)
-	if f.Cause == Capacity {
-		f.Holders = holdersOf(heap)
-	}
-	f.OtherStreams, f.OtherPools, w.stranded = &otherStreams, &otherPools, w.stranded || otherStreams > 0
-	if f.Cause == Fragmentation && f.usableHole >= request.Size {
-		f.remark(HoleNotUsable)
-	}
-}
-
-func (w *Watcher) poolName(pool uint32) string {
-	if pool == 0 {
-		return "the default pool"
-	}
-	return "pool " + w.in.Trace.Pool(trace.PoolID(pool))
-}
-
-// keepsPools tells a segment of the default pool from one of a policy that has no pools.
-func (w *Watcher) keepsPools(held policies.Segment) bool {
-	return held.Pool != 0 || !w.result.Settings.Policy.CrossStream
-}
-
-// piecesOf lays out a segment from its holes and the first of the live blocks, and returns the other blocks.
-func (w *Watcher) piecesOf(held policies.Segment, live []replay.Allocation) ([]piece, []replay.Allocation) {
-	var pieces []piece
-	for _, hole := range held.Holes {
-		pieces = append(pieces, piece{addr: hole.Addr, size: hole.Size})
-	}
-	for ; len(live) > 0 && live[0].Block.Addr < held.End(); live = live[1:] {
-		if a := &live[0]; a.Block.Size > 0 {
-			pieces = append(pieces, piece{a.Block.Addr, a.Block.Size, true, w.sites.Of(a.Stack), &a.Row})
-		}
-	}
-	slices.SortFunc(pieces, func(a, b piece) int { return cmp.Compare(a.addr, b.addr) })
-	return pieces, live
-}
-
 // Findings returns the verdicts once the replay has ended, and replays further to find what avoids the failures.
 func (w *Watcher) Findings(ctx context.Context) (findings *Findings, err error) {
 	if len(w.failed) > 0 {
 		w.findings.Remedies, err = w.findRemedies(ctx)
+	}
+	// A program that goes on after a failure makes many more requests than one that only unwinds.
+	const unwinding = 10
+	endsHere := w.in.Track.Count(trace.OOM) > 0 && w.servedSince < unwinding
+	w.findings.WentOn = w.recordedOnly && !endsHere
+	for i := range w.findings.Failures {
+		f := &w.findings.Failures[i]
+		f.Advice = f.adviceFromReplay(w.findings.Remedies, endsHere && f.Evidence.Recorded)
 	}
 	return w.findings, err
 }

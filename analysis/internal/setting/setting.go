@@ -1,12 +1,16 @@
-// Package setting words a policy's options for someone who is to give them to the real allocator.
+// Package setting finds the options that would save memory, and gives the lines that apply them to a real program.
 package setting
 
 import (
 	"fmt"
 	"math"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 )
 
@@ -51,4 +55,29 @@ func Needs(s replay.Settings) []string {
 			s.Policy.FractionVariable, units.Bytes(s.Limit)))
 	}
 	return needs
+}
+
+// RunLine returns the command that runs the input's program with a policy as its allocator.
+func RunLine(in *replay.Input, policy policies.Spec) string {
+	command := in.Trace.Meta.Command
+	switch {
+	case in.Trace.Meta.Rank != nil: // the trace has one rank's command, and not its launcher's
+		command = []string{"torchrun", "--nproc-per-node", "gpu", "your_script.py"}
+	case len(command) == 0:
+		command = []string{"python", "your_script.py"}
+	}
+	return ShellLine(slices.Concat([]string{"allocsim", "run", "--policy", policy.String(), "--"}, command)...)
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./~-]+$`)
+
+// ShellLine joins words so that a shell reads them back.
+func ShellLine(words ...string) string {
+	quoted := slices.Clone(words)
+	for i, word := range words {
+		if !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
 }

@@ -39,7 +39,7 @@ var (
 	frameworkTree = regexp.MustCompile(`(?:^|/)(?:torch/(?:nn|autograd|cuda|optim|amp|utils|distributed|fx|_[a-z_]+)(?:/|\.py$)|jax/_src/)`)
 
 	runtimeFile = regexp.MustCompile(`(?:^|/)(?:lib(?:c|cuda|cudart|cublas\w*|cudnn\w*|cufft\w*|cusolver|cusparse|nccl|c10\w*|torch\w*|python[\d.]*|stdc\+\+|pthread)\.so[^/]*|python[\d.]*|cuda_runtime\w*\.h)$|(?:^|/)(?:Objects|Python|Modules|Include|csu|sysdeps|nptl|c10|ATen|aten|csrc)/`)
-	runtimeCall = regexp.MustCompile(`^(?:\S+ )?(?:torch|c10|at|pybind11|std|thrust|xla|tsl)::|^(?:_*Py|__libc|_start$|cu(?:da)?[A-Z]|clone3?$|start_thread$)`)
+	runtimeCall = regexp.MustCompile(`^(?:\S+ )?(?:torch|c10|at|pybind11|std|thrust|xla|tsl)::|^(?:_*Py|__libc|_start$|cu(?:da)?[A-Z]|_*clone3?$|start_thread$|execute_native_thread_routine)`)
 )
 
 // OriginOf says whose code a frame is.
@@ -47,7 +47,7 @@ func OriginOf(frame trace.Frame) Origin {
 	file := slashed(frame.File)
 	below, installed := belowPackages(file)
 	if !isPython(file) {
-		if installed || file == unknownFile || runtimeFile.MatchString(file) || runtimeCall.MatchString(frame.Function) {
+		if installed || file == unknownFile || AutogradNode(frame) != "" || runtimeFile.MatchString(file) || runtimeCall.MatchString(frame.Function) {
 			return Runtime
 		}
 		return Native

@@ -3,7 +3,9 @@
 package sites
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/trace"
@@ -50,16 +52,53 @@ func shortPath(file string) string {
 	return strings.Join(parts[max(0, len(parts)-2):], "/")
 }
 
-// Of returns the innermost of the frames that are nearest to being the user's own.
+// Of returns the innermost of the frames that are nearest to being the user's own. A stack without
+// the program's own code is named by its autograd node or its operator, if it has one.
 func Of(frames []trace.Frame) Site {
-	var site Site
-	best := Runtime + 1
+	site, origin := nearest(frames)
+	if origin <= Library {
+		return site
+	}
+	if node := firstName(frames, AutogradNode); node != "" {
+		return Site{Function: node}
+	}
+	if operator := outermostOperator(frames); origin == Runtime && operator != "" {
+		return Site{Function: operator}
+	}
+	return site
+}
+
+func nearest(frames []trace.Frame) (site Site, best Origin) {
+	best = Runtime + 1
 	for _, frame := range frames {
-		if origin := OriginOf(frame); origin < best {
+		if origin := OriginOf(frame); origin < best && !isPlumbing(frame) {
 			site, best = Site(frame), origin
 		}
 	}
-	return site
+	return site, best
+}
+
+// Within returns the calls that lead from the user's line through its libraries, from the outermost inward.
+func Within(frames []trace.Frame) []Site {
+	var calls []Site
+	for _, frame := range frames {
+		switch OriginOf(frame) {
+		case User:
+			slices.Reverse(calls)
+			return calls
+		case Library:
+			calls = append(calls, Site(frame))
+		}
+	}
+	return nil
+}
+
+// Innermost returns the line, of the user's or of a library's, that called the framework.
+func Innermost(frames []trace.Frame) Site {
+	if calls := Within(frames); len(calls) > 0 {
+		return calls[len(calls)-1]
+	}
+	return Of(frames)
 }
 
 // ID numbers the distinct sites of a [Table] densely, from 0 for the zero Site.
@@ -100,3 +139,8 @@ func (t *Table) Site(id ID) Site { return t.sites[id] }
 
 // Of returns a stack's site.
 func (t *Table) Of(stack trace.StackID) Site { return t.Site(t.ID(stack)) }
+
+// Compare orders sites by file, line and function.
+func Compare(a, b Site) int {
+	return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line, cmp.Compare(a.Function, b.Function))
+}

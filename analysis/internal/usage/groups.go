@@ -7,19 +7,23 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/allocsim/allocsim/analysis/internal/kinds"
 	"github.com/allocsim/allocsim/analysis/internal/sites"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace"
 )
 
-// Group is the allocations of one call site, size class or stream.
+// Group is the allocations of one call site, size class, stream or kind.
 type Group struct {
 	Name string     `json:"name"`
 	Site sites.Site `json:"site,omitzero"`
 	// UpTo is the largest request of a size class.
 	UpTo int64 `json:"up_to_bytes,omitempty"`
+	// Old marks the blocks from before the recording.
+	Old bool `json:"before_recording,omitempty"`
 	Figures
+	// Inner divides a call site that holds most of the live bytes among the library's lines that it leads to.
+	Inner []Line `json:"inner,omitempty"`
 }
 
 func byLiveBytes(a, b Group) int { return compareFigures(a.Figures, b.Figures) }
@@ -55,15 +59,47 @@ func (g *grouping) groups() []Group {
 	return groups
 }
 
-func bySite(symbols *trace.Symbols) *grouping {
-	table := sites.NewTable(symbols)
+// origins groups allocations by call site, and keeps apart those that have none because they are older than the recording.
+type origins struct {
+	table     *sites.Table
+	lastStart int64
+}
+
+// BeforeRecording is the name of the group of blocks that were live, without a stack, when the recording began.
+const BeforeRecording = "(before the recording)"
+
+func (o *origins) isOld(a *replay.Allocation) bool {
+	return a.Row <= o.lastStart && o.table.ID(a.Stack) == 0
+}
+
+func (o *origins) grouping() *grouping {
 	return &grouping{
-		number: func(a *replay.Allocation) int { return int(table.ID(a.Stack)) },
+		number: func(a *replay.Allocation) int {
+			if o.isOld(a) {
+				return 0
+			}
+			return 1 + int(o.table.ID(a.Stack))
+		},
 		describe: func(number int) Group {
-			site := table.Site(sites.ID(number))
+			if number == 0 {
+				return Group{Name: BeforeRecording, Old: true}
+			}
+			site := o.table.Site(sites.ID(number - 1))
 			return Group{Name: site.String(), Site: site}
 		},
 	}
+}
+
+func byKind(classes *kinds.Classes) *grouping {
+	return &grouping{number: func(a *replay.Allocation) int { return int(classes.Of(a.Row)) }, tallies: make([]tally, len(kinds.All))}
+}
+
+func (g *grouping) kindGroups() []Group {
+	groups := make([]Group, len(kinds.All))
+	for i, kind := range kinds.All {
+		groups[i] = Group{Name: kind.String(), Figures: g.tallies[kind].figures()}
+	}
+	return groups
 }
 
 // smallestClass is the power of two up to which all requests form one class.

@@ -27,6 +27,9 @@ const (
 	Outside  = "outside layers"
 )
 
+// recomputeScope is what capture puts around a layer that checkpointing runs again, in the backward pass.
+var recomputeScope = trace.Scope{Kind: trace.RangeScope, Name: "recompute"}
+
 // maxDepth keeps the work for each allocation small in a deeply recursive program.
 const maxDepth = 32
 
@@ -40,13 +43,15 @@ type pathKey struct {
 type pathFinder struct {
 	symbols *trace.Symbols
 	basis   Basis
+	// recomputed has the scopes of layers that checkpointing ran again, under their own names.
+	recomputed map[trace.ScopeID][]trace.Scope
 }
 
 func newPathFinder(in *replay.Input) pathFinder {
-	f := pathFinder{in.Trace.Symbols, NoBasis}
+	f := pathFinder{symbols: in.Trace.Symbols, basis: NoBasis}
 	switch scoped := in.Track.AllocFields&trace.FieldScope != 0; {
 	case scoped && namesModules(f.symbols):
-		f.basis = Modules
+		f.basis, f.recomputed = Modules, recomputedScopes(f.symbols)
 	case in.Track.AllocFields&trace.FieldStack != 0:
 		f.basis = Frames
 	case scoped:
@@ -74,7 +79,11 @@ func (f pathFinder) key(stack trace.StackID, scope trace.ScopeID) pathKey {
 
 // path returns the names from a root inward.
 func (f pathFinder) path(key pathKey) []string {
-	path := scopePath(f.symbols.Scope(key.scope))
+	scopes := f.recomputed[key.scope]
+	if scopes == nil {
+		scopes = f.symbols.Scope(key.scope)
+	}
+	path := scopePath(scopes)
 	if f.basis == Frames {
 		path = framePath(f.symbols.Stack(key.stack))
 	}
@@ -87,7 +96,7 @@ func scopePath(scopes []trace.Scope) []string {
 	first := slices.IndexFunc(scopes, isLayer)
 	for i, scope := range scopes {
 		switch {
-		case i == first && scope.Kind == trace.BackwardScope:
+		case i == first && (scope.Kind == trace.BackwardScope || slices.Contains(scopes[:i], recomputeScope)):
 			path = []string{Backward, scope.Name}
 		case i == first:
 			path = []string{Forward, scope.Name}
@@ -130,4 +139,16 @@ func framePath(frames []trace.Frame) []string {
 		path = append(path, sites.Of(frames).String())
 	}
 	return path
+}
+
+// Paths returns a function that gives the place in the tree of layers, from a root inward, of a request
+// with some stack and scope. The place is nil if the trace shows no layers.
+func Paths(in *replay.Input) func(trace.StackID, trace.ScopeID) []string {
+	f := newPathFinder(in)
+	return func(stack trace.StackID, scope trace.ScopeID) []string {
+		if f.basis == NoBasis {
+			return nil
+		}
+		return f.path(f.key(stack, scope))
+	}
 }

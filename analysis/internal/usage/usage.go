@@ -1,5 +1,5 @@
 // Package usage says where the bytes were at one moment of a replay: the ledger,
-// and the live blocks by call site, size class, stream and layer.
+// and the live blocks by call site, size class, stream, kind and layer.
 package usage
 
 import (
@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/allocsim/allocsim/analysis/internal/kinds"
+	"github.com/allocsim/allocsim/analysis/internal/sites"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -37,14 +39,14 @@ type Moment struct {
 func Locate(ctx context.Context, in *replay.Input, options replay.Options, result *replay.Result, point Point) (Moment, error) {
 	switch point.Name {
 	case PeakReserved:
-		return Moment{point.Name, result.PeakReserved}, nil
+		return fullestAtPeak(ctx, in, options, result)
 	case PeakRequested:
 		return Moment{point.Name, result.PeakRequested}, nil
 	case PeakAllocated:
 		return Moment{point.Name, result.PeakAllocated}, nil
 	}
 	if point.Row < options.From || options.To > 0 && point.Row >= options.To {
-		return Moment{}, fmt.Errorf("event %d lies outside the events from --from to --to", point.Row)
+		return Moment{}, fmt.Errorf("event %d lies outside the events that are counted", point.Row)
 	}
 	last := replay.Moment{Seq: beforeFirstStep}
 	options.Observe = func(s *replay.Step) error {
@@ -61,6 +63,25 @@ func Locate(ctx context.Context, in *replay.Input, options replay.Options, resul
 
 const beforeFirstStep = -1
 
+// fullestAtPeak finds the moment with the most requested bytes among those of peak reserved. A pool
+// reaches its peak when it grows, which may be long before the program fills it.
+func fullestAtPeak(ctx context.Context, in *replay.Input, options replay.Options, result *replay.Result) (Moment, error) {
+	fullest := result.PeakReserved
+	if most := result.PeakRequested; most.Reserved == fullest.Reserved && most.Requested > fullest.Requested {
+		return Moment{PeakReserved, most}, nil
+	} else if most.Requested == fullest.Requested {
+		return Moment{PeakReserved, fullest}, nil
+	}
+	options.Observe = func(s *replay.Step) error {
+		if s.Row >= options.From && s.Reserved == fullest.Reserved && s.Requested > fullest.Requested {
+			fullest = s.Moment
+		}
+		return nil
+	}
+	_, err := in.Run(ctx, options)
+	return Moment{PeakReserved, fullest}, err
+}
+
 // Usage is the heap at one moment, and what each group of allocations did over the whole replay.
 type Usage struct {
 	At     Moment        `json:"at"`
@@ -71,7 +92,13 @@ type Usage struct {
 	Sites   []Group `json:"sites"`
 	Sizes   []Group `json:"sizes"`
 	Streams []Group `json:"streams"`
-	Layers  *Layers `json:"layers,omitempty"`
+	// ByKind has a group for every kind, in the order of kinds.All.
+	ByKind []Group `json:"by_kind"`
+	// Largest are the live buffers, grouped, by falling bytes.
+	Largest []Buffers `json:"largest"`
+	// Lines has the live blocks by the line that called the framework, be that the user's or a library's, by falling bytes.
+	Lines  []Line  `json:"-"`
+	Layers *Layers `json:"layers,omitempty"`
 }
 
 // Figures describe a group of allocations.
@@ -143,15 +170,21 @@ type Watcher struct {
 	total     tally
 	groupings []*grouping
 	layers    *layerTree
+
+	in      *replay.Input
+	classes *kinds.Classes
+	origins *origins
+	live    []replay.Allocation
 }
 
 // Fields are what a Watcher needs of each event.
 const Fields = trace.FieldStack | trace.FieldScope
 
 // NewWatcher watches for a moment that Locate found under the same options.
-func NewWatcher(in *replay.Input, options replay.Options, at Moment, withLayers bool) *Watcher {
-	w := &Watcher{usage: Usage{At: at}, from: options.From, taken: at.Seq == beforeFirstStep}
-	w.groupings = []*grouping{bySite(in.Trace.Symbols), bySize(), byStream()}
+func NewWatcher(in *replay.Input, options replay.Options, at Moment, classes *kinds.Classes, withLayers bool) *Watcher {
+	w := &Watcher{usage: Usage{At: at}, from: options.From, taken: at.Seq == beforeFirstStep, in: in, classes: classes}
+	w.origins = &origins{table: sites.NewTable(in.Trace.Symbols), lastStart: -1}
+	w.groupings = []*grouping{w.origins.grouping(), bySize(), byStream(), byKind(classes)}
 	if withLayers {
 		w.layers = newLayerTree(in)
 	}
@@ -163,6 +196,9 @@ func (w *Watcher) Observe(s *replay.Step) {
 	counted := s.Row >= w.from
 	switch s.Op {
 	case replay.Allocated:
+		if s.Event.Kind == trace.StartBlock {
+			w.origins.lastStart = max(w.origins.lastStart, s.Allocation.Row)
+		}
 		w.change(s.Allocation, +1, counted)
 	case replay.Freed:
 		w.change(s.Allocation, -1, counted)
@@ -185,7 +221,7 @@ func (w *Watcher) change(a *replay.Allocation, sign int64, counted bool) {
 }
 
 func (w *Watcher) take(s *replay.Step) {
-	w.taken, w.usage.Ledger, w.total.Live = true, s.Ledger(), w.total.now
+	w.taken, w.usage.Ledger, w.total.Live, w.live = true, s.Ledger(), w.total.now, s.Live()
 	for _, g := range w.groupings {
 		for i := range g.tallies {
 			g.tallies[i].Live = g.tallies[i].now
@@ -197,16 +233,22 @@ func (w *Watcher) take(s *replay.Step) {
 }
 
 // Usage returns what was seen, once the replay has ended.
-func (w *Watcher) Usage() *Usage {
+func (w *Watcher) Usage(ctx context.Context) (_ *Usage, err error) {
 	u := w.usage
 	u.Total = w.total.figures()
 	u.Sites, u.Sizes, u.Streams = w.groupings[0].groups(), w.groupings[1].groups(), w.groupings[2].groups()
 	slices.SortStableFunc(u.Sites, byLiveBytes)
 	slices.SortStableFunc(u.Streams, byLiveBytes)
+	u.ByKind = w.groupings[3].kindGroups()
 	if w.layers != nil {
 		u.Layers = w.layers.result()
 	}
-	return &u
+	if len(u.Sites) > 0 && 2*u.Sites[0].Live.Requested > u.Total.Live.Requested {
+		u.Sites[0].Inner = w.divide(u.Sites[0].Site, u.Total.Live.Requested)
+	}
+	u.Lines = w.lines()
+	u.Largest, err = w.largest(ctx)
+	return &u, err
 }
 
 // At replays the input once more, to give its Usage, with layers, at a point of an earlier result.
@@ -215,7 +257,11 @@ func At(ctx context.Context, in *replay.Input, options replay.Options, result *r
 	if err != nil {
 		return nil, err
 	}
-	w := NewWatcher(in, options, at, true)
+	classes, err := kinds.Classify(ctx, in.Trace, in.Track)
+	if err != nil {
+		return nil, err
+	}
+	w := NewWatcher(in, options, at, classes, true)
 	options.Fields |= Fields
 	options.Observe = func(s *replay.Step) error {
 		w.Observe(s)
@@ -224,5 +270,5 @@ func At(ctx context.Context, in *replay.Input, options replay.Options, result *r
 	if _, err := in.Run(ctx, options); err != nil {
 		return nil, err
 	}
-	return w.Usage(), nil
+	return w.Usage(ctx)
 }

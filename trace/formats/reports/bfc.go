@@ -176,7 +176,7 @@ func (p *parser) finishDumps() {
 
 // settle takes the exact sums of the lists in place of rounded or missing figures, if the lists are whole.
 func (d *dump) settle() {
-	agrees := func(f Figure, bytes int64) bool { return max(f.Bytes-bytes, bytes-f.Bytes) <= f.Margin }
+	agrees := func(f Figure, bytes int64) bool { return f.agrees(exactly(bytes)) }
 	var inUse int64
 	for _, region := range d.Regions {
 		for _, chunk := range region {

@@ -1,11 +1,13 @@
 // Package reports reads texts that tell of memory use but hold no events:
-// out-of-memory messages and dumps, TensorFlow's allocation_description lines and
-// TensorRT's build logs. They may be pasted, wrapped, or lie anywhere in a longer log.
+// out-of-memory messages and dumps, PyTorch's memory summaries and timelines, TensorFlow's
+// allocation_description lines and TensorRT's build logs. They may be pasted, wrapped, or lie anywhere in a longer log.
 //
 // Parse stores what the text says and draws no conclusion.
 package reports
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +29,12 @@ type Report struct {
 	Descriptions []Description
 	// TensorRT is nil unless the text is one of its logs.
 	TensorRT *TensorRT
+	// Program is nil unless XLA describes a program's buffers; of several it is the last.
+	Program *Program
+	// Summaries come in the order of the text.
+	Summaries []Summary
+	// Timeline is nil unless the text is one.
+	Timeline *Timeline
 	// Notes are sentences on what was passed over.
 	Notes []string
 }
@@ -41,7 +49,14 @@ type Figure struct {
 // Failure is one request that ran out of memory.
 type Failure struct {
 	Line int
-	// Dump says that it is from TensorFlow or XLA, and not a PyTorch message.
+	// Repeats counts the further times that the text tells of it.
+	Repeats int
+	Source  Source
+	// Windows says that the text has Windows' paths, and ROCm that it is from an AMD GPU.
+	Windows, ROCm bool
+	// Release is the last release of the source that words its message so, if the form is an old one.
+	Release string
+	// Dump says that it is from the allocator of TensorFlow and XLA.
 	Dump bool
 	// Allocator names the pool or the GPU, and Op what made the request.
 	Allocator, Op string
@@ -51,6 +66,10 @@ type Failure struct {
 	// Limit is the pool's cap, Reserved what it held, InUse what it had handed
 	// out and MostInUse the peak of that.
 	Limit, Reserved, InUse, MostInUse Figure
+	// Capped says that the message itself blames the limit.
+	Capped bool
+	// Tokens is the longest sequence that vLLM's cache has room for, or 0.
+	Tokens int64
 	// Cached is free in the pool, and PrivateCached the part of it in private pools.
 	Cached, PrivateCached Figure
 	// LargestFree is the dump's own claim, which is often wrong.
@@ -61,6 +80,14 @@ type Failure struct {
 	// DeviceTotal and DeviceFree are the GPU's. Process is what this process held
 	// there, and Others what the other processes did.
 	DeviceTotal, DeviceFree, Process, Others Figure
+	// Processes add up to Others. In a container PyTorch cannot tell its own process, and lists it here.
+	Processes []Process
+}
+
+// Process is one process on the GPU.
+type Process struct {
+	PID  int
+	Held Figure
 }
 
 // Chunk is a piece of a BFC region.
@@ -71,12 +98,20 @@ type Chunk struct {
 }
 
 // ErrNoReport is returned for a text that says nothing of memory.
-var ErrNoReport = errors.New("it holds no out-of-memory message, allocation_description line or TensorRT log")
+var ErrNoReport = errors.New("it holds no out-of-memory message, memory summary, allocation_description line or TensorRT log")
 
 // Parse reads a text in UTF-8. An error names the line.
 func Parse(r io.Reader) (*Report, error) {
-	p := &parser{messages: messageReader{open: map[string]*passage{}}, dumps: dumpReader{open: map[string]*dump{}}}
-	lines := logtext.NewScanner(r)
+	text := bufio.NewReader(r)
+	if startsTimeline(text) {
+		timeline, err := readTimeline(text)
+		if err != nil {
+			return nil, err
+		}
+		return &Report{Timeline: timeline}, nil
+	}
+	p := &parser{messages: messageReader{open: map[string]*passage{}, last: map[messageKey]int{}}, dumps: dumpReader{open: map[string]*dump{}}}
+	lines := logtext.NewScanner(text)
 	for lines.Scan() {
 		p.line = lines.Line()
 		p.read(lines.Text())
@@ -96,6 +131,9 @@ type parser struct {
 	// rank tells the processes of one log apart.
 	rank string
 	err  error
+	// framework, windows and rocm are what the text's paths and names show.
+	framework     Source
+	windows, rocm bool
 
 	messages     messageReader
 	dumps        dumpReader
@@ -110,7 +148,16 @@ type rule struct {
 	act     func(p *parser, groups []string)
 }
 
-var rules = slices.Concat(dumpRules, descriptionRules, buildRules)
+var rules = slices.Concat(dumpRules, descriptionRules, buildRules, programRules, summaryRules, []rule{
+	{`:\`, regexp.MustCompile(`\b[A-Za-z]:\\+\w`), func(p *parser, _ []string) { p.windows = true }},
+	{"tensorflow", regexp.MustCompile(`tensorflow[/\\.](?:core|python)`), func(p *parser, _ []string) { p.framework = cmp.Or(p.framework, TensorFlow) }},
+	{"HIP ", regexp.MustCompile(`HIP (?:out of memory|error)`), func(p *parser, _ []string) { p.rocm = true }},
+	{"pjrt", regexp.MustCompile(`pjrt`), func(p *parser, _ []string) { p.framework = XLA }},
+	{"jax", regexp.MustCompile(`\bjax(?:lib)?[/\\.]`), func(p *parser, _ []string) { p.framework = XLA }},
+	{"Memory Timeline HTML", regexp.MustCompile(`GPU Memory Timeline HTML`), func(p *parser, _ []string) {
+		p.err = fmt.Errorf("line %d: this page of export_memory_timeline holds only a picture: export to a name that ends in .json or .raw.json.gz", p.line)
+	}},
+})
 
 // read applies the rules in the order of their matches, since a pasted text may have lost its newlines.
 func (p *parser) read(line string) {
@@ -144,13 +191,20 @@ func (p *parser) finish() (*Report, error) {
 	p.finishDumps()
 	p.finishDescriptions()
 	p.finishBuilds()
+	p.finishProgram()
+	for i := range p.Failures {
+		f := &p.Failures[i]
+		if f.Windows, f.ROCm = p.windows, p.rocm; f.Dump {
+			f.Source = p.framework
+		}
+	}
 	slices.SortStableFunc(p.Failures, func(a, b Failure) int { return a.Line - b.Line })
 	switch {
 	case p.err != nil:
 		return nil, p.err
-	case len(p.Failures)+len(p.Descriptions)+len(p.Notes) > 0 || p.TensorRT != nil:
+	case len(p.Failures)+len(p.Descriptions)+len(p.Notes)+len(p.Summaries) > 0 || p.TensorRT != nil || p.Program != nil:
 	case p.messages.firstMention > 0:
-		p.Failures = []Failure{{Line: p.messages.firstMention}}
+		p.Failures = []Failure{{Line: p.messages.firstMention, Source: PyTorch}}
 	default:
 		return nil, ErrNoReport
 	}
@@ -208,6 +262,11 @@ func (f Figure) add(other Figure, sign int64) Figure {
 		return Figure{}
 	}
 	return Figure{true, min(max(0, f.Bytes+sign*other.Bytes), trace.MaxSize), min(f.Margin+other.Margin, trace.MaxSize)}
+}
+
+// agrees reports whether two figures can be the same count.
+func (f Figure) agrees(other Figure) bool {
+	return max(f.Bytes-other.Bytes, other.Bytes-f.Bytes) <= f.Margin+other.Margin
 }
 
 // OrNil returns the count, or nil if it is not known.

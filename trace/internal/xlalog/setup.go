@@ -2,6 +2,7 @@ package xlalog
 
 import (
 	"cmp"
+	"fmt"
 	"math/bits"
 	"regexp"
 	"slices"
@@ -30,11 +31,14 @@ type limit struct {
 	preallocates bool
 	// recent says that the line has the wording of the releases that can partition a pool.
 	recent bool
+	// wholeMiB says that the line rounds the limit down to MiB, and does not say whether the pool preallocates.
+	wholeMiB bool
 }
 
 var (
-	limitLine = regexp.MustCompile(`XLA backend (allocating|will use up to) (\S+ \()?(\d{1,15}) bytes\)? on device (\d+) for (Collective)?BFCAllocator`)
-	gpuLine   = regexp.MustCompile(`StreamExecutor (?:\[\d+\]|device \(\d+\)): (.+?), Compute Capability|Created (?:TensorFlow )?device /.*name: (.+?), pci bus`)
+	limitLine   = regexp.MustCompile(`XLA backend (allocating|will use up to) (\S+ \()?(\d{1,15}) bytes\)? on device (\d+) for (Collective)?BFCAllocator`)
+	createdLine = regexp.MustCompile(`Created (?:TensorFlow )?device .*device:GPU:(\d+) with (\d{1,8}) MB memory`)
+	gpuLine     = regexp.MustCompile(`StreamExecutor (?:\[\d+\]|device \(\d+\)): (.+?), Compute Capability|Created (?:TensorFlow )?device /.*name: (.+?), pci bus`)
 )
 
 func (p *parser) readSetup(r *logtext.Record) {
@@ -46,9 +50,13 @@ func (p *parser) readSetup(r *logtext.Record) {
 			if parts[5] != "" {
 				name = "GPU_collectivememory_" + parts[4] + "_bfc"
 			}
-			p.limits[r.Rank+name], p.framework = limit{bytes, parts[1] == "allocating", parts[2] != ""}, "jax"
+			p.limits[r.Rank+name], p.framework = limit{bytes, parts[1] == "allocating", parts[2] != "", false}, "jax"
 		}
 	case strings.Contains(r.Text, "StreamExecutor ") || strings.Contains(r.Text, "pci bus"):
+		if parts := createdLine.FindStringSubmatch(r.Text); parts != nil {
+			mebibytes, _ := strconv.ParseInt(parts[2], 10, 64)
+			p.limits[r.Rank+"GPU_"+parts[1]+"_bfc"] = limit{bytes: mebibytes << 20, wholeMiB: true}
+		}
 		if parts := gpuLine.FindStringSubmatch(r.Text); parts != nil {
 			p.gpuName = cmp.Or(p.gpuName, parts[1], parts[2])
 			if parts[2] != "" {
@@ -70,11 +78,7 @@ func (p *parser) describe(meta *trace.Meta) {
 		if pool.Memory != trace.DeviceMemory {
 			continue
 		}
-		l, stated := p.limits[pool.limitKey]
-		// TensorFlow states no limit, but a pool that grows begins with a power of two.
-		if !stated && bits.OnesCount64(uint64(p.firstRegion)) > 1 {
-			l = limit{bytes: p.firstRegion, preallocates: true}
-		}
+		l := p.limitOf(pool, meta)
 		if l.preallocates {
 			meta.Settings = "preallocate=true"
 			// A pool that is partitioned serves collectives too, which otherwise have their own.
@@ -90,4 +94,22 @@ func (p *parser) describe(meta *trace.Meta) {
 		meta.GPUs[at].LimitBytes = l.bytes
 	}
 	meta.FlushesRecorded = true
+}
+
+// limitOf goes by what the log states, and notes what it has to guess.
+func (p *parser) limitOf(pool usedPool, meta *trace.Meta) limit {
+	l, stated := p.limits[pool.limitKey]
+	switch {
+	case l.wholeMiB && p.firstRegion>>20 == l.bytes>>20:
+		return limit{bytes: p.firstRegion, preallocates: true}
+	case l.wholeMiB:
+		meta.Notes = append(meta.Notes, fmt.Sprintf("The log gives the limit only in whole MiB, as %d, so the true one may be up to 1 MiB higher.", l.bytes>>20))
+	// A pool that grows begins with a power of two.
+	case !stated && bits.OnesCount64(uint64(p.firstRegion)) > 1:
+		meta.Notes = append(meta.Notes, "The log does not state the pool's limit. Its first region is no power of two, so the pool is taken to be preallocated at that size.")
+		return limit{bytes: p.firstRegion, preallocates: true}
+	case !stated && p.firstRegion > 0:
+		meta.Notes = append(meta.Notes, "The log does not state the pool's limit. Its first region is a power of two, so the pool is taken to grow without one.")
+	}
+	return l
 }

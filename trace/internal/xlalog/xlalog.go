@@ -25,6 +25,10 @@ import (
 var ErrNoEvents = errors.New("the allocator's log is below level 4, so frees cannot be paired with allocations: " +
 	"run again with TF_CPP_MIN_LOG_LEVEL=0 TF_CPP_VMODULE=bfc_allocator=4")
 
+// errOldRelease is returned for a log at level 4 from before the allocator had [mem-debug] lines.
+var errOldRelease = errors.New("the allocator's log is at level 4, but this release does not log the address that is freed, so frees cannot be " +
+	"paired with allocations: use a release that writes [mem-debug] lines, or with TensorFlow log TF_CPP_VMODULE=log_memory=2 instead")
+
 // Options adjusts [Read].
 type Options struct {
 	// Allocator is as for [NewChoice].
@@ -44,6 +48,20 @@ func DetectLowerLevel(text []byte) bool {
 	return slices.ContainsFunc([]string{
 		" AllocateRaw ", " DeallocateRaw ", "Creating new BFCAllocator named", "Extending allocation by", "New Peak memory usage of", "for BFCAllocator.",
 	}, func(sign string) bool { return bytes.Contains(text, []byte(sign)) })
+}
+
+// WhyNoEvents says what a log without [mem-debug] lines lacks: the level, or a release that writes them.
+func WhyNoEvents(r io.Reader) error {
+	err := logtext.EachRecord(r, func(record *logtext.Record) error {
+		if strings.HasPrefix(record.Text, "Returning: ") {
+			return errOldRelease
+		}
+		return nil
+	})
+	if errors.Is(err, errOldRelease) {
+		return errOldRelease
+	}
+	return ErrNoEvents
 }
 
 // Read passes the log's events to emit in their true order, and fills in what

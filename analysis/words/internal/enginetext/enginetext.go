@@ -81,3 +81,19 @@ func addLayers(b *tensorrt.Build, s *section.Section, top int) {
 		row(rest)
 	}
 }
+
+// Verdict says what the last engine takes and how to make it smaller, or "" if the log does not tell.
+func Verdict(r *tensorrt.Ranking) string {
+	if len(r.Builds) == 0 || r.Builds[len(r.Builds)-1].Device == 0 {
+		return ""
+	}
+	b := &r.Builds[len(r.Builds)-1]
+	opening := fmt.Sprintf("The engine takes %s on the device", units.Bytes(b.Device))
+	switch {
+	case b.Activation != nil && 2**b.Activation > b.Device:
+		return opening + ", most of it for activations. To use less, lower the largest shapes of the optimisation profile, or build in a smaller precision."
+	case b.Weights != nil && 2**b.Weights > b.Device:
+		return opening + ", most of it for weights. To use less, build in a smaller precision."
+	}
+	return opening + ". To use less, cap the builder's workspace, or build in a smaller precision."
+}

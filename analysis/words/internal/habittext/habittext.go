@@ -12,7 +12,7 @@ import (
 )
 
 // Sections have one section for each habit found, with up to top rows, and one that names those not found.
-func Sections(h *habits.Habits, top int) []section.Section {
+func Sections(h *habits.Habits, top int, mayBeOnePass bool) []section.Section {
 	var sections []section.Section
 	absent := section.Section{Title: "Not found"}
 	if h.Awaiting.Bytes > 0 {
@@ -26,7 +26,7 @@ func Sections(h *habits.Habits, top int) []section.Section {
 		absent.Say("The garbage collector freed no buffer.")
 	}
 	if len(h.Growth.Sites) > 0 {
-		sections = append(sections, growthSection(&h.Growth, top))
+		sections = append(sections, growthSection(&h.Growth, top, mayBeOnePass))
 	} else if h.Growth.Periods > 0 && h.Growth.BySteps {
 		absent.Say("No call site grows from step to step.")
 	} else if h.Growth.Periods > 0 {
@@ -52,7 +52,7 @@ func subject(site sites.Site) string {
 }
 
 func awaitingSection(a *habits.Awaiting, top int) section.Section {
-	s := section.Section{Title: "Awaiting free"}
+	s := section.Section{Title: "Awaiting free", Topic: section.LateFrees}
 	s.Say("Up to %s was awaiting free (event %d): the program had let go of it, but a stream, a queue or a collector still held it.", units.Bytes(a.Bytes), a.Event)
 	if a.PeakInUse < a.PeakRequested {
 		s.Say("If each free completed at once, the peak of requested bytes would be %s and not %s; --frees immediate replays that.",
@@ -76,7 +76,7 @@ func awaitingSection(a *habits.Awaiting, top int) section.Section {
 }
 
 func collectorSection(f *collector.Findings, top int) section.Section {
-	s := section.Section{Title: "Freed by the garbage collector", Columns: []string{">Bytes", ">Buffers", ">Most in one run", ">Freed otherwise", "Allocated at"}}
+	s := section.Section{Title: "Freed by the garbage collector", Topic: section.Garbage, Columns: []string{">Bytes", ">Buffers", ">Most in one run", ">Freed otherwise", "Allocated at"}}
 	var buffers, bytes int64
 	for i, site := range f.Sites {
 		if buffers, bytes = buffers+site.Buffers, bytes+site.Bytes; i < top {
@@ -87,7 +87,11 @@ func collectorSection(f *collector.Findings, top int) section.Section {
 	if !f.Recorded {
 		s.Say("That is inferred from how they were freed, since the trace does not mark the collector's runs, and counts only the runs that freed some.")
 	}
-	s.Say("Such buffers sit in a reference cycle, and stay until the collector happens to run: break the cycle and they go at once.")
+	if slices.ContainsFunc(f.Sites, func(site collector.Site) bool { return site.RunsMidRun > 0 }) {
+		s.Say("Such buffers sit in a reference cycle, and stay until the collector happens to run: break the cycle and they go at once.")
+	} else {
+		s.Say("All of that came after the last request, as the program ended, so it did not raise the peak.")
+	}
 	sayLeftOut(&s, len(f.Sites), "call site")
 	return s
 }
@@ -98,9 +102,9 @@ func sayLeftOut(s *section.Section, all int, noun string) {
 	}
 }
 
-func growthSection(g *habits.Growth, top int) section.Section {
+func growthSection(g *habits.Growth, top int, mayBeOnePass bool) section.Section {
 	first := g.Sites[0]
-	s := section.Section{Title: "Growth"}
+	s := section.Section{Title: "Growth", Topic: section.Growth}
 	if g.BySteps {
 		s.Say("%s holds %s more after each step on average: %s after the first of %s, and %s after the last.",
 			subject(first.Site), units.Bytes(first.PerPeriod), units.Bytes(first.First), units.Plural(g.Periods, "step"), units.Bytes(first.Last))
@@ -110,7 +114,11 @@ func growthSection(g *habits.Growth, top int) section.Section {
 			g.Periods, subject(first.Site), units.Bytes(first.First), units.Bytes(first.Last))
 		s.Columns = []string{">Per part", ">First part", ">Last part", "Call site"}
 	}
-	s.Say("Unless that is a cache meant to grow, something keeps a reference to these buffers.")
+	if !mayBeOnePass {
+		s.Say("Unless that is a cache meant to grow, something keeps a reference to these buffers.")
+	} else {
+		s.Say("That may be the activations that one forward pass saves, a cache meant to grow, or buffers that something keeps a reference to.")
+	}
 	for _, site := range g.Sites[:min(top, len(g.Sites))] {
 		s.Row(units.Bytes(site.PerPeriod), units.Bytes(site.First), units.Bytes(site.Last), site.Site.String())
 	}
@@ -120,7 +128,7 @@ func growthSection(g *habits.Growth, top int) section.Section {
 
 func repeatSection(repeats []habits.Repeat, top int) section.Section {
 	first := repeats[0]
-	s := section.Section{Title: "Repeated sizes", Columns: []string{">Size", ">Times", "Call site"}}
+	s := section.Section{Title: "Repeated sizes", Topic: section.Repeats, Columns: []string{">Size", ">Times", "Call site"}}
 	s.Say("%s allocates %s %s and never uses two at once, so one reused buffer would do.", subject(first.Site), units.Bytes(first.Size), units.Plural(first.Times, "time"))
 	s.Say("That saves memory where frees complete late; where they are prompt, a pool already reuses the block.")
 	for _, r := range repeats[:min(top, len(repeats))] {

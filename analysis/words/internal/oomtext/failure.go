@@ -9,6 +9,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace/formats/reports"
 )
 
 // failure words one failure.
@@ -33,18 +34,13 @@ func Fill(all *oom.Findings) {
 func Sections(all *oom.Findings, top int) []section.Section {
 	Fill(all)
 	var sections []section.Section
-	if all.NowFit > 0 {
-		s := section.Section{Title: "Out of memory in the recording"}
-		s.Say("This replay serves %s that failed in the recording.", units.Plural(all.NowFit, "request"))
-		sections = append(sections, s)
-	}
 	if all.Count > 1 {
 		sections = append(sections, overview(all, top))
 	}
 	var explained []oom.Cause
 	for i := range all.Failures {
 		if f := (failure{&all.Failures[i]}); !slices.Contains(explained, f.Cause) {
-			explained, sections = append(explained, f.Cause), append(sections, f.sections()...)
+			explained, sections = append(explained, f.Cause), append(sections, f.sections(f.Failure == First(all))...)
 		}
 	}
 	if all.Remedies != nil {
@@ -99,15 +95,12 @@ func (f failure) origin() string {
 	return strings.Join(parts, " ")
 }
 
-func (f failure) sections() []section.Section {
+// sections leaves out the headline of the failure that the verdict has told of.
+func (f failure) sections(inVerdict bool) []section.Section {
 	s := section.Section{Title: fmt.Sprintf("Out of memory at %s: %s", f.place(), f.Cause), Topic: section.Failure}
-	request := "A request"
-	if f.Request != nil && *f.Request >= units.PiB {
-		request += " for 1 PiB or more"
-	} else if f.Request != nil {
-		request += " for " + units.Bytes(*f.Request)
+	if !inVerdict {
+		s.Say("%s", f.headline())
 	}
-	s.Say("%s failed. %s", strings.TrimSpace(request+" "+f.origin()), f.Reason)
 	if f.LargestHole != nil && *f.LargestHole > 0 {
 		s.Say("The largest hole was %s.", units.Bytes(*f.LargestHole))
 	}
@@ -115,10 +108,13 @@ func (f failure) sections() []section.Section {
 	for _, r := range f.Remarks {
 		s.Say("%s", f.remark(r))
 	}
-	if f.Missing != "" {
+	if f.Missing != "" && (f.Event == nil || !inVerdict) {
 		s.Say("What is missing is %s.", f.Missing)
 	}
 	f.addBalance(&s)
+	if len(s.Sentences)+len(s.Rows) == 0 {
+		return nil
+	}
 	sections := []section.Section{s}
 	switch {
 	case f.Cause == oom.Capacity && len(f.Holders) > 0:
@@ -152,7 +148,7 @@ func (f failure) sayStranded(s *section.Section) {
 // addBalance splits the device, or else the limit, without remainder.
 func (f failure) addBalance(s *section.Section) {
 	e := &f.Evidence
-	if !e.InUse.Known || !e.Cached.Known && !e.Limit.Known {
+	if !e.InUse.Known || !e.Cached.Known && !e.Limit.Known || e.Source == reports.VLLM || e.Source == reports.PyTorchMPS {
 		return
 	}
 	var total int64

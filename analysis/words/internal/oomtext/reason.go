@@ -5,6 +5,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace/formats/reports"
 )
 
 func size(f oom.Figure) string { return units.Bytes(f.Bytes) }
@@ -23,11 +24,26 @@ func (f failure) reason() string {
 		return fmt.Sprintf("About %s was free, and the text rounds its figures too much to tell whether that was enough.", size(e.Free()))
 	case oom.FreedBeforeDump:
 		return "The dump lists a hole large enough for it, so another thread must have freed memory before the dump was written."
+	case oom.PoolAtMaximum:
+		return fmt.Sprintf("The pool had reached its maximum of %s, and the text does not say how much of that was in use.", size(e.Limit))
+	case oom.CapStated:
+		if !e.Limit.Known || !e.Reserved.Known {
+			return "The pool had reached its limit."
+		}
+		return fmt.Sprintf("With the %s already held, that is over the limit of %s.", size(e.Reserved), size(e.Limit))
+	case oom.InPrivatePools:
+		return fmt.Sprintf("It could use only %s (%s in the pool and %s on the device), which is %s too little. Another %s is idle in private pools, such as CUDA graphs', which serve no other request.",
+			size(e.Usable()), size(e.UsableCache()), size(e.Headroom()), size(e.Request.Minus(e.Usable())), size(e.PrivateCached))
+	case oom.ProgramTooLarge:
+		return "XLA had already warned that the program does not fit."
 	case oom.CapRefused:
 		return fmt.Sprintf("The device had %s free, enough for it, but the pool is capped at %s%s.", size(e.DeviceFree), size(e.Limit), partOfCapHeld(e))
 	case oom.CapUnrecorded:
 		return fmt.Sprintf("The device had %s free, enough for it, so a cap must have refused it. The trace does not record the cap; --limit states it.", size(e.DeviceFree))
 	case oom.NoHole:
+		if f.Awaiting > 0 && f.LargestHole != nil && *f.LargestHole >= e.Request.Bytes {
+			return "A hole large enough for it was still awaiting free when it came."
+		}
 		return fmt.Sprintf("Enough was free, %s%s, but not in one piece that the request could use.", size(e.Free()), whereFree(e))
 	case oom.NoHoleInPool:
 		return fmt.Sprintf("Enough was free in the pool, %s, but not in one piece that the request could use.", size(e.Cached))
@@ -76,6 +92,10 @@ func (f failure) missing() string {
 		return refusal
 	case f.Ground == oom.RoomAndNoCap:
 		return "whether a memory fraction was set, which some releases of PyTorch leave out of the message; if none was, " + refusal
+	case f.Ground == oom.PoolAtMaximum:
+		return "the bytes in use and the holes between them, which the pool's log has"
+	case f.Ground == oom.NoRequestSize && e.Source == reports.PyTorchAsync:
+		return "the size of the request and of the free memory, which this release leaves out of the message"
 	case f.Ground == oom.TooCloseToCall:
 		return "exact byte counts, which a trace has"
 	case f.Ground == oom.FreedBeforeDump:
@@ -89,7 +109,7 @@ func (f failure) missing() string {
 		return "the limit or the size of the device under which the run failed; --limit or --device-memory states it"
 	case e.Dump:
 		return "the allocator's dump, with its chunks and its Limit and InUse lines. It is logged as INFO, so run with TF_CPP_MIN_LOG_LEVEL=0"
-	case e.DeviceTotal.Known:
+	case e.DeviceTotal.Known || e.Source != reports.PyTorch:
 		return "the bytes free in the pool and on the device, which this form of the message does not give in full"
 	}
 	return "the rest of the message, with the GPU's total, free and allocated bytes"
@@ -105,7 +125,7 @@ func (f failure) remark(r oom.Remark) string {
 	case oom.HoleNotUsable:
 		return "One hole was large enough, but the policy's rules on rounding and splitting kept it from this request."
 	case oom.AwaitingFree:
-		return fmt.Sprintf("Of the blocks handed out, %s was awaiting free.", bytes)
+		return fmt.Sprintf("When the request came, %s was awaiting free.", bytes)
 	case oom.DeviceSizeUnknown:
 		return "The size of the device is not known, so the limit stands in for it; --device-memory tells the two apart."
 	case oom.ServedInReplay:
@@ -125,13 +145,15 @@ func (f failure) remark(r oom.Remark) string {
 	case oom.LastBytesUnusable:
 		return fmt.Sprintf("The device's last %s do not count, since the driver would not hand them out.", size(e.DeviceFree))
 	case oom.PoolExceedsDevice:
+		if absent := e.Reserved.Minus(e.Process); absent.Bytes > 0 && !e.Windows {
+			return fmt.Sprintf("The pool counts %s, but the process holds only %s, so at least %s of the pool is not on the device. "+
+				"The likely reason is a pool that was unmapped, as vLLM's sleep mode does.", size(e.Reserved), size(e.Process), size(absent))
+		}
 		return fmt.Sprintf("The pool held more than fits in the device's %s, so part of it lay in host memory, as drivers for Windows and WSL allow.", size(e.DeviceTotal))
 	case oom.HeldOutside:
 		return fmt.Sprintf("%s of the device was held outside this pool, by other processes or libraries.", bytes)
 	case oom.CapNeeded:
-		return fmt.Sprintf("The memory fraction works as set: the pool needs a cap of %s to get past this request.", bytes)
-	case oom.SettingMayHelp:
-		return "PyTorch's expandable_segments:True is meant for this; 'allocsim capture' and a replay would show whether it suffices."
+		return fmt.Sprintf("The pool needs a cap of %s to get past this request.", bytes)
 	case oom.LimitMayBeFraction:
 		return "A dump does not say whether its limit is the whole device or a memory fraction of it."
 	case oom.LiftingCapNotEnough:

@@ -3,24 +3,52 @@ package oomtext
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/replay"
 )
 
 func fillChange(c *oom.Change) {
-	switch c.Kind {
+	switch c.Flags = flagsOf(c); c.Kind {
 	case oom.OtherSetting:
-		c.Change, c.Flags, c.Needs = setting.Line(c.Settings), "--policy "+c.Settings.Policy.String(), setting.Needs(c.Settings)
+		c.Change, c.Needs = setting.Line(c.Settings), setting.Needs(c.Settings)
+	case oom.OtherPolicy:
+		c.Change = "allocsim run --policy " + c.Settings.Policy.String()
 	case oom.NoCap:
-		c.Change, c.Flags = "lifting the cap", "--limit none"
+		c.Change = "lifting the cap"
 	case oom.OneStream:
-		c.Change, c.Flags = "using one stream", "--streams merge"
+		c.Change = "using one stream"
 	case oom.PromptFrees:
-		c.Change, c.Flags = "completing each free at once", "--frees immediate"
+		c.Change = "completing each free at once"
 	}
+}
+
+// flagsOf gives all the conditions of the trial, since some of them come from the recording and not from the user.
+func flagsOf(c *oom.Change) string {
+	o := c.Options
+	flags := []string{"--policy", o.Policy.String()}
+	if o.Limit == replay.NoLimit {
+		flags = append(flags, "--limit", "none")
+	} else if o.Limit > 0 {
+		flags = append(flags, "--limit", units.Exact(o.Limit))
+	}
+	if o.MemoryFraction > 0 {
+		flags = append(flags, "--memory-fraction", strconv.FormatFloat(o.MemoryFraction, 'f', -1, 64))
+	}
+	if o.DeviceMemory > 0 {
+		flags = append(flags, "--device-memory", units.Exact(o.DeviceMemory))
+	}
+	if o.MergeStreams {
+		flags = append(flags, "--streams", "merge")
+	}
+	if o.Frees != (replay.Frees{}) {
+		flags = append(flags, "--frees", o.Frees.String())
+	}
+	return setting.ShellLine(flags...)
 }
 
 func remedySection(r *oom.Remedies, failures int64) section.Section {

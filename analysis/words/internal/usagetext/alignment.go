@@ -17,9 +17,9 @@ func (u Text) AlignmentSections(top int) []section.Section {
 		s.Say("Every block was exactly as large as its request.")
 		return []section.Section{s}
 	}
-	s.Say("At the same moment, rounding added %s (%s) to the %s requested, and unsplit tails %s.",
-		units.Bytes(live.Rounding), overhead(live), units.Bytes(live.Requested), units.Bytes(live.UnsplitTails))
-	s.Say("Over all %s, rounding added %s (%s).", units.Plural(all.Count, "allocation"), units.Bytes(all.Rounding), overhead(all))
+	s.Say("At %s, rounding added %s (%s) to the %s requested, and unsplit tails %s.",
+		When(u.At), units.Bytes(live.Rounding), Overhead(live), units.Bytes(live.Requested), units.Bytes(live.UnsplitTails))
+	s.Say("Over all %s, rounding added %s (%s).", units.Plural(all.Count, "allocation"), units.Bytes(all.Rounding), Overhead(all))
 	if live.Waste() == 0 {
 		return []section.Section{s}
 	}
@@ -30,7 +30,8 @@ func (u Text) AlignmentSections(top int) []section.Section {
 	return sections
 }
 
-func overhead(b usage.Blocks) string {
+// Overhead gives the rounding of some blocks as a share of their requests.
+func Overhead(b usage.Blocks) string {
 	if b.Rounding > 0 && b.Rounding < b.Requested/1000 {
 		return "<0.1%"
 	}
@@ -48,7 +49,7 @@ func (u Text) withOverhead(s section.Section, title string, groups []usage.Group
 	s.HasTotal = true
 	s.Columns = []string{">Rounding", ">Overhead", ">Tails", ">Requested", ">Blocks", title}
 	for _, g := range u.withRest(groups, top) {
-		s.Row(units.Bytes(g.Live.Rounding), overhead(g.Live), units.Bytes(g.Live.UnsplitTails), units.Bytes(g.Live.Requested), units.Count(g.Live.Count), g.Name)
+		s.Row(units.Bytes(g.Live.Rounding), Overhead(g.Live), units.Bytes(g.Live.UnsplitTails), units.Bytes(g.Live.Requested), units.Count(g.Live.Count), g.Name)
 	}
 	return s
 }

@@ -13,6 +13,7 @@ import (
 // SiteSection ranks the call sites by their live bytes, in at most top rows and one for the rest.
 func (u Text) SiteSection(top int) section.Section {
 	s := u.groupSection("call site", u.Sites, top)
+	s.Topic = section.Sites
 	if !u.HasSites() {
 		s.Sentences = nil
 		s.Say("The trace has no stacks, so its call sites are unknown. 'allocsim capture' records them, and so does a PyTorch snapshot; --by size needs none.")
@@ -40,6 +41,9 @@ func (u Text) groupSection(noun string, groups []usage.Group, top int) section.S
 		})
 		s.Say("At %s, %s was live in %s.", When(u.At), units.Bytes(live.Requested), units.Plural(live.Count, "block"))
 		s.Say("The largest share, %s, belongs to %s.", units.Percent(first.Live.Requested, live.Requested), subject(first))
+		if len(first.Inner) > 0 {
+			s.Say("The rows indented below it are the lines of its libraries at which those bytes divide.")
+		}
 	}
 	s.Say("Own peak is the most that a %s held at any time.", noun)
 	s.Columns = []string{">Live", ">Share", ">Blocks", ">Rounding", ">Tails", ">Own peak", ">Allocations", capital(noun)}
@@ -50,6 +54,10 @@ func (u Text) groupSection(noun string, groups []usage.Group, top int) section.S
 		}
 		s.Row(units.Bytes(g.Live.Requested), units.Percent(g.Live.Requested, u.Total.Live.Requested), units.Count(g.Live.Count),
 			units.Bytes(g.Live.Rounding), units.Bytes(g.Live.UnsplitTails), ownPeak, units.Count(g.All.Count), g.Name)
+		for _, l := range g.Inner[:min(top, len(g.Inner))] {
+			s.Row(units.Bytes(l.Live.Requested), units.Percent(l.Live.Requested, u.Total.Live.Requested), units.Count(l.Live.Count),
+				units.Bytes(l.Live.Rounding), units.Bytes(l.Live.UnsplitTails), "", "", "  "+l.Site.String())
+		}
 	}
 	return s
 }
@@ -58,6 +66,8 @@ func subject(g usage.Group) string {
 	switch {
 	case g.UpTo > 0:
 		return "requests of " + g.Name
+	case g.Old:
+		return "blocks from before the recording"
 	case g.Name == (sites.Site{}).String():
 		return "requests without a stack"
 	}

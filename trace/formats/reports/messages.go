@@ -7,18 +7,19 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"sync"
 	"unicode"
-
-	"github.com/allocsim/allocsim/trace"
 )
 
-// messageReader follows PyTorch's messages, one at a time for each process.
+// messageReader follows the messages of the table of forms, one at a time for each process.
 type messageReader struct {
 	open map[string]*passage
 	// rank is that of the last line that had one: a terminal wraps a line without repeating its prefix.
 	rank string
 	// firstMention is the first line that says "CUDA out of memory", with figures or without.
 	firstMention int
+	// last has the place in Failures of the last message with each key.
+	last map[messageKey]int
 }
 
 // passage gathers the lines around a message without their white space, so that
@@ -40,7 +41,7 @@ const (
 )
 
 var (
-	messageSigns = []string{"OutOfMemoryError", "out of memory", "Tried"}
+	messageSigns = ofForms(func(m form) []string { return m.signs })
 	// lineBreaks are those of a message that was put into JSON or HTML.
 	lineBreaks = strings.NewReplacer(`\n`, "", `\r`, "", "<br>", "", "<br/>", "", "<br />", "", "&nbsp;", "")
 )
@@ -113,33 +114,44 @@ func dropLayout(r rune) rune {
 }
 
 var (
-	messageStart = regexp.MustCompile(`Triedtoallocate(?:\d|morethan1EB)|Allocationondevice|(?:CUDA|HIP)error:outofmemory|cudaruntimeerror\(2\):outofmemory`)
-	messageGPU   = regexp.MustCompile(`^(?:Triedtoallocate[^(]{1,16}[(.]GPU|Allocationondevice)(\d+)`)
+	// messageStart has a group for each form.
+	messageStart = regexp.MustCompile(strings.Join(ofForms(func(m form) []string { return []string{"(" + m.start + ")"} }), "|"))
 	// thousands matches the separator that some locales put into "1,010.00 MiB".
 	thousands = regexp.MustCompile(`(\d)[.,](\d{3})([.,]\d+[KMGTPE]|bytes)`)
-
-	fieldRequest   = field(`^Triedtoallocate%|Requested:%`)
-	fieldTotal     = field(`%totalcapacity;|totalcapaci?tyof%|Devicelimit:%`)
-	fieldFree      = field(`;%free[;)]|ofwhich%isfree|Free\(accordingtoCUDA\):%`)
-	fieldLimit     = field(`%allowed;|memoryfraction\):%`)
-	fieldAllocated = field(`%alreadyallocated|%isallocatedbyPyTorch|Currentlyallocated:%`)
-	fieldReserved  = field(`%reservedintotal`)
-	fieldCached    = field(`%cached\)|%isreservedbyPyTorchbutunallocated`)
-	fieldPrivate   = field(`%allocatedinprivatepools`)
-	fieldProcess   = field(`thisprocesshas%memoryinuse`)
-	fieldOther     = field(`Process\d+has%memoryinuse`)
+	// grouped matches a count of bytes with several such separators.
+	grouped = regexp.MustCompile(`\d{1,3}(?:,\d{3}){2,}bytes`)
+	// fields has the compiled patterns of the forms' figures.
+	fields sync.Map
 )
 
-// field makes a pattern in which each % stands for a size.
-func field(pattern string) *regexp.Regexp {
-	return regexp.MustCompile(strings.ReplaceAll(pattern, "%", `(\d+(?:[.,]\d+)?(?:[KMGTPE]i?B|bytes))`))
+func ofForms(texts func(form) []string) (all []string) {
+	for _, m := range forms {
+		all = append(all, texts(m)...)
+	}
+	return all
 }
 
-func figureIn(text string, pattern *regexp.Regexp) Figure {
-	if groups := pattern.FindStringSubmatch(text); groups != nil {
+func field(pattern string) *regexp.Regexp {
+	return regexp.MustCompile(strings.NewReplacer("%", `(\d+(?:[.,]\d+)?(?:[KMGTPE]i?B|bytes))`, "#", `(\d+)`).Replace(pattern))
+}
+
+func figureIn(text, pattern string) Figure {
+	if pattern == "" {
+		return Figure{}
+	}
+	compiled, seen := fields.Load(pattern)
+	if !seen {
+		compiled, _ = fields.LoadOrStore(pattern, field(pattern))
+	}
+	if groups := compiled.(*regexp.Regexp).FindStringSubmatch(text); groups != nil {
 		return figure(strings.Join(groups[1:], ""))
 	}
 	return Figure{}
+}
+
+func withoutSeparators(text string) string {
+	text = grouped.ReplaceAllStringFunc(text, func(count string) string { return strings.ReplaceAll(count, ",", "") })
+	return thousands.ReplaceAllString(text, "$1$2$3")
 }
 
 func (p *parser) finishMessages() {
@@ -155,46 +167,38 @@ func (p *parser) finishPassage(rank string) {
 	}
 	delete(p.messages.open, rank)
 	text := string(m.text)
-	starts := messageStart.FindAllStringIndex(text, -1)
+	starts := messageStart.FindAllStringSubmatchIndex(text, -1)
 	for i, start := range starts {
+		form := &forms[slices.IndexFunc(start[2:], func(at int) bool { return at >= 0 })/2]
 		end := min(len(text), start[0]+longestMessageBytes)
 		if i+1 < len(starts) {
 			end = min(end, starts[i+1][0])
 		}
-		failure := parseMessage(text[start[0]:end])
+		if next := sort.SearchInts(m.offsets, start[1]); form.endsInNumber && next < len(m.offsets) {
+			end = min(end, m.offsets[next])
+		}
+		failure := form.read(withoutSeparators(text[start[0]:end]))
 		failure.Line = m.lines[sort.SearchInts(m.offsets, start[0]+1)-1]
-		p.Failures = append(p.Failures, failure)
+		p.addMessage(rank, failure)
 	}
 }
 
-func parseMessage(text string) Failure {
-	text = thousands.ReplaceAllString(text, "$1$2$3")
-	f := Failure{
-		Request: figureIn(text, fieldRequest), DeviceTotal: figureIn(text, fieldTotal), DeviceFree: figureIn(text, fieldFree),
-		Limit: figureIn(text, fieldLimit), InUse: figureIn(text, fieldAllocated), Reserved: figureIn(text, fieldReserved),
-		Cached: figureIn(text, fieldCached), PrivateCached: figureIn(text, fieldPrivate), Process: figureIn(text, fieldProcess),
+// messageKey is all that two messages must share to tell of one failure, but for the size of the request.
+type messageKey struct {
+	rank, allocator                            string
+	source                                     Source
+	limit, reserved, inUse, cached, deviceFree Figure
+}
+
+// addMessage counts a message that repeats an earlier one of its process, as when an error is logged and then raised.
+func (p *parser) addMessage(rank string, f Failure) {
+	key := messageKey{rank, f.Allocator, f.Source, f.Limit, f.Reserved, f.InUse, f.Cached, f.DeviceFree}
+	if i, seen := p.messages.last[key]; seen {
+		if first := &p.Failures[i]; first.Request.Known == f.Request.Known && first.Request.agrees(f.Request) {
+			first.Repeats++
+			first.Request.refine(f.Request)
+			return
+		}
 	}
-	if strings.HasPrefix(text, "Triedtoallocatemorethan") {
-		f.Request = exactly(trace.MaxSize)
-	}
-	if gpu := messageGPU.FindStringSubmatch(text); gpu != nil {
-		f.Allocator = "GPU " + gpu[1]
-	}
-	if f.Limit.Bytes == trace.MaxSize {
-		f.Limit = Figure{} // how cudaMallocAsync's message says that there is none
-	}
-	for _, other := range fieldOther.FindAllStringSubmatch(text, -1) {
-		f.Others.Known = true
-		f.Others = f.Others.Plus(figure(other[1]))
-	}
-	// What the message calls allocated in private pools is free there, and counted among the allocated bytes.
-	if f.PrivateCached.Known {
-		f.InUse, f.Cached = f.InUse.Minus(f.PrivateCached), f.Cached.Plus(f.PrivateCached)
-	}
-	if f.Reserved.Known {
-		f.Cached = f.Reserved.Minus(f.InUse)
-	} else {
-		f.Reserved = f.InUse.Plus(f.Cached)
-	}
-	return f
+	p.messages.last[key], p.Failures = len(p.Failures), append(p.Failures, f)
 }

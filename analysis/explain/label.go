@@ -1,0 +1,61 @@
+package explain
+
+import (
+	"context"
+	"strings"
+
+	"github.com/allocsim/allocsim/analysis/internal/kinds"
+	"github.com/allocsim/allocsim/analysis/internal/sites"
+	"github.com/allocsim/allocsim/analysis/internal/usage"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Label names the groups that an allocation belongs to, as a [Usage] names them.
+type Label struct {
+	// Kind is a key of [Account.Kinds], or empty if the trace does not show kinds.
+	Kind                    string
+	Site, Operation, Stream string
+	// Layer is the path in the tree of layers, a name a line, or empty if the trace shows none.
+	Layer string
+}
+
+// Labeller labels the allocations of one input. It is not for concurrent use.
+type Labeller struct {
+	in      *replay.Input
+	classes *kinds.Classes
+	path    func(trace.StackID, trace.ScopeID) []string
+	known   map[labelKey]Label
+}
+
+type labelKey struct {
+	stack  trace.StackID
+	scope  trace.ScopeID
+	stream uint64
+	old    bool
+}
+
+// NewLabeller reads the input once, to infer the kinds.
+func NewLabeller(ctx context.Context, in *replay.Input) (*Labeller, error) {
+	classes, err := kinds.Classify(ctx, in.Trace, in.Track)
+	return &Labeller{in, classes, usage.Paths(in), map[labelKey]Label{}}, err
+}
+
+// Of labels the request or starting block of a row. The event must have its stream, stack and scope.
+func (l *Labeller) Of(row int64, e *trace.Event) Label {
+	key := labelKey{e.Stack, e.Scope, e.Stream, e.Kind == trace.StartBlock}
+	label, seen := l.known[key]
+	if !seen {
+		frames := l.in.Trace.Stack(e.Stack)
+		site := sites.Of(frames)
+		label = Label{Site: site.String(), Operation: sites.Operation(frames), Stream: usage.StreamName(e.Stream), Layer: strings.Join(l.path(e.Stack, e.Scope), "\n")}
+		if key.old && !site.Known() {
+			label.Site = usage.BeforeRecording
+		}
+		l.known[key] = label
+	}
+	if l.classes.Known {
+		label.Kind = l.classes.Of(row).String()
+	}
+	return label
+}

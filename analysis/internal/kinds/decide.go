@@ -1,0 +1,154 @@
+package kinds
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// blasWorkspaces are the sizes that PyTorch gives cuBLAS and cuBLASLt, once for each thread and stream.
+// A GPU uses one of the first two, which is why they share a slot.
+var blasWorkspaces = map[int64]int{8519680: 0, 32 * units.MiB: 0, units.MiB: 1}
+
+// outlived reports whether a pass began, or a step ended, after the block was made.
+func (f *follower) outlived(b block, passes ...phase) bool {
+	return f.ended > b.row+1 || slices.ContainsFunc(passes, func(p phase) bool { return f.began[p] > b.row+1 })
+}
+
+// freed decides the kind of a block that the program lets go of.
+func (f *follower) freed(b block, e *trace.Event) Kind {
+	atOnce := f.allocations == b.ordinal+1
+	// PyTorch gives a free the stack of its allocation if it records none for frees.
+	freedIn := unknown
+	if e.Stack != b.stack {
+		freedIn = f.phases.of(e).phase
+	}
+	if b.workspace || atOnce && b.rawBytes || atOnce && !b.shaped && b.convolution && freedIn == unknown {
+		f.guessed[Workspaces] = f.guessed[Workspaces] || !b.workspace && !b.rawBytes
+		return Workspaces
+	}
+	switch b.phase {
+	case backward:
+		if f.outlived(b, forward, stepping) || freedIn == clearing || freedIn == outside {
+			return Gradients
+		}
+		return Temporaries
+	case stepping:
+		if f.kept[b.stack] = f.outlived(b, forward, backward); f.kept[b.stack] {
+			return Optimizer
+		}
+		return Temporaries
+	case forward:
+		if f.began[backward] > b.row+1 {
+			return Activations
+		} else if atOnce {
+			return Temporaries
+		}
+		return intermediate
+	case building, outside, clearing:
+		if !f.outlived(b, forward, backward, stepping) {
+			return Temporaries
+		}
+	case unknown:
+		if freedIn == clearing {
+			return Gradients
+		}
+	}
+	return f.unfinished(b)
+}
+
+// unfinished decides the kind of a block by what it has outlived so far.
+func (f *follower) unfinished(b block) Kind {
+	switch {
+	case b.workspace:
+		return Workspaces
+	// A loop constructs other objects too, so after the first pass only loading or moving a model counts.
+	case b.phase == building && (b.row < f.firstPass || b.movesModel):
+		return Parameters
+	case b.phase == bucketing:
+		return Gradients
+	case b.phase == gathering:
+		return Temporaries
+	case b.phase == forward || b.phase == recomputing:
+		return Activations
+	case b.phase == backward:
+		return f.unfinishedBackward(b)
+	case b.phase == stepping:
+		if kept, seen := f.kept[b.stack]; kept || !seen || f.outlived(b, forward, backward) {
+			return Optimizer
+		}
+		return Temporaries
+	// A loss is computed outside the layers, between the two passes.
+	case b.during == forward && f.began[backward] > b.row+1:
+		return Activations
+	}
+	return Other
+}
+
+func (f *follower) unfinishedBackward(b block) Kind {
+	if f.outlived(b, forward, stepping) || b.during == unknown {
+		return Gradients
+	}
+	// The trace ends in this pass, so only its size can tell a gradient.
+	f.guessed[Gradients] = true
+	if f.parameterSizes[b.size] > 0 {
+		f.parameterSizes[b.size]--
+		return Gradients
+	}
+	return Temporaries
+}
+
+func (f *follower) settle(b block, kind Kind) {
+	switch f.byRow[b.row] = kind; {
+	case kind == Parameters:
+		f.parameterSizes[b.size]++
+	case kind == Gradients:
+		f.gradientSizes[b.size]++
+	case kind == Other && b.phase == outside && b.row < f.firstPass && f.outlived(b, stepping):
+		f.unnamed = append(f.unnamed, b)
+	}
+}
+
+// finish decides the blocks that were never freed.
+func (f *follower) finish() {
+	var left []block
+	for _, b := range f.live.All() {
+		left = append(left, *b)
+	}
+	slices.SortFunc(left, func(a, b block) int { return cmp.Compare(a.row, b.row) })
+	type slot struct {
+		thread phase
+		stream uint64
+		number int
+	}
+	taken := map[slot]bool{}
+	namedByStack := slices.ContainsFunc(left, func(b block) bool { return b.workspace })
+	for _, b := range left {
+		number, sized := blasWorkspaces[b.size]
+		s := slot{b.during, b.stream, number}
+		// With shapes, a block that has none is no tensor. Without, the first block of a workspace's size stands for it.
+		if sized && !namedByStack && (b.phase == forward || b.phase == backward) && !b.shaped && (f.sawShapes || !taken[s]) {
+			taken[s], f.guessed[Workspaces] = true, f.guessed[Workspaces] || !f.sawShapes
+			f.settle(b, Workspaces)
+			continue
+		}
+		f.settle(b, f.unfinished(b))
+	}
+	f.nameByGradients()
+}
+
+// nameByGradients finds the parameters that a program makes itself, outside any module: each has a gradient of its size.
+func (f *follower) nameByGradients() {
+	var named, known int64
+	for size, count := range f.parameterSizes {
+		known += size * int64(count)
+	}
+	for _, b := range f.unnamed {
+		if f.gradientSizes[b.size] > 0 && f.parameterSizes[b.size] == 0 {
+			f.byRow[b.row], named = Parameters, named+b.size
+		}
+	}
+	f.guessed[Parameters] = named > known/100
+}

@@ -1,0 +1,111 @@
+package kinds
+
+import (
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/idmap"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// block is an allocation whose kind is decided when it is freed, or when the trace ends.
+type block struct {
+	place
+	row, size int64
+	stream    uint64
+	stack     trace.StackID
+	// during is the pass that was under way, and ordinal the number of allocations before this one.
+	during  phase
+	ordinal int64
+	// shaped says that it has a tensor's shape, and rawBytes that this tensor is a plain run of bytes.
+	shaped, rawBytes bool
+}
+
+// follower keeps track of the passes of a training loop.
+type follower struct {
+	phases phaseFinder
+	live   idmap.Map[block]
+	byRow  []Kind
+
+	// current is the pass under way: forward, backward, stepping, or outside between two steps.
+	current phase
+	// began has the row at which each pass last began, and ended the row at which a step last ended. Both count from 1.
+	began [phaseCount]int64
+	ended int64
+	// firstPass is the row at which the first pass began.
+	firstPass   int64
+	allocations int64
+	// passes counts the forward passes, and firstLayer is the scope in which the first began.
+	passes     int
+	firstLayer trace.ScopeID
+	// lastPhase and lastScope are those of the last request.
+	lastPhase phase
+	lastScope trace.ScopeID
+
+	sawModel, sawShapes bool
+	guessed             [intermediate + 1]bool
+	// parameterSizes and gradientSizes count the blocks of each size. Unnamed lived from before the first pass, for no known purpose.
+	parameterSizes, gradientSizes map[int64]int
+	unnamed                       []block
+	// kept has, for each stack of the optimizer, whether its last block outlived the step.
+	kept map[trace.StackID]bool
+}
+
+func newFollower(t *trace.Trace) *follower {
+	return &follower{
+		phases: phaseFinder{symbols: t.Symbols, places: map[placeKey]place{}}, byRow: make([]Kind, t.Len()), current: outside, firstPass: t.Len(),
+		parameterSizes: map[int64]int{}, gradientSizes: map[int64]int{}, kept: map[trace.StackID]bool{},
+	}
+}
+
+func (f *follower) follow(row int64, e *trace.Event) {
+	switch e.Kind {
+	case trace.Step:
+		f.current, f.ended = outside, row+1
+	case trace.Alloc, trace.StartBlock:
+		f.live.Put(e.ID, f.newBlock(row, e))
+	case trace.OOM:
+		f.byRow[row] = f.unfinished(f.newBlock(row, e))
+	case trace.FreeRequested, trace.Free:
+		if b, found := f.live.Take(e.ID); found {
+			f.settle(b, f.freed(b, e))
+		}
+	}
+}
+
+func (f *follower) newBlock(row int64, e *trace.Event) block {
+	b := block{place: f.phases.of(e), row: row, size: e.Size, stream: e.Stream, stack: e.Stack, ordinal: f.allocations}
+	if e.ID >= 0 && strings.HasSuffix(e.Label, "]") {
+		b.shaped, f.sawShapes = true, true
+		b.rawBytes = strings.HasPrefix(e.Label, "uint8[") && !strings.Contains(e.Label, ",")
+	}
+	f.sawModel = f.sawModel || b.phase >= forward || b.movesModel
+	if e.Kind == trace.StartBlock {
+		b.during = unknown
+		return b
+	}
+	// The backward pass runs on a thread of its own, so a snapshot with Python's frames alone has no stack for it.
+	if b.phase == unknown && (f.current == forward || f.current == backward) {
+		b.phase = backward
+	}
+	if f.allocations++; b.phase != f.current && (b.phase == forward || b.phase == backward || b.phase == stepping) {
+		if f.current == stepping {
+			f.ended = row + 1
+		}
+		f.current, f.began[b.phase], f.firstPass = b.phase, row+1, min(f.firstPass, row)
+	}
+	if b.during = f.current; b.phase == forward {
+		f.enterModel(row, e.Scope)
+	}
+	f.lastPhase, f.lastScope = b.phase, e.Scope
+	return b
+}
+
+// enterModel notes a request of a forward pass. The model runs anew if the program had left it, or is back at the first layer.
+func (f *follower) enterModel(row int64, scope trace.ScopeID) {
+	if f.passes == 0 {
+		f.firstLayer = scope
+	}
+	if f.lastPhase != forward && f.lastPhase != gathering || scope != 0 && scope == f.firstLayer && f.lastScope != scope {
+		f.passes, f.began[forward] = f.passes+1, row+1
+	}
+}

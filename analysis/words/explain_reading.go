@@ -1,0 +1,121 @@
+package words
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/words/internal/enginetext"
+	"github.com/allocsim/allocsim/analysis/words/internal/oomtext"
+	"github.com/allocsim/allocsim/analysis/words/internal/usagetext"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/trace/formats/reports"
+)
+
+// Reading words the explanation of a text that holds no events, and fills in the sentences of its JSON.
+func Reading(r *explain.Reading, detail Detail) Answer {
+	var answer Answer
+	rows, report := cmp.Or(detail.Rows, soleRows), cmp.Or(r.Report, &reports.Report{})
+	switch {
+	case r.Count > 0:
+		what, todo, command := oomtext.Verdict(r.Findings, policies.Target{})
+		answer.Verdict, answer.Paste = findings(what, todo), command
+	case report.Program != nil:
+		answer.Verdict = findings("Nothing failed in this text. " + oomtext.ProgramText(report.Program))
+	case r.Summary != nil:
+		answer.Verdict, answer.Paste = findings(summaryVerdict(r.Summary), "A summary does not show what the memory is. For that, record the run:"), oomtext.CaptureLine
+	case report.Timeline != nil:
+		answer.Verdict = findings(timelineVerdict(report.Timeline))
+	case r.Ranking != nil:
+		answer.Verdict = findings(enginetext.Verdict(r.Ranking))
+	}
+	answer.Sections, answer.Notes = oomtext.Sections(r.Findings, rows), report.Notes
+	if report.Program != nil && len(report.Program.Buffers) > 0 {
+		answer.Sections = append(answer.Sections, oomtext.ProgramSection(report.Program, rows))
+	}
+	if r.Summary != nil {
+		answer.Sections = append(answer.Sections, summarySection(r.Summary, len(report.Summaries)))
+	}
+	if report.Timeline != nil {
+		answer.Sections = append(answer.Sections, timelineSection(report.Timeline))
+	}
+	if len(r.Descriptions) > 0 {
+		answer.Sections = append(answer.Sections, usagetext.SplitSection(r.Descriptions, rows))
+	}
+	if r.Ranking != nil && (len(r.Builds) > 0 || r.Count == 0) {
+		answer.Sections = append(answer.Sections, enginetext.Sections(r.Ranking, rows)...)
+	}
+	// The section on described blocks opens with its own verdict.
+	if r.Answer = answer.opening(); len(r.Answer) == 0 && len(answer.Sections) > 0 {
+		r.Answer = []string{answer.Sections[len(answer.Sections)-1].Paragraph()}
+	}
+	return answer
+}
+
+func summaryVerdict(m *reports.Summary) string {
+	var s Section
+	allocated, reserved := m.Allocated.Peak.Bytes, m.Reserved.Peak.Bytes
+	if !m.Allocated.Peak.Known || !m.Reserved.Peak.Known {
+		return "The summary is cut off before its rows for allocated and reserved memory."
+	}
+	s.Say("Tensors peaked at %s, and PyTorch held up to %s for them.", units.Bytes(allocated), units.Bytes(reserved))
+	if m.OOMs > 0 {
+		s.Say("%s ran out of memory.", units.Plural(m.OOMs, "request"))
+	} else {
+		s.Say("Nothing ran out of memory.")
+	}
+	if m.Retries > 0 {
+		s.Say("The cache had to be flushed for %s, which costs time.", units.Plural(m.Retries, "request"))
+	}
+	if spare := reserved - allocated; 5*spare > reserved {
+		s.Say("%s It may win back up to %s.", oomtext.PyTorchAgainstFragmentation(policies.Target{}), units.Bytes(spare))
+	} else {
+		s.Say("An allocator setting could win back at most %s (%s).", units.Bytes(max(0, spare)), units.Percent(max(0, spare), reserved))
+	}
+	return s.Paragraph()
+}
+
+func summarySection(m *reports.Summary, tables int) Section {
+	s := Section{Title: fmt.Sprintf("Memory summary of device %d", m.Device), Columns: []string{"", ">Now", ">Peak"}}
+	if tables > 1 {
+		s.Say("The text has %d summaries. This is the last with the highest peak, at line %d.", tables, m.Line)
+	}
+	row := func(name string, level reports.Level) {
+		if level.Now.Known {
+			s.Row(name, units.Bytes(level.Now.Bytes), units.Bytes(level.Peak.Bytes))
+		}
+	}
+	row("requested", m.Requested)
+	row("allocated", m.Allocated)
+	row("allocated or awaiting a stream", m.Active)
+	row("reserved", m.Reserved)
+	row("free, but not releasable", m.NonReleasable)
+	return s
+}
+
+func categoriesBySize(t *reports.Timeline) []string {
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(t.AtPeak)), func(name string) bool { return t.AtPeak[name] == 0 })
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(t.AtPeak[b], t.AtPeak[a]) })
+	return names
+}
+
+func timelineVerdict(t *reports.Timeline) string {
+	if t.Peak == 0 {
+		return "This file of export_memory_timeline shows no memory in use."
+	}
+	largest := categoriesBySize(t)[0]
+	return fmt.Sprintf("The peak is %s (%s bytes), and the profiler puts %s of it in the category %s. A file of export_memory_timeline has neither stacks nor addresses; "+
+		"'allocsim capture' records both.", units.Bytes(t.Peak), units.Count(t.Peak), units.Percent(t.AtPeak[largest], t.Peak), largest)
+}
+
+func timelineSection(t *reports.Timeline) Section {
+	s := Section{Title: "The peak by the profiler's categories", Columns: []string{">Live", ">Share", "Category"}, HasTotal: true}
+	for _, name := range categoriesBySize(t) {
+		s.Row(units.Bytes(t.AtPeak[name]), units.Percent(t.AtPeak[name], t.Peak), name)
+	}
+	s.Row(units.Bytes(t.Peak), units.Percent(t.Peak, t.Peak), "total")
+	return s
+}
