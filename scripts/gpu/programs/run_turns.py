@@ -41,7 +41,7 @@ def meeting() -> threading.Barrier:
     return threading.Barrier(len(timers), action=pause)
 
 
-class TimerThatPauses(workload.StepTimer):  # type: ignore[misc]
+class TimerThatPauses(workload.StepTimer):
     def __init__(self) -> None:
         super().__init__()
         self.turn: list[float] = []
@@ -68,5 +68,5 @@ def start(*arguments: Any, **named: Any) -> Any:
 
 lock = threading.Lock()
 torch.set_num_threads(2)  # idle workers of the other processes would otherwise spin during this one's turn
-workload.start, workload.StepTimer = start, TimerThatPauses
+vars(workload).update(start=start, StepTimer=TimerThatPauses)
 runpy.run_path(sys.argv[0], run_name="__main__")
