@@ -4,10 +4,12 @@ package plain
 
 import (
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats/internal/sheet"
 )
@@ -67,10 +69,10 @@ type Rows struct {
 	unit    string
 	ignored []string
 
-	// textIDs numbers the live allocations whose id is text. lastIDs is its entry for lastTrack.
-	textIDs     map[trackKey]map[string]int64
-	lastTrack   trackKey
-	lastIDs     map[string]int64
+	// textIDs numbers the live allocations whose id is text. Its keys are 64-bit hashes
+	// under a random seed, so that no text need be copied and no input can be built to make two collide.
+	textIDs     idmap.Map[int64]
+	seed        maphash.Seed
 	idText      string
 	lastTextID  int64
 	streams     map[string]uint64
@@ -86,16 +88,10 @@ type placedColumn struct {
 	at int
 }
 
-type trackKey struct {
-	device int16
-	level  trace.Level
-	memory trace.Memory
-}
-
 // NewRows prepares for rows under the given header.
 func NewRows(header sheet.Header, numbers sheet.Numbers, b *trace.Builder) (*Rows, error) {
 	r := &Rows{
-		builder: b, numbers: numbers, textIDs: map[trackKey]map[string]int64{}, streams: map[string]uint64{"default": 0},
+		builder: b, numbers: numbers, seed: maphash.MakeSeed(), streams: map[string]uint64{"default": 0},
 		stacks: map[string]trace.StackID{}, scopes: map[string]trace.ScopeID{},
 	}
 	kindColumn := "op"
@@ -228,20 +224,15 @@ func isNegativeNumber(text string) bool {
 // numberOf gives a live allocation whose id is text the next negative number, and forgets it at its free.
 func (r *Rows) numberOf(text string) int64 {
 	e := &r.event
-	if track := (trackKey{e.Device, e.Level, e.Memory}); track != r.lastTrack || r.lastIDs == nil {
-		if r.textIDs[track] == nil {
-			r.textIDs[track] = map[string]int64{}
-		}
-		r.lastTrack, r.lastIDs = track, r.textIDs[track]
-	}
-	id := r.lastIDs[text]
-	if id == 0 {
-		r.lastTextID--
-		id = r.lastTextID
-		r.lastIDs[strings.Clone(text)] = id
-	}
+	key := int64(maphash.String(r.seed, text)) ^ int64(uint16(e.Device))<<16 ^ int64(e.Level)<<8 ^ int64(e.Memory)
 	if e.Kind == trace.Free {
-		delete(r.lastIDs, text)
+		if id, live := r.textIDs.Take(key); live {
+			return id
+		}
+	} else if id := r.textIDs.Get(key); id != nil {
+		return *id
 	}
-	return id
+	r.lastTextID--
+	r.textIDs.Put(key, r.lastTextID)
+	return r.lastTextID
 }
