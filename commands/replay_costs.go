@@ -42,6 +42,7 @@ func (in *invocation) readCosts() (*cost.Table, error) {
 	if path == "" {
 		return nil, nil
 	}
+	in.inputs = append(in.inputs, path)
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("--costs: %w", err)

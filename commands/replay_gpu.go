@@ -27,6 +27,9 @@ func (in *invocation) parsePolicy(text string) (policies.Spec, error) {
 	if err == nil && policy.Unmodelled != "" && !in.flags.IsSet("gpu") {
 		err = fmt.Errorf("policy %s is %s and has no model: use it with replay or compare and --gpu 0", policy.Name, policy.Unmodelled)
 	}
+	if err == nil && policy.Files != nil {
+		in.inputs = append(in.inputs, policy.Files(policy)...)
+	}
 	return policy, err
 }
 

@@ -83,3 +83,14 @@ func TestAnIntegratedGPUIsMeasuredByCUDA(t *testing.T) {
 	t.Setenv("STANDIN_INTEGRATED", "1")
 	wantText(t, runOK(t, "replay", gpuTrace(t), "--gpu", "1", "--check"), "Stand-in GPU 1", "32.00 MiB", "the same to the byte", "as on integrated GPUs")
 }
+
+func TestNoOutputReplacesAPolicysProgram(t *testing.T) {
+	const source = "print('mine')\n"
+	program := testfiles.Write(t, "my policy.py", source)
+	for _, policy := range []string{"exec:" + program, "exec:python3 '" + program + "' --growth 64"} {
+		wantError(t, []string{"replay", gpuTrace(t), "--policy", policy, "--events", program}, "will not be overwritten")
+	}
+	if kept, err := os.ReadFile(program); err != nil || string(kept) != source {
+		t.Errorf("the program is now %q (%v)", kept, err)
+	}
+}

@@ -20,7 +20,7 @@ from typing import Any
 
 from harness import MIB, Failure, MemoryBudget, allocsim, binary, mebibytes, name_of, print_header, print_row, traces
 
-POLICIES = "bfc caching caching:expandable_segments=true paged slab tlsf buddy rmm cupy direct async".split()
+POLICIES = "bfc caching caching:expandable_segments=true paged slab tlsf buddy rmm planned cupy direct async".split()
 
 
 def require(condition: bool, otherwise: str) -> None:

@@ -3,6 +3,7 @@
 
 ALLOCSIM_BENCH_TRACES  the files, with colons between (the CNN, transformer and LLM traces)
 REPLAY_BENCH           the output of `go test -c ./replay`, for a machine without Go
+REPEATS                the turns that each side takes (15)
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from harness import ROOT, Failure, binary, name_of, print_header, print_row, run
 
 POLICIES = ["caching", "bfc", "slab", "paged"]
 WARM_UP_PASSES = 3
-REPEATS = 15
+REPEATS = int(os.environ.get("REPEATS", 15))
 EVENTS_A_REPEAT = 500_000
 
 
