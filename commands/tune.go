@@ -82,12 +82,12 @@ func adviceJSON(a *tune.Advice, answer words.Answer) any {
 		Best           *trialJSON  `json:"best"`
 		Current        *trialJSON  `json:"current"`
 		Baseline       *trialJSON  `json:"baseline"`
-		Paged          *trialJSON  `json:"paged"`
+		Offered        *trialJSON  `json:"offered"`
 		Run            string      `json:"run"`
 		Pace           paceJSON    `json:"pace"`
 		Others         []briefJSON `json:"others"`
 	}{
 		answer.Sentences(), a.Helps(), answer.Paste, words.TuneNeeds(a), reservedSaving, limitSaving, a.Bound,
-		figuresOfTrial(a.Best), figuresOfTrial(a.Current), figuresOfTrial(a.Baseline), figuresOfTrial(a.Paged), words.TuneRunLine(a), figuresOfPace(a.Pace), others,
+		figuresOfTrial(a.Best), figuresOfTrial(a.Current), figuresOfTrial(a.Baseline), figuresOfTrial(a.Offered), words.TuneRunLine(a), figuresOfPace(a.Pace), others,
 	}
 }

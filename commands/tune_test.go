@@ -51,6 +51,24 @@ func TestTunePrescribesNothingForARunThatNoAllocatorCouldFit(t *testing.T) {
 	}
 }
 
+func TestTuneOffersPagedOnlyWhereItSavesMuchMore(t *testing.T) {
+	text := runOK(t, "tune", testfiles.Path(t, "traces/cnn-training.arrow"))
+	wantText(t, text, "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", "less than with any setting", "allocsim run --policy paged -- python3 cnn_training.py")
+	for _, name := range []string{"gpt2-snapshot", "jax-training"} {
+		if text := runOK(t, "tune", testfiles.Path(t, "traces/"+name+".arrow")); strings.Contains(text, "allocsim run") {
+			t.Error(text)
+		}
+	}
+}
+
+func TestTuneOpensWithAFailureThatItCannotRepeat(t *testing.T) {
+	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,41943040\noom,,41943040\n")
+	if text := runOK(t, "tune", path); !strings.HasPrefix(text, "The recorded run ran out of memory, but the trace does not say how much it had") {
+		t.Error(text)
+	}
+	wantText(t, runOK(t, "tune", path, "--limit", "100MiB"), "The run fits in 100.00 MiB, with 20.00 MiB to spare.")
+}
+
 func TestTuneUnderALimitAvoidsOOMsFirst(t *testing.T) {
 	// A growing pool cannot join its regions, but one taken whole can serve both requests.
 	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,31457280\nfree,a,\nalloc,b,62914560\n")

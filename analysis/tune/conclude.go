@@ -6,7 +6,6 @@ import (
 	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/internal/parallel"
-	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 )
 
@@ -82,7 +81,7 @@ func (a *Advice) addAlternatives(ctx context.Context) (err error) {
 		}
 	}
 	if err == nil {
-		a.Paged, err = a.paged(ctx)
+		a.Offered, err = a.offered(ctx)
 	}
 	return err
 }
@@ -108,23 +107,28 @@ func (a *Advice) leanest() *Trial {
 			leanest = t
 		}
 	}
-	if float64(j.limit(leanest)) > worthNaming*float64(j.limit(a.Best)) {
+	if float64(j.limit(leanest)) > worthNaming*float64(min(j.limit(a.Best), j.limit(a.Baseline))) {
 		return nil
 	}
 	return leanest
 }
 
-// paged returns the trial of that policy if it can serve the program, and is much better than the best setting.
-func (a *Advice) paged(ctx context.Context) (*Trial, error) {
-	policy, err := policies.Parse("paged")
-	if err != nil || a.Input.Target.Framework != "pytorch" {
-		return nil, err
+// offered returns the trial of the policy that could replace the program's allocator, if it is much better than the best setting.
+func (a *Advice) offered(ctx context.Context) (*Trial, error) {
+	policy, possible := setting.OfferedFor(a.Input)
+	if !possible || policy.Name == a.Current.Policy.Name {
+		return nil, nil
 	}
 	t, err := a.judge.try(ctx, policy)
 	if err != nil || t.Fails {
 		return nil, err
 	}
-	if a.Best.Fails || a.Best.Slow && !t.Slow || float64(t.Result.PeakReserved.Reserved) < 0.9*float64(a.Best.Result.PeakReserved.Reserved) {
+	best := a.Best
+	if !a.Helps() {
+		best = a.Baseline
+	}
+	savesMuch := t.trouble() == best.trouble() && setting.WorthRunning(best.Result.PeakReserved.Reserved, t.Result.PeakReserved.Reserved)
+	if savesMuch || t.trouble() < best.trouble() {
 		return t, nil
 	}
 	return nil, nil

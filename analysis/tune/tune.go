@@ -37,10 +37,10 @@ type Advice struct {
 	Others []*Trial
 	// Fallback is a setting that also helps and has no conditions, if Best has some. It may be nil.
 	Fallback *Trial
-	// Leanest is a setting that lost on peak reserved, but stays fast under a clearly lower limit than Best. It may be nil.
+	// Leanest is a setting that lost on peak reserved, but stays fast under a clearly lower limit than Best and Baseline. It may be nil.
 	Leanest *Trial
-	// Paged is the policy of that name, if it does much better than Best and can serve the program. It may be nil.
-	Paged *Trial
+	// Offered is a policy of allocsim's own that could serve the program, if it does much better than Best. It may be nil.
+	Offered *Trial
 	// Refused are the settings that the policy could not replay.
 	Refused []Refusal
 
@@ -64,6 +64,13 @@ func (a *Advice) Helps() bool { return a.Best != a.Current }
 
 // NothingFits reports whether the run needs more than its Room under any allocator. No setting is then advised.
 func (a *Advice) NothingFits() bool { return a.Room > 0 && a.Current.Fails && a.LimitBound > a.Room }
+
+// MissesAFailure reports whether the recorded run ran out of memory where the Baseline does not, although
+// it was not given more memory. The trials then cannot show which setting would have avoided the failure.
+func (a *Advice) MissesAFailure() bool {
+	givenMemory := a.Options.Limit != 0 || a.Options.MemoryFraction != 0 || a.Options.DeviceMemory != 0
+	return !a.Baseline.Fails && (a.Current.Fails || a.Current.Result.RecordedOOMs > 0 && !givenMemory && a.Options.Policy.Definition == nil)
+}
 
 // Savings returns what Best takes off the Baseline's peak reserved and smallest limit.
 // One may be negative. Each is 0 where the two cannot be compared, and leaves out

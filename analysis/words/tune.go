@@ -26,8 +26,8 @@ func Tune(ctx context.Context, advice *tune.Advice) Answer {
 	if a.Helps() {
 		answer.Paste = setting.Line(a.Best.Result.Settings)
 	}
-	if a.Paged != nil {
-		answer.Sections = slices.Insert(answer.Sections, 0, a.pagedSection())
+	if a.Offered != nil {
+		answer.Sections = slices.Insert(answer.Sections, 0, a.offerSection())
 	}
 	return answer
 }

@@ -15,16 +15,19 @@ func (a tuning) summary() []string {
 	switch {
 	case a.NothingFits():
 		return []string{a.nothingFits()}
+	case a.Input.Unmodelled != nil && a.Options.Policy.Definition == nil:
+		return []string{fmt.Sprintf("The run used NVIDIA's own pool (cudaMallocAsync), which has no model, so its settings cannot be tuned. "+
+			"The figures below say what %s would do in its place.", a.Current.Policy.Name), a.conditions()}
 	case !a.Best.Smallest.Found():
 		return []string{"No setting helps. No limit lets the trace run: a request is too large, or the device's memory too small."}
 	case !a.Helps():
-		return []string{joinSentences(a.fit(), a.whyNothingHelps()), a.unknownLimit(), a.lowestLimits(), a.tradeOff()}
+		return []string{joinSentences(a.fit(), a.whyNothingHelps()), a.lowestLimits(), a.tradeOff()}
 	}
-	return []string{joinSentences(a.fit(), a.saving()), a.unknownLimit(), a.lowestLimits(), a.tradeOff(), a.conditions()}
+	return []string{joinSentences(a.fit(), a.saving()), a.lowestLimits(), a.tradeOff(), a.conditions()}
 }
 
 func (a tuning) nothingFits() string {
-	text := fmt.Sprintf("The run needs at least %s more than the %s it has. No setting helps: the program itself holds %s at its peak, so no allocator can make it fit.",
+	text := fmt.Sprintf("The run needs at least %s more than the %s it has. No setting helps: the program itself asks for %s at its peak, so no allocator can make it fit.",
 		units.Bytes(a.LimitBound-a.Room), units.Bytes(a.Room), units.Bytes(a.LimitBound))
 	if smallest := a.Current.Smallest; smallest.Found() {
 		text += fmt.Sprintf(" With its current settings it needs %s.", units.Bytes(smallest.Limit))
@@ -36,6 +39,12 @@ func (a tuning) nothingFits() string {
 func (a tuning) fit() string {
 	t := a.Current
 	switch {
+	case a.MissesAFailure() && a.Room > 0:
+		return fmt.Sprintf("The recorded run ran out of memory in %s, but a replay on the model fits there, so it cannot show which setting "+
+			"avoids that failure. 'allocsim explain' says why it failed.", units.Bytes(a.Room))
+	case a.MissesAFailure():
+		return fmt.Sprintf("The recorded run ran out of memory, but the trace does not say how much it had, so these figures lift that bound. "+
+			"To see whether a setting would have saved the run, give its memory with %s.", a.Input.Controls.Limit)
 	case a.Room == 0:
 		return ""
 	case !t.Fails:
@@ -116,14 +125,6 @@ func (a tuning) whyNothingHelps() string {
 	return text
 }
 
-func (a tuning) unknownLimit() string {
-	if !a.Current.Fails || a.Baseline.Fails {
-		return ""
-	}
-	return fmt.Sprintf("The recorded run ran out of memory with a peak of %s reserved, but the trace does not say how much it could have had. "+
-		"These figures lift that bound; to see whether a setting would have saved this run, give its size with %s.",
-		units.Bytes(a.Current.Result.PeakReserved.Reserved), a.Input.Controls.Limit)
-}
 
 // lowestLimits says how far the limit can be lowered, and never names a slow limit without its price.
 func (a tuning) lowestLimits() string {
@@ -179,27 +180,27 @@ func (a tuning) conditions() string {
 	return text
 }
 
-func (a tuning) pagedSection() Section {
-	t, s := a.Paged, Section{Columns: []string{"", ""}}
+func (a tuning) offerSection() Section {
+	t, s := a.Offered, Section{Columns: []string{"", ""}}
 	reserved, best := t.Result.PeakReserved.Reserved, a.Best.Result.PeakReserved.Reserved
 	switch {
 	case a.Best.Fails:
-		s.Say("The run does fit under allocsim's own allocator, paged%s.", priceOf(t))
+		s.Say("The run does fit under allocsim's own allocator, %s%s.", t.Policy, priceOf(t))
 	case a.Best.Slow:
-		s.Say("Under allocsim's own allocator, paged, the estimated slowdown is %s.", slowdownText(t.Slowdown))
+		s.Say("Under allocsim's own allocator, %s, the estimated slowdown is %s.", t.Policy, slowdownText(t.Slowdown))
 	default:
-		s.Say("Under allocsim's own allocator, paged, peak reserved is %s, which is %s less than with any setting%s.",
-			units.Bytes(reserved), units.Bytes(best-reserved), priceOf(t))
+		s.Say("Under allocsim's own allocator, %s, peak reserved is %s, which is %s less than with any setting%s.",
+			t.Policy, units.Bytes(reserved), units.Bytes(best-reserved), priceOf(t))
 	}
 	s.Say("It needs no change to the program:")
 	s.Row("", TuneRunLine(a.Advice))
 	return s
 }
 
-// TuneRunLine returns the command that runs the program under the advice's Paged, or "" if it has none.
+// TuneRunLine returns the command that runs the program under the advice's Offered, or "" if it has none.
 func TuneRunLine(a *tune.Advice) string {
-	if a.Paged == nil {
+	if a.Offered == nil {
 		return ""
 	}
-	return "allocsim run --policy paged -- python train.py"
+	return setting.RunLine(a.Input, a.Offered.Policy)
 }
