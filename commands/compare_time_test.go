@@ -134,3 +134,12 @@ func TestTuneNamesThePriceOfAThrashingLimit(t *testing.T) {
 	wantText(t, runOK(t, "tune", path), "keeps its speed down to 100.00 MiB", "It still fits down to 60.00 MiB (--limit 60MiB), where it is an estimated")
 	wantText(t, runOK(t, "tune", path, "--limit", "80MiB"), "The run fits in 80.00 MiB, with 20.00 MiB to spare, but it is an estimated")
 }
+
+func TestAPolicyThatSeesAheadIsMarkedAndNotRanked(t *testing.T) {
+	args := []string{"compare", testfiles.Write(t, "t.csv", outgrown), "--policy", "planned", "--policy", "caching"}
+	rows := runJSON[comparisonOutput](t, args...).Results
+	if oracle := rows[0]; *oracle.FastLimitBytes != 60*units.MiB || oracle.Rank != nil || oracle.FastRank != nil || !slices.Contains(oracle.Flags, "sees-ahead") || *rows[1].FastRank != 1 {
+		t.Errorf("%+v", rows)
+	}
+	wantText(t, runOK(t, append(args, "--measure", "fast-limit", "--format", "markdown")...), "| 1.000§ | **1.667** |")
+}

@@ -35,7 +35,7 @@ func CompareLabels(c *compare.Comparison) Labels {
 		labels.Traces[inputs[i]] = cmp.Or(c.Names[path(inputs[i])], name)
 	}
 	rows := c.Groups[0].Rows
-	bare := func(r compare.Row) string { return policyName(r.Policy) }
+	bare := func(r compare.Row) string { return shortCommand(r.Policy)[0] }
 	brief := func(r compare.Row) string { return briefPolicy(r.Policy) }
 	full := func(r compare.Row) string { return r.Policy.String() }
 	for i, name := range shortestApart(rows, bare, brief, full) {
@@ -66,19 +66,20 @@ func withoutExtension(name string) string {
 	return strings.TrimSuffix(name, filepath.Ext(name))
 }
 
-// policyName names a program by its script rather than by its interpreter.
-func policyName(policy policies.Spec) string {
-	if policy.Argument == "" {
-		return policy.Name
+// shortCommand names a policy, or a program by its script rather than by its interpreter. A program's arguments follow.
+func shortCommand(policy policies.Spec) []string {
+	command := strings.Fields(policy.ArgumentText())
+	if policy.Argument == "" || len(command) == 0 {
+		return []string{policy.Name}
 	}
-	command := append(strings.Fields(policy.ArgumentText()), policy.Name)
-	script := slices.IndexFunc(command, func(word string) bool { return strings.ContainsAny(word, "./") })
-	return withoutExtension(filepath.Base(command[max(0, script)]))
+	command = command[max(0, slices.IndexFunc(command, func(word string) bool { return strings.ContainsAny(word, "./") })):]
+	command[0] = withoutExtension(filepath.Base(command[0]))
+	return command
 }
 
 // briefPolicy keeps the first word of each option that is not at its default, as in "caching expandable".
 func briefPolicy(policy policies.Spec) string {
-	name := policyName(policy)
+	name := strings.Join(shortCommand(policy), " ")
 	for _, option := range policy.Changed() {
 		word, _, _ := strings.Cut(option.Name, "_")
 		if name += " " + word; policy.Text(option.Name) != "true" {

@@ -30,7 +30,26 @@ func (w comparing) bestMean(m compare.Matrix) string {
 	if limit := m.Means[0].Limit; m.Measure.DependsOnLimit() && limit != 0 {
 		what += " " + underLimit(limit)
 	}
-	return w.bestOf(m.Means[0], what)
+	return joinSentences(w.bestOf(m.Means[0], what), w.bestWithoutAMean(m))
+}
+
+// bestWithoutAMean keeps the verdict from passing over a policy that is the best on most traces, but lacks a figure on some.
+func (w comparing) bestWithoutAMean(m compare.Matrix) string {
+	for p, mean := range m.Means[0].Cells {
+		var wins int
+		var gaps []string
+		for _, line := range m.Lines {
+			if line.Limit == m.Means[0].Limit && line.Cells[p].Best {
+				wins++
+			} else if line.Limit == m.Means[0].Limit && line.Cells[p].Value == 0 {
+				gaps = append(gaps, w.labels.Traces[line.Group.Input])
+			}
+		}
+		if mean.Value == 0 && 2*wins > len(m.Lines)/len(m.Means) {
+			return fmt.Sprintf("%s is the best on %d of the traces, but has no mean, since it has no figure on %s.", w.fullName(w.Groups[0].Rows[p]), wins, section.List(gaps))
+		}
+	}
+	return ""
 }
 
 func (w comparing) bestOf(line compare.Line, what string) string {
@@ -68,9 +87,9 @@ func (w comparing) fastest(g compare.Group) string {
 func unlikeRivals(flags compare.Flags) string {
 	switch {
 	case slices.Contains(flags, compare.IgnoresPools):
-		return "That figure ignores the private pools of CUDA graphs, which a real allocator must not do."
+		return "On the rows so marked it ignores the private pools of CUDA graphs, which a real allocator must not do."
 	case slices.Contains(flags, compare.CrossStream):
-		return "That figure comes with reusing blocks across streams, which not all the policies do."
+		return "On the rows so marked it reuses blocks across streams, which not all the policies do."
 	}
 	return ""
 }

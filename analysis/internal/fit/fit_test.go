@@ -34,18 +34,22 @@ func smallest(t *testing.T, w *Workload, policy string) Fit {
 	return must(w.Search(must(policies.Parse(policy))(t)).Smallest(t.Context()))(t)
 }
 
+func randomProgram(rt *rapid.T) *programtest.Program {
+	p := programtest.New(rt)
+	var live []int64
+	for _, size := range rapid.SliceOfN(rapid.Int64Range(1, 24*units.MiB), 1, 30).Draw(rt, "sizes") {
+		if live = append(live, p.Alloc(size, "")); len(live) > 3 {
+			i := rapid.IntRange(0, 3).Draw(rt, "freed")
+			p.Free("", live[i])
+			live = slices.Delete(live, i, i+1)
+		}
+	}
+	return p
+}
+
 func TestWithinReachOfItsLooksTheSearchFindsTheTrueMinimum(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
-		p := programtest.New(rt)
-		var live []int64
-		for _, size := range rapid.SliceOfN(rapid.Int64Range(1, 24*units.MiB), 1, 30).Draw(rt, "sizes") {
-			if live = append(live, p.Alloc(size, "")); len(live) > 3 {
-				i := rapid.IntRange(0, 3).Draw(rt, "freed")
-				p.Free("", live[i])
-				live = slices.Delete(live, i, i+1)
-			}
-		}
-		w := workloadOf(t, p, replay.Options{})
+		w := workloadOf(t, randomProgram(rt), replay.Options{})
 		policy := must(policies.Parse(rapid.SampledFrom([]string{"caching", "caching:expandable_segments=true", "bfc", "cupy", "slab"}).Draw(rt, "policy")))(rt)
 		lowest := units.RoundUp(w.Bound, Step)
 		for must(w.Input.Run(t.Context(), replay.Options{Policy: policy, Limit: lowest}))(rt).OOMs > 0 {
