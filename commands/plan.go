@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -104,6 +106,9 @@ func (in *invocation) checkPlanOutput(path string) error {
 	}
 	if path == "-" {
 		return in.writeFile(path, func(io.Writer) error { return nil })
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	return in.refuseInput(path)
 }

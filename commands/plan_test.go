@@ -141,7 +141,7 @@ func TestPlanRefusesBadProblemsAndFlags(t *testing.T) {
 	problem := testfiles.Write(t, "problem.csv", problemAboveLoad)
 	for flags, want := range map[string]string{
 		"--effort 0": "not a number above 0", "--seconds NaN": "not a number above 0", "--alignment 0": "not between", "--frees immediate": "is for a trace",
-		"-o plan.arrow": "ends in .csv", "-o - --json": "both go to stdout",
+		"-o plan.arrow": "ends in .csv", "-o - --json": "both go to stdout", "-o no/such/folder.csv": "cannot write",
 	} {
 		wantError(t, append([]string{"plan", problem}, strings.Fields(flags)...), want)
 	}

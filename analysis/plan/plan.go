@@ -48,8 +48,9 @@ type Plan struct {
 	Options Options
 	Stop    Stop
 
-	// Input, Regions and TooLarge are nil unless the plan is for a trace.
+	// Input and the fields after it are set only if the plan is for a trace.
 	Input *replay.Input
+	Frees replay.Frees
 	// Regions are the stretches of the range that streams and private pools have to themselves, from the bottom up.
 	Regions []Region
 	// TooLarge has the sizes of the requests that were left out because they exceed the recorded GPU's memory.
@@ -176,9 +177,9 @@ func (p *Plan) solve(ctx context.Context) (placement.Result, error) {
 
 // status is the progress line's account of the plan so far.
 func status(r placement.Result) string {
-	text := fmt.Sprintf("%s, %.3f%% above the bound", units.Bytes(r.Height), 100*float64(r.Height-r.Bound)/float64(max(1, r.Bound)))
+	text := fmt.Sprintf("%s, %.3f%% above the lower bound", units.Bytes(r.Height), 100*float64(r.Height-r.Bound)/float64(max(1, r.Bound)))
 	if spent := 100 * float64(r.Steps) / float64(r.Budget); spent >= 1 {
-		text += fmt.Sprintf(", %.0f%% of the effort spent", min(spent, 100))
+		text += fmt.Sprintf(", effort %.0f%%", min(spent, 100))
 	}
 	return "(" + text + ")"
 }

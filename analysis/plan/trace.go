@@ -23,7 +23,7 @@ func Run(ctx context.Context, input *replay.Input, timing replay.Options, option
 		return nil, err
 	}
 	options.Alignment = cmp.Or(max(0, options.Alignment), traceAlignment)
-	p := &Plan{Input: input, Options: options}
+	p := &Plan{Input: input, Frees: timing.Frees, Options: options}
 	requests := placement.Requests{Alignment: options.Alignment, Buffers: make([]placement.Buffer, 0, len(future))}
 	for _, request := range future {
 		if owner := (placement.Owner{Stream: request.Stream, Pool: request.Pool}); request.TooLarge {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/plan"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats"
 )
@@ -146,6 +147,9 @@ func (p planning) notes() []string {
 	notes := slices.Clone(p.Problem.Notes)
 	if p.Input == nil {
 		return notes
+	}
+	if p.Input.Track.Streams > 1 && p.Input.Track.Count(trace.FreeRequested) > 0 && p.Frees == (replay.Frees{}) {
+		notes = append(notes, "A buffer keeps its space until its free completed in the recording. An allocator that waits for the GPU when memory is short may need less.")
 	}
 	if len(p.TooLarge) > 0 {
 		notes = append(notes, fmt.Sprintf("The plan leaves out %s for more than the GPU's whole memory (up to %s).",
