@@ -136,7 +136,7 @@ func (p planning) regions() Section {
 			stream = fmt.Sprintf("%#x", r.Stream)
 		}
 		if r.Pool != 0 {
-			pool = p.Input.Trace.Symbols.Pool(trace.PoolID(r.Pool))
+			pool = p.Input.Trace.Pool(trace.PoolID(r.Pool))
 		}
 		s.Row(stream, pool, units.Count(r.Buffers), units.Bytes(r.Load), units.Bytes(r.Height))
 	}

@@ -39,7 +39,8 @@ func (s *search) chooseValley() choice {
 	best := choice{level: placed, urgency: -1}
 	sections := int32(len(s.floor))
 	s.work += 2 * int64(sections)
-	for from, to := int32(0), int32(0); from < sections; from = to {
+	var to int32
+	for from := int32(0); from < sections; from = to {
 		level := s.floor[from]
 		for to = from + 1; s.crossing[to-1] > 0 && s.floor[to] == level; {
 			to++
