@@ -50,7 +50,7 @@ func TestAlignmentSurvivesLongInsertionsOfFamiliarKeys(t *testing.T) {
 	noise := func(n int) []uint32 {
 		keys := make([]uint32, n)
 		for i := range keys {
-			keys[i] = uint32(mix(0, random.Uint64N(30)))
+			keys[i] = uint32(Mix(0, random.Uint64N(30)))
 		}
 		return keys
 	}

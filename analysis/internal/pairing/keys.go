@@ -54,15 +54,16 @@ func fillPlaces(r *lifetimes.Run, places []place) (known map[uint64]bool) {
 	known = map[uint64]bool{}
 	for i := range r.Allocations {
 		if stack := r.Allocations[i].Stack; stack != 0 && !places[stack].used {
-			places[stack] = place{hashCallers(r.Input.Trace.Stack(stack)), r.Sites.Of(stack).Line, true}
+			places[stack] = place{HashCallers(r.Input.Trace.Stack(stack)), r.Sites.Of(stack).Line, true}
 			known[places[stack].callers] = true
 		}
 	}
 	return known
 }
 
-// hashCallers passes over the interpreter's frames, which one recording may have and another not.
-func hashCallers(frames []trace.Frame) uint64 {
+// HashCallers hashes the names of a stack's functions. It passes over the interpreter's
+// frames, which one recording may have and another not.
+func HashCallers(frames []trace.Frame) uint64 {
 	hash := fnv.New64a()
 	for _, frame := range frames {
 		if sites.OriginOf(frame) != sites.Runtime {
@@ -86,31 +87,32 @@ func (s *Side) appendKeys(keys []uint32, from, to int32, want traits) []uint32 {
 	const shortLife = 8
 	for i := from; i < to; i++ {
 		a := &s.Allocations[i]
-		key, life := mix(0, s.places[a.Stack].callers), uint64(a.Ask-i)
+		key, life := Mix(0, s.places[a.Stack].callers), uint64(a.Ask-i)
 		if want&sameSize != 0 {
-			key = mix(key, uint64(a.Size))
+			key = Mix(key, uint64(a.Size))
 		}
 		if want&scaledSize != 0 {
-			key = mix(key, uint64(a.Size)*s.scale)
+			key = Mix(key, uint64(a.Size)*s.scale)
 		}
 		if want&sameLine != 0 {
-			key = mix(key, uint64(s.places[a.Stack].line))
+			key = Mix(key, uint64(s.places[a.Stack].line))
 		}
 		if a.AskRow == lifetimes.Never {
 			life = 0
 		}
 		if want&sameFate != 0 {
-			key = mix(key, min(life, 2))
+			key = Mix(key, min(life, 2))
 		}
 		if want&sameLife != 0 {
-			key = mix(key, min(life, shortLife))
+			key = Mix(key, min(life, shortLife))
 		}
 		keys = append(keys, uint32(key))
 	}
 	return keys
 }
 
-func mix(hash, value uint64) uint64 {
+// Mix adds a value to a hash.
+func Mix(hash, value uint64) uint64 {
 	const odd = 0x9E3779B97F4A7C15
 	hash = (hash + value + 1) * odd
 	hash = (hash ^ hash>>32) * odd

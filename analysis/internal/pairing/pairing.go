@@ -39,6 +39,21 @@ func Pair(ctx context.Context, a, b *lifetimes.Run) (ofA, ofB *Side, err error) 
 	return search(ctx, a, b)
 }
 
+// ByKeys pairs two runs by keys that the caller makes, one for each allocation and pass. The first
+// pass pairs equal keys in order, and each later one does so in the gaps that remain.
+// It returns the partner in b of each allocation of a, and overwrites the keys.
+func ByKeys(a, b [][]uint32) []int32 {
+	partner := make([]int32, len(a[0]))
+	unpair(partner)
+	var al aligner
+	for pass := range a {
+		eachGap(partner, int32(len(b[pass])), func(fromA, toA, fromB, toB int32) {
+			al.align(a[pass][fromA:toA], b[pass][fromB:toB], func(i, j int) { partner[fromA+int32(i)] = fromB + int32(j) })
+		})
+	}
+	return partner
+}
+
 // compareRuns orders runs by their content alone.
 func compareRuns(a, b *lifetimes.Run) int {
 	if order := cmp.Or(cmp.Compare(a.End(), b.End()), cmp.Compare(a.Input.Track.PeakRequestedBytes, b.Input.Track.PeakRequestedBytes)); order != 0 {

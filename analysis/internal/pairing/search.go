@@ -74,22 +74,27 @@ func (p *pairer) try(s strategy) (cost int, resized bool) {
 }
 
 func (p *pairer) fillGaps(want traits) {
-	var fromX, fromY int32
-	for i := range p.x.End() {
-		if j := p.x.Partner[i]; j != None {
-			p.fill(fromX, i, fromY, j, want)
-			fromX, fromY = i+1, j+1
-		}
-	}
-	p.fill(fromX, p.x.End(), fromY, p.y.End(), want)
+	eachGap(p.x.Partner, p.y.End(), func(fromX, toX, fromY, toY int32) {
+		p.keysX, p.keysY = p.x.appendKeys(p.keysX[:0], fromX, toX, want), p.y.appendKeys(p.keysY[:0], fromY, toY, want)
+		p.aligner.align(p.keysX, p.keysY, func(i, j int) { p.x.Partner[fromX+int32(i)] = fromY + int32(j) })
+	})
 }
 
-func (p *pairer) fill(fromX, toX, fromY, toY int32, want traits) {
-	if fromX == toX || fromY == toY {
-		return
+// eachGap visits the stretches between two pairs in which both runs have unpaired allocations.
+func eachGap(partner []int32, endY int32, visit func(fromX, toX, fromY, toY int32)) {
+	var fromX, fromY int32
+	endGap := func(toX, toY int32) {
+		if fromX < toX && fromY < toY {
+			visit(fromX, toX, fromY, toY)
+		}
+		fromX, fromY = toX+1, toY+1
 	}
-	p.keysX, p.keysY = p.x.appendKeys(p.keysX[:0], fromX, toX, want), p.y.appendKeys(p.keysY[:0], fromY, toY, want)
-	p.aligner.align(p.keysX, p.keysY, func(i, j int) { p.x.Partner[fromX+int32(i)] = fromY + int32(j) })
+	for i, j := range partner {
+		if j != None {
+			endGap(int32(i), j)
+		}
+	}
+	endGap(int32(len(partner)), endY)
 }
 
 // maxRatios bounds the ratios of size that are remembered.
