@@ -36,6 +36,7 @@ func plotKinds() []plotKind {
 		{"sweep", "peak reserved and OOMs against --sweep KEY=A,B,C, or else against the limit", drawSweep, nil},
 		{"frontier", "estimated slowdown against the limit, a curve a policy", drawFrontier, []cli.Flag{budgetFlag(), nameFlag()}},
 		{"bars", "compare's main table, a group of bars a trace", drawBars, []cli.Flag{budgetFlag(), nameFlag(), measureFlag()}},
+		{"scale", "predicted peaks against a --param, up to --to NAME=N or the --largest that fits", drawScale, parameterFlags()},
 	}
 }
 

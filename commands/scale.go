@@ -1,0 +1,201 @@
+package commands
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/allocsim/allocsim/analysis/scale"
+	"github.com/allocsim/allocsim/analysis/words"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+func init() {
+	register(&command{
+		name:      "scale",
+		arguments: "TRACE... | -- PROGRAM [ARGUMENT...]",
+		summary:   "predict a larger run, or the largest batch that fits, from a few small runs",
+		description: "Finds how each allocation's size depends on the parameters, builds the trace of the\n" +
+			"run that was never made, and replays it. Each parameter needs three values. Given a\n" +
+			"program with {NAME} in its arguments, scale captures the small runs itself.",
+		examples: []string{
+			"allocsim scale --param batch=2,4,6 --largest batch --device-memory 24GiB -- python train.py --batch {batch}",
+			"allocsim scale b2.arrow b4.arrow b6.arrow --param batch=2,4,6 --to batch=64 -o b64.arrow",
+			"allocsim scale b2.arrow b4.arrow b6.arrow --param batch=2,4,6 --largest batch --limit 8GiB --plot batch.svg",
+		},
+		flags: func() []cli.Flag {
+			return slices.Concat(parameterFlags(), []cli.Flag{
+				&cli.StringSliceFlag{Name: "to", Usage: "predict the run with `NAME=N`; give it once for each parameter to change", DefaultText: "as in the largest run"},
+				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write the predicted trace to `FILE`"},
+				&cli.StringFlag{Name: "plot", Usage: "draw memory against the parameter in `FILE`, ending in .svg, .pdf or .png"},
+			}, scaleCaptureFlags(), []cli.Flag{policyFlag()}, limitFlags(), selectFlags(), []cli.Flag{jsonFlag()})
+		},
+		run: runScale,
+	})
+}
+
+// scaled is the answer to a question: a prediction, and the search that led to it if there was one.
+type scaled struct {
+	*scale.Prediction
+	search *scale.Search
+}
+
+func runScale(in *invocation) error {
+	if err := cmp.Or(in.wantArgs(1, -1), in.checkScaleOutputs()); err != nil {
+		return err
+	}
+	q, err := in.scaleQuestion(in.flags.StringSlice("to"))
+	if err != nil {
+		return err
+	}
+	// A nil input reads no window, whose --to is another than ours.
+	if q.options, err = in.replayOptions(nil); err != nil {
+		return err
+	}
+	paths, err := in.scaleRuns(q)
+	if err != nil {
+		return err
+	}
+	result, err := in.answerScale(q, paths)
+	if err != nil {
+		return err
+	}
+	written, err := in.writeScaleOutputs(q, result)
+	if err != nil || slices.Contains(written, "-") {
+		return err
+	}
+	return in.printScale(result, written)
+}
+
+// checkScaleOutputs comes before the captures, which may take minutes.
+func (in *invocation) checkScaleOutputs() error {
+	output, plot := in.flags.String("output"), in.flags.String("plot")
+	if plot != "" {
+		if _, err := figureFormat(plot); err != nil {
+			return err
+		}
+		if sameOutput(output, plot) {
+			return fmt.Errorf("-o and --plot both name %s: give each a file of its own", plot)
+		}
+	}
+	if output == "" {
+		return nil
+	}
+	_, err := in.tracePath()
+	return cmp.Or(err, in.wantArrowName(output))
+}
+
+// answerScale opens the runs and predicts. The predicted trace is closed when the command ends.
+func (in *invocation) answerScale(q *scaleQuestion, paths []string) (result scaled, err error) {
+	inputs := make([]*replay.Input, len(paths))
+	for i, path := range paths {
+		if inputs[i], err = in.openInput(path); err != nil {
+			return result, err
+		}
+	}
+	model, err := scale.Fit(in.ctx, inputs, q.parametersFor(len(paths)))
+	if err != nil {
+		return result, err
+	}
+	if q.largest == "" {
+		result.Prediction, err = model.Predict(in.ctx, q.to, q.options)
+	} else if result.search, err = model.Largest(in.ctx, q.largest, q.to, q.options); err == nil {
+		result.Prediction = result.search.Prediction
+	}
+	if errors.Is(err, scale.ErrNoBudget) {
+		return result, errors.New("--largest needs to know how much memory there is: add --device-memory SIZE or --limit SIZE")
+	}
+	if err == nil {
+		in.opened = append(in.opened, result.Input.Trace)
+	}
+	return result, err
+}
+
+func (in *invocation) writeScaleOutputs(q *scaleQuestion, result scaled) (written []string, err error) {
+	if path := in.flags.String("output"); path != "" {
+		written = append(written, path)
+		if err := in.writeFile(path, gzipByName(path, func(w io.Writer) error { return trace.Write(in.ctx, w, result.Input.Trace) })); err != nil {
+			return nil, err
+		}
+	}
+	if path := in.flags.String("plot"); path != "" {
+		written = append(written, path)
+		err = in.writeFile(path, func(w io.Writer) error {
+			format, _ := figureFormat(path) // checked at the start
+			d, err := in.drawGrowth(q, result)
+			if err != nil {
+				return err
+			}
+			d.Provenance = originOf("scale", d.runs).stamped()
+			return d.Write(w, format)
+		})
+	}
+	return written, err
+}
+
+func (in *invocation) printScale(result scaled, written []string) error {
+	answer := words.Scale(result.Prediction)
+	if result.search != nil {
+		answer = words.Largest(result.search)
+	}
+	if !in.wantsJSON() {
+		for _, path := range written {
+			answer.Notes = append(answer.Notes, fmt.Sprintf("Wrote %s.", path))
+		}
+		in.printf("%s", answer)
+		return nil
+	}
+	// As in replay, the figures are those under the limit that the user gave.
+	replayed := result.Result
+	if result.Budget != nil && (!result.Budget.Recorded || result.search != nil) {
+		replayed = result.Bounded
+	}
+	return in.printJSON(map[string][]string{"answer": answer.Sentences()}, searchJSON(result.search), describe(result.Input, replayed.Settings), figuresOf(replayed),
+		result.Prediction, modelJSON(result.Prediction), map[string][]string{"files": append([]string{}, written...)}, notesJSON(answer.Notes))
+}
+
+func searchJSON(s *scale.Search) any {
+	if s == nil {
+		return nil
+	}
+	type allocator struct {
+		Role   string `json:"role"`
+		Policy string `json:"policy"`
+		*scale.Largest
+	}
+	var allocators []allocator
+	for i, found := range []*scale.Largest{&s.Current, s.Tuned, s.Paged} {
+		if found != nil {
+			allocators = append(allocators, allocator{[]string{"current", "tuned", "paged"}[i], found.Settings.Policy.String(), found})
+		}
+	}
+	return struct {
+		Parameter  string      `json:"parameter"`
+		Largest    int64       `json:"largest"`
+		Range      scale.Range `json:"largest_range"`
+		Ceiling    int64       `json:"ceiling"`
+		Allocators []allocator `json:"allocators"`
+	}{s.Parameter, s.Current.Value, s.Range, s.Ceiling, allocators}
+}
+
+func modelJSON(p *scale.Prediction) any {
+	var runs []traceIdentity
+	for _, run := range p.Model.Runs {
+		runs = append(runs, identify(run.Trace))
+	}
+	var fits *bool
+	if p.Budget != nil {
+		fits = &p.Fits
+	}
+	return struct {
+		Fits       *bool             `json:"fits"`
+		Trial      *scale.Trial      `json:"trial"`
+		Parameters []scale.Parameter `json:"parameters"`
+		Runs       []traceIdentity   `json:"runs"`
+	}{fits, p.Model.Trial, p.Model.Parameters, runs}
+}

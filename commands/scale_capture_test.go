@@ -1,0 +1,52 @@
+//go:build linux && cgo
+
+package commands
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/testsupport/standin"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
+)
+
+const growingProgram = `#include <stdio.h>
+#include <stdlib.h>
+#include "cuda.h"
+int main(int argc, char **argv) {
+	CUcontext context;
+	CUdeviceptr weights, batch;
+	cuInit(0);
+	cuDevicePrimaryCtxRetain(&context, 0);
+	cuCtxSetCurrent(context);
+	puts("training");
+	return cuMemAlloc_v2(&weights, 8 << 20) || cuMemAlloc_v2(&batch, atol(argv[1]) << 22);
+}
+`
+
+func TestScaleCapturesItsOwnRuns(t *testing.T) {
+	driver := standin.Build(t)
+	program := filepath.Join(driver.Dir, "grow")
+	if said, err := exec.Command("cc", testfiles.Write(t, "grow.c", growingProgram), "-o", program, "-I", driver.Dir, "-L", driver.Dir, "-lcuda").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, said)
+	}
+	t.Setenv("LD_LIBRARY_PATH", driver.Dir)
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	t.Chdir(t.TempDir())
+
+	got := run(t, "scale", "--param", "batch=2,4,6", "--largest", "batch", "--limit", "100MiB", "--json", "--", program, "{batch}")
+	var answer scaleOutput
+	if err := json.Unmarshal([]byte(got.stdout), &answer); err != nil || answer.Largest != 23 {
+		t.Fatalf("got %+v: %v", got, err)
+	}
+	wantText(t, got.stderr, "training", "scale-runs/batch6.arrow --param batch=2,4,6")
+
+	failed := run(t, "scale", "--param", "batch=2,4,60000", "--to", "batch=9", "--", program, "{batch}")
+	wantText(t, failed.stderr, "the run with batch=60000 exited with status 1")
+	if _, err := os.Stat("scale-runs-2/batch4.arrow"); err != nil || failed.status != 2 {
+		t.Errorf("status %d, and the earlier runs: %v", failed.status, err)
+	}
+}

@@ -1,0 +1,60 @@
+package commands
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/allocsim/allocsim/plots"
+)
+
+// drawScale is the kind of plot that scale --plot draws too.
+func drawScale(in *invocation, paths []string) (*drawing, error) {
+	var targets []string
+	if in.flags.IsSet("to") {
+		targets = append(targets, in.flags.String("to"))
+	}
+	q, err := in.scaleQuestion(targets)
+	if err != nil {
+		return nil, err
+	}
+	named, limits := in.flags.StringSlice("policy"), in.flags.StringSlice("limit")
+	if len(named) > 1 || len(limits) > 1 || slices.ContainsFunc([]string{"sweep", "from", "streams", "frees"}, in.flags.IsSet) {
+		return nil, errors.New("plot scale takes one policy and one limit, and none of --sweep, --from, --streams and --frees")
+	}
+	if q.options, err = in.sharedOptions(nil); err == nil && len(named) == 1 {
+		q.options.Policy, err = in.parsePolicy(named[0])
+	}
+	if err == nil && len(limits) == 1 {
+		q.options.Limit, err = parseLimit(limits[0])
+	}
+	if err != nil {
+		return nil, err
+	}
+	result, err := in.answerScale(q, paths)
+	if err != nil {
+		return nil, err
+	}
+	return in.drawGrowth(q, result)
+}
+
+// drawGrowth draws along the parameter that was searched, or else the first that was given a new value.
+func (in *invocation) drawGrowth(q *scaleQuestion, result scaled) (*drawing, error) {
+	along := q.largest
+	for _, p := range q.parameters {
+		if _, changed := q.to[p.Name]; along == "" && changed && slices.Min(p.Values) < slices.Max(p.Values) {
+			along = p.Name
+		}
+	}
+	if along == "" {
+		return nil, errors.New("there is nothing to draw along: give --to a parameter that differs between the runs")
+	}
+	curve, err := result.Curve(in.ctx, along)
+	if err != nil {
+		return nil, err
+	}
+	d := &drawing{Figure: plots.Growth(curve)}
+	for _, run := range result.Model.Runs {
+		d.runs = append(d.runs, replayed{plots.Run{Input: run}, result.Result.Settings})
+	}
+	return d, nil
+}
