@@ -39,6 +39,6 @@ func readMemoryLog(r io.Reader, b *trace.Builder, options Options) error {
 	return memlog.Read(r, b, options.Allocator)
 }
 
-func refuseLowerLevel(io.Reader, *trace.Builder, Options) error {
-	return fmt.Errorf("%w: %w", ErrNotTrace, xlalog.ErrNoEvents)
+func refuseLowerLevel(r io.Reader, _ *trace.Builder, _ Options) error {
+	return fmt.Errorf("%w: %w", ErrNotTrace, xlalog.WhyNoEvents(r))
 }
