@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -15,8 +14,8 @@ import (
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/plots/internal/watch"
 	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace"
 )
 
 // Plot is a figure and its numbers.
@@ -143,22 +142,9 @@ func cells(names []string, numbers ...int64) []string {
 // window is the events from and to-1.
 type window struct{ from, to int64 }
 
-// windowOf takes the track's own events for the ends that the options leave open. The rows
-// before them are another device's or the starting heap, which did not grow as they list it.
 func windowOf(ctx context.Context, input *replay.Input, options replay.Options) (window, error) {
-	first, end := int64(math.MaxInt64), int64(1)
-	err := input.Trace.Scan(ctx, 0, func(row int64, events []trace.Event) error {
-		for i := range events {
-			if e := &events[i]; input.Track.Includes(e) {
-				if end = row + int64(i) + 1; !e.Kind.IsStart() {
-					first = min(first, end-1)
-				}
-			}
-		}
-		return nil
-	})
-	to := max(cmp.Or(options.To, end), options.From+1)
-	return window{cmp.Or(options.From, min(first, to-1)), to}, err
+	span, err := watch.SpanOf(ctx, input, options)
+	return window{span.From, span.To}, err
 }
 
 func (w window) axis() chart.Axis { return chart.SpanAxis("Event", w.from, w.to) }

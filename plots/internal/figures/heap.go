@@ -10,6 +10,7 @@ import (
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/plots/internal/watch"
 	"github.com/allocsim/allocsim/replay"
 )
 
@@ -29,7 +30,7 @@ type heapMap struct {
 	run    Run
 	result *replay.Result
 	window window
-	space  addressSpace
+	space  watch.Space
 	mosaic mosaic
 	marks  marks
 	used   [heapLayers]bool
@@ -44,28 +45,28 @@ func mapHeap(ctx context.Context, input *replay.Input, options replay.Options, r
 		return nil, err
 	}
 	m := &heapMap{window: w, marks: newMarks(newGrid(w, columnsFor(runs)), options.From)}
-	watch := &heapWatch{window: m.window, report: func(_ tenureKind, t tenure) { m.space.add(t.Extent) }}
+	heap := newHeapWatch(w, w.from, func(_ tenureKind, t tenure) { m.space.Add(t.Extent) })
 	options.Fields |= markFields(input.Trace)
 	options.Observe = func(step *replay.Step) error {
 		m.marks.observe(step)
-		return watch.observe(step)
+		return heap.observe(step)
 	}
 	if m.result, err = input.Run(ctx, options); err != nil {
 		return nil, err
 	}
-	watch.finish()
-	m.space.settle()
+	heap.finish()
+	m.space.Settle()
 	m.run = runOf(input, m.result.Settings)
 	m.mosaic = mosaic{
-		frame: chart.Box{X0: float64(m.window.from), X1: float64(m.window.to), Y1: float64(max(m.space.size, 1))},
+		frame: chart.Box{X0: float64(m.window.from), X1: float64(m.window.to), Y1: float64(max(m.space.Size(), 1))},
 		most:  max(mostTiles/runs, 1), columns: columns, rows: max(rows/runs, 1),
 	}
-	watch = &heapWatch{window: m.window, report: m.place}
-	options.Observe = watch.observe
+	heap = newHeapWatch(w, m.peakRow(), m.place)
+	options.Observe = heap.observe
 	if _, err := input.Run(ctx, options); err != nil {
 		return nil, err
 	}
-	watch.finish()
+	heap.finish()
 	m.mosaic.trim()
 	return m, nil
 }
@@ -83,7 +84,7 @@ func (m *heapMap) place(kind tenureKind, t tenure) {
 		layer = layerAtPeak
 	}
 	m.used[layer] = true
-	m.mosaic.add(tile{t, m.space.offset(t.Addr), layer})
+	m.mosaic.add(tile{t, m.space.Offset(t.Addr), layer})
 }
 
 func heapColors(c color.NRGBA) [heapLayers]color.NRGBA {
@@ -103,7 +104,7 @@ func drawHeap(maps []*heapMap) *Plot {
 	var top, shaded int64
 	awaited := false
 	for _, m := range maps {
-		top, shaded, awaited = max(top, m.space.size), shaded+m.mosaic.shaded, awaited || m.used[layerAwaited]
+		top, shaded, awaited = max(top, m.space.Size()), shaded+m.mosaic.shaded, awaited || m.used[layerAwaited]
 	}
 	for i, m := range maps {
 		panel := m.panel(top)
@@ -147,7 +148,7 @@ func heapData(maps []*heapMap) *table.Table {
 	data := table.New("trace", "policy", "kind", ">address", ">offset_bytes", ">size_bytes", ">from_event", ">until_event")
 	for _, m := range maps {
 		tiles := slices.SortedStableFunc(slices.Values(m.mosaic.tiles), func(a, b tile) int {
-			return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(a.layer, b.layer), compareExtents(a.Extent, b.Extent))
+			return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(a.layer, b.layer), watch.CompareExtents(a.Extent, b.Extent))
 		})
 		for _, t := range tiles {
 			names := []string{m.run.Trace, m.run.Policy, layerNames[t.layer], strconv.FormatUint(t.Addr, 10)}

@@ -1,13 +1,9 @@
 package figures
 
 import (
-	"maps"
-	"slices"
-	"sort"
-
+	"github.com/allocsim/allocsim/plots/internal/watch"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace"
 )
 
 // tenure is a run of addresses over the events of a window.
@@ -30,20 +26,24 @@ type heapWatch struct {
 	report func(tenureKind, tenure)
 
 	// blocks has the live ones, by their allocation's Index.
-	blocks []openBlock
-	// segments are those last seen, by rising address, and since has the event of each one's coming.
-	segments []policies.Segment
-	since    map[policies.Extent]int64
-	reserved int64
-	stale    bool
-	// walks counts the looks at the policy's segments, and nextWalk is the earliest event for another.
-	walks, nextWalk int64
+	blocks   []openBlock
+	segments watch.Segments
+	// peak is an event at which the segments must be exact.
+	peak int64
 }
 
 type openBlock struct {
 	policies.Extent
 	kind  tenureKind
 	since int64
+}
+
+func newHeapWatch(span window, peak int64, report func(tenureKind, tenure)) *heapWatch {
+	w := &heapWatch{window: span, peak: peak, report: report}
+	w.segments.Report = func(segment policies.Segment, held watch.Span) {
+		w.close(openBlock{segment.Extent, heldSegment, held.From}, held.To)
+	}
+	return w
 }
 
 func (w *heapWatch) observe(step *replay.Step) error {
@@ -54,7 +54,6 @@ func (w *heapWatch) observe(step *replay.Step) error {
 		}
 		block := policies.Extent{Addr: a.Block.Addr, Size: a.Block.Size}
 		w.blocks[a.Index] = openBlock{block, usedBlock, a.Row}
-		w.stale = w.stale || block.Size > 0 && !w.holds(block)
 	case replay.FreeAsked:
 		w.close(w.blocks[a.Index], step.Row)
 		w.blocks[a.Index].kind, w.blocks[a.Index].since = awaitedBlock, step.Row
@@ -65,50 +64,9 @@ func (w *heapWatch) observe(step *replay.Step) error {
 		}
 		w.close(w.blocks[a.Index], step.Row)
 		w.blocks[a.Index].Size = 0
-		if kind := step.Event.Kind; kind != trace.Free && kind != trace.FreeRequested {
-			return nil // the policy is in the middle of a call
-		}
 	}
-	if w.stale = w.stale || step.Reserved != w.reserved; w.stale && step.Row >= w.nextWalk {
-		w.walk(step)
-	}
+	w.segments.Observe(step, step.Row == w.peak)
 	return nil
-}
-
-func (w *heapWatch) holds(block policies.Extent) bool {
-	i := sort.Search(len(w.segments), func(i int) bool { return w.segments[i].End() > block.Addr })
-	return i < len(w.segments) && w.segments[i].Addr <= block.Addr && block.End() <= w.segments[i].End()
-}
-
-// walk compares the policy's segments with those last seen. That takes time in
-// proportion to the heap, so after many walks it is done about once a column.
-func (w *heapWatch) walk(step *replay.Step) {
-	const promptWalks, laterWalks = 2000, 1000
-	w.segments, w.reserved, w.stale = step.Segments(), step.Reserved, false
-	held := make(map[policies.Extent]int64, len(w.segments))
-	for _, segment := range w.segments {
-		since, known := w.since[segment.Extent]
-		if held[segment.Extent] = since; !known {
-			held[segment.Extent] = step.Row
-		}
-		delete(w.since, segment.Extent)
-	}
-	w.closeSegments(step.Row)
-	w.since = held
-	if w.walks++; w.walks < promptWalks {
-		return
-	}
-	if step.Row < w.from {
-		w.nextWalk, w.walks = min(step.Row+w.from/laterWalks, w.from), promptWalks
-	} else {
-		w.nextWalk = step.Row + (w.to-w.from)/laterWalks
-	}
-}
-
-func (w *heapWatch) closeSegments(row int64) {
-	for _, extent := range slices.SortedFunc(maps.Keys(w.since), compareExtents) {
-		w.close(openBlock{extent, heldSegment, w.since[extent]}, row)
-	}
 }
 
 func (w *heapWatch) close(block openBlock, row int64) {
@@ -118,7 +76,7 @@ func (w *heapWatch) close(block openBlock, row int64) {
 }
 
 func (w *heapWatch) finish() {
-	w.closeSegments(w.to)
+	w.segments.Finish(w.to)
 	for _, block := range w.blocks {
 		w.close(block, w.to)
 	}

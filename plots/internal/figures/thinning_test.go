@@ -42,32 +42,6 @@ func TestCurveKeepsTheExtremesOfEveryColumn(t *testing.T) {
 	})
 }
 
-func TestAddressSpaceClosesGaps(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var space addressSpace
-		var covered [300]bool
-		for range rapid.IntRange(0, 30).Draw(t, "extents") {
-			e := policies.Extent{Addr: rapid.Uint64Range(0, 279).Draw(t, "addr"), Size: rapid.Int64Range(1, 20).Draw(t, "size")}
-			if space.add(e); rapid.Bool().Draw(t, "settle") {
-				space.settle()
-			}
-			for addr := e.Addr; addr < e.End(); addr++ {
-				covered[addr] = true
-			}
-		}
-		space.settle()
-		var below int64
-		for addr, inside := range covered {
-			if got := space.offset(uint64(addr)); got != below {
-				t.Fatalf("address %d is at %d, want %d", addr, got, below)
-			}
-			if inside {
-				below++
-			}
-		}
-	})
-}
-
 func TestMosaicKeepsTheLargestAndShadesTheRest(t *testing.T) {
 	m := mosaic{frame: chart.Box{X1: 400, Y1: 200}, most: 1, columns: 4, rows: 2}
 	add := func(from, to, offset, size int64) {
