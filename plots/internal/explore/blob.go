@@ -1,0 +1,94 @@
+package explore
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+// A blob is a JSON header and columns of whole numbers, as script/blob.js reads them. It is
+// the base64 of the gzip of: the JSON's length as a varint, the JSON, and each column's varints.
+type blob struct {
+	Header  any      `json:"header"`
+	Columns []column `json:"columns"`
+	numbers []byte
+}
+
+type column struct {
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+	// Unit divides every value, and the stored numbers leave it out.
+	Unit int64 `json:"unit"`
+	// Steps says that each stored number is the difference from the value before.
+	Steps bool `json:"steps"`
+}
+
+// values adds a column whose values have little to do with their neighbours.
+func (b *blob) values(name string, count int, value func(i int) int64) {
+	b.add(column{Name: name, Count: count}, value)
+}
+
+// steps adds a column whose values change little from one to the next.
+func (b *blob) steps(name string, count int, value func(i int) int64) {
+	b.add(column{Name: name, Count: count, Steps: true}, value)
+}
+
+func (b *blob) add(c column, value func(i int) int64) {
+	values := make([]int64, c.Count)
+	for i := range values {
+		if values[i] = value(i); c.Unit != 1 {
+			c.Unit = gcd(c.Unit, max(values[i], -values[i]))
+		}
+	}
+	c.Unit = max(c.Unit, 1)
+	var before int64
+	for _, v := range values {
+		b.numbers = binary.AppendVarint(b.numbers, (v-before)/c.Unit)
+		if c.Steps {
+			before = v
+		}
+	}
+	b.Columns = append(b.Columns, c)
+}
+
+func gcd(a, b int64) int64 {
+	for a != 0 {
+		a, b = b%a, a
+	}
+	return b
+}
+
+func (b *blob) encode() (string, error) {
+	header, err := json.Marshal(b)
+	if err != nil {
+		return "", err
+	}
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, headerErr := w.Write(append(binary.AppendVarint(nil, int64(len(header))), header...))
+	_, numbersErr := w.Write(b.numbers)
+	err = errors.Join(headerErr, numbersErr, w.Close())
+	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
+}
+
+// dictionary numbers distinct values in the order in which they come.
+type dictionary[K comparable] struct {
+	numbers map[K]int32
+	keys    []K
+}
+
+func (d *dictionary[K]) number(key K) int32 {
+	n, known := d.numbers[key]
+	if !known {
+		if d.numbers == nil {
+			d.numbers = map[K]int32{}
+		}
+		n = int32(len(d.keys))
+		d.numbers[key], d.keys = n, append(d.keys, key)
+	}
+	return n
+}

@@ -1,0 +1,101 @@
+// Package explore packs replays into the data that the report's script shows.
+//
+// A run's data is its moments and its requests, which all policies share, and a layout for each
+// policy: where each block lay, when it was freed, and which segments the policy held. Every
+// label and every block's bytes come from the analyses, so the script only adds up and draws.
+package explore
+
+import (
+	"context"
+
+	"github.com/allocsim/allocsim/plots/internal/watch"
+	"github.com/allocsim/allocsim/replay"
+)
+
+// Source is one trace and the replays of it to show.
+type Source struct {
+	Name  string
+	Input *replay.Input
+	// Replays differ in policy or limit. The first is the one that the page explains.
+	Replays []Replay
+	// Pairing, if not nil, aligns the run with another.
+	Pairing *Pairing
+}
+
+// Replay is a replay that has been made once already.
+type Replay struct {
+	Name    string
+	Options replay.Options
+	Result  *replay.Result
+}
+
+// Pairing places a run's allocations on an axis that it shares with another run.
+type Pairing struct {
+	// Rows are those of the run's allocations, and Positions their places on the axis. Both rise.
+	Rows, Positions []int64
+	// Overdue has, by the row of an allocation that outlived its partner, the row from which it did.
+	Overdue map[int64]int64
+}
+
+// Budget bounds one run's data.
+type Budget struct {
+	// A run with more Events or more Blocks is thinned to some moments and its larger blocks.
+	Events, Blocks int
+	// Bytes bounds the encoded size. Layouts other than the first are left out to keep to it.
+	Bytes int
+}
+
+// BudgetFor returns the budget of each of so many runs on one page.
+func BudgetFor(runs int) Budget {
+	shares := max(runs, 2)
+	return Budget{Events: max(3_000_000/shares, 50_000), Blocks: max(1_300_000/shares, 20_000), Bytes: 23_000_000 / runs}
+}
+
+// Run is the encoded data of a source.
+type Run struct {
+	Name    string   `json:"name"`
+	Data    string   `json:"-"`
+	Layouts []Layout `json:"layouts"`
+
+	// Moments and Blocks count what the data holds, and AllBlocks what the run had.
+	Moments, Blocks, AllBlocks int `json:"-"`
+	// Thinned says that the data holds only some of the moments and blocks.
+	Thinned bool `json:"-"`
+}
+
+// Layout is the encoded data of one replay.
+type Layout struct {
+	Name string `json:"name"`
+	Data string `json:"-"`
+}
+
+// Pack replays the source again, and encodes what it sees.
+func Pack(ctx context.Context, source Source, budget Budget) (*Run, error) {
+	span, err := watch.SpanOf(ctx, source.Input, source.Replays[0].Options)
+	if err != nil {
+		return nil, err
+	}
+	r := &recording{Source: source, span: span}
+	if err := r.choose(ctx, budget); err != nil {
+		return nil, err
+	}
+	run := &Run{Name: source.Name, Moments: len(r.moments), Blocks: len(r.requests), AllBlocks: r.allRequests, Thinned: r.thinned}
+	if run.Data, err = r.encode(ctx); err != nil {
+		return nil, err
+	}
+	room := budget.Bytes - len(run.Data)
+	for i, replay := range source.Replays {
+		// The first layout's size is a fair guess at another's, and saves replaying one that has no room.
+		if i > 0 && room < len(run.Layouts[0].Data) {
+			break
+		}
+		data, err := r.encodeLayout(ctx, replay)
+		if err != nil {
+			return nil, err
+		}
+		if i == 0 || len(data) <= room {
+			run.Layouts, room = append(run.Layouts, Layout{replay.Name, data}), room-len(data)
+		}
+	}
+	return run, nil
+}

@@ -1,0 +1,108 @@
+package explore
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Names are the tables that the requests of a run refer to by number.
+type Names struct {
+	Labels  []label  `json:"labels"`
+	Stacks  []stack  `json:"stacks"`
+	Frames  []frame  `json:"frames"`
+	Tensors []string `json:"tensors"`
+	// Sites are those that freed a block.
+	Sites []string `json:"sites"`
+}
+
+type label struct {
+	Kind      string   `json:"kind"`
+	Site      string   `json:"site"`
+	Operation string   `json:"operation"`
+	Stream    string   `json:"stream"`
+	Layer     []string `json:"layer"`
+}
+
+type stack struct {
+	// Frames come innermost first. Own is the place among them of the user's line, or -1.
+	Frames []int32 `json:"frames"`
+	Own    int     `json:"own"`
+}
+
+type frame struct {
+	// Short is how a call site is written, and Full has the whole path and function.
+	Short string `json:"short"`
+	Full  string `json:"full"`
+}
+
+// named is a request's numbers in the tables.
+type named struct{ label, stack, tensor, freedBy int32 }
+
+type namer struct {
+	symbols  *trace.Symbols
+	labeller *explain.Labeller
+	labels   dictionary[explain.Label]
+	stacks   dictionary[trace.StackID]
+	freers   dictionary[trace.StackID]
+	tensors  dictionary[string]
+}
+
+func newNamer(symbols *trace.Symbols, labeller *explain.Labeller) *namer {
+	return &namer{symbols: symbols, labeller: labeller}
+}
+
+func (n *namer) name(row int64, e *trace.Event, freedBy trace.StackID) named {
+	// PyTorch gives a free the stack of its allocation when it records none for frees.
+	if freedBy == e.Stack {
+		freedBy = 0
+	}
+	var shape string
+	if tensor, known := e.Tensor(); known {
+		shape = tensor.String()
+	}
+	return named{n.labels.number(n.labeller.Of(row, e)), n.stacks.number(e.Stack), n.tensors.number(shape), n.freers.number(freedBy)}
+}
+
+func (n *namer) tables() *Names {
+	names := &Names{Labels: []label{}, Stacks: []stack{}, Frames: []frame{}, Tensors: append([]string{}, n.tensors.keys...), Sites: []string{}}
+	for _, l := range n.labels.keys {
+		layer := strings.FieldsFunc(l.Layer, func(r rune) bool { return r == '\n' })
+		names.Labels = append(names.Labels, label{string(l.Kind), l.Site, l.Operation, l.Stream, append([]string{}, layer...)})
+	}
+	var frames dictionary[trace.Frame]
+	for _, id := range n.stacks.keys {
+		calls := n.symbols.Stack(id)
+		s := stack{Frames: make([]int32, len(calls)), Own: slices.Index(calls, trace.Frame(explain.SiteOf(calls)))}
+		for i, call := range calls {
+			s.Frames[i] = frames.number(call)
+		}
+		names.Stacks = append(names.Stacks, s)
+	}
+	for _, call := range frames.keys {
+		names.Frames = append(names.Frames, frame{explain.Site(call).String(), fullName(call)})
+	}
+	for _, id := range n.freers.keys {
+		var name string
+		if site := explain.SiteOf(n.symbols.Stack(id)); site.Known() {
+			name = site.String()
+		}
+		names.Sites = append(names.Sites, name)
+	}
+	return names
+}
+
+func fullName(call trace.Frame) string {
+	place := call.File
+	if call.Line > 0 {
+		place += ":" + strconv.Itoa(call.Line)
+	}
+	return joinPresent([]string{place, call.Function}, " ")
+}
+
+func joinPresent(parts []string, separator string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
