@@ -1,28 +1,33 @@
-"use strict";
+// Lets a click on a table's heading sort its rows.
 
-const multiples = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, TiB: 2 ** 40, PiB: 2 ** 50 };
+import { byteUnits } from "./format.js";
+
 const collator = new Intl.Collator("en", { numeric: true });
 
-// Reads "1,204", "-7.31 GiB" or "12.5%". A cell without a number gives NaN.
+/** Reads "1,204", "-7.31 GiB" or "12.5%". A cell without a number gives NaN. @param {string} text */
 function numberIn(text) {
   const match = /([+-]?\d[\d,]*(?:\.\d+)?)\s*([KMGTP]iB)?/.exec(text);
-  return match ? Number(match[1].replaceAll(",", "")) * (multiples[match[2]] ?? 1) : NaN;
+  return match ? Number(match[1].replaceAll(",", "")) * 1024 ** byteUnits.indexOf(match[2] ?? "B") : NaN;
 }
 
-// Cells without a number come last either way.
+/**
+ * Cells without a number come last either way.
+ * @param {number} column @param {boolean} numeric @param {number} sign
+ * @returns {(a: HTMLTableRowElement, b: HTMLTableRowElement) => number}
+ */
 function comparer(column, numeric, sign) {
   // Sizes become bytes, so that "2 KiB to 4 KiB" comes before "1 MiB to 2 MiB".
-  const text = (row) => row.cells[column].textContent.trim().replace(/\d[\d.]* [KMGTP]iB/g, (size) => Math.round(numberIn(size)));
+  const text = (/** @type {HTMLTableRowElement} */ row) => (row.cells[column].textContent ?? "").trim().replace(/\d[\d.]* [KMGTP]iB/g, (size) => numberIn(size).toFixed(0));
   if (!numeric) return (a, b) => sign * collator.compare(text(a), text(b));
   return (a, b) => {
     const x = numberIn(text(a)), y = numberIn(text(b));
-    return Number.isNaN(x) - Number.isNaN(y) || sign * (x - y) || 0;
+    return Number(Number.isNaN(x)) - Number(Number.isNaN(y)) || sign * (x - y) || 0;
   };
 }
 
-// Clicks on a heading go round: one way, the other way, and as the table was written.
-function makeSortable(table) {
-  const body = table.tBodies[0], written = [...body.rows], headings = [...table.tHead.rows[0].cells];
+/** Clicks on a heading go round: one way, the other way, and as the table was written. @param {HTMLTableElement} table */
+export function makeSortable(table) {
+  const body = table.tBodies[0], written = [...body.rows], headings = [...table.rows[0].cells];
   headings.forEach((heading, column) => {
     const numeric = heading.classList.contains("number");
     const orders = numeric ? ["descending", "ascending"] : ["ascending", "descending"];
@@ -31,7 +36,7 @@ function makeSortable(table) {
     button.append(...heading.childNodes);
     heading.append(button);
     heading.addEventListener("click", () => {
-      const order = orders[orders.indexOf(heading.getAttribute("aria-sort")) + 1];
+      const order = orders[orders.indexOf(heading.getAttribute("aria-sort") ?? "") + 1];
       const rows = [...written];
       headings.forEach((other) => other.removeAttribute("aria-sort"));
       if (order) {
@@ -42,5 +47,3 @@ function makeSortable(table) {
     });
   });
 }
-
-document.querySelectorAll("table").forEach(makeSortable);

@@ -1,0 +1,58 @@
+// Says all that is known of one block.
+
+import { element } from "./common.js";
+import { addressOf, blockSize, momentOf } from "./data.js";
+import { bytes, count, duration, layerName, plural } from "./format.js";
+import { failureAt, liveAt } from "./moment.js";
+import { link } from "./parts.js";
+
+/**
+ * Returns the chosen request. Without one, it is the one that fails at this moment, or else the largest live match.
+ * @param {Scene} scene
+ */
+export function blockShown({ block, active: { run, layout, moment, matches } }) {
+  const chosen = block >= 0 ? block : failureAt(layout, moment);
+  const better = (/** @type {number} */ a, /** @type {number} */ b) => ((matches ? matches[a] - matches[b] : 0) || run.size[a] - run.size[b]) > 0;
+  return chosen >= 0 ? chosen : liveAt(layout, moment).reduce((best, i) => best < 0 || better(i, best) ? i : best, -1);
+}
+
+/** @param {Scene} scene @param {number} request @param {(row: number) => void} visit Goes to an event. */
+export function blockDetails({ active: { run, layout } }, request, visit) {
+  if (request < 0) return [];
+  const label = run.labels[run.label[request]], size = run.size[request], served = layout.served[request] === 1;
+  /** @type {[string, ...(Node | string)[]][]} */
+  const facts = [
+    ["Size", plural(size, "byte"), served && blockSize(layout, request) > size ? `, in a block of ${count(blockSize(layout, request))}` : ""],
+    ["Tensor", run.tensors[run.tensor[request]]], ["Kind", label.kind], ["Operation", label.operation], ["Call site", label.site],
+    ["Layer", layerName(label.layer)], ["Stream", label.stream.replace(/^stream /, "")],
+    ["Address", served && size > 0 ? addressOf(layout, layout.offset[request]) : ""],
+    ...lifetime(layout, request, visit),
+  ];
+  const { frames, own } = run.stacks[run.stack[request]];
+  return [
+    element("h4", { className: served ? "" : "alarm" }, served ? `Block of ${bytes(size)}` : `Failed request for ${bytes(size)}`),
+    element("dl", {}, ...facts.filter(([, value]) => value).flatMap(([name, ...value]) => [element("dt", {}, name), element("dd", {}, ...value)])),
+    ...frames.length === 0 ? [element("p", { className: "aside" }, "The trace has no stack for it.")] : [
+      element("h4", {}, "Stack, innermost call first"),
+      element("ol", { className: "stack", tabIndex: 0 }, ...frames.map((frame, i) => element("li", { className: i === own ? "own" : "" }, run.frames[frame].full))),
+    ],
+  ];
+}
+
+/**
+ * @param {Layout} layout @param {number} request @param {(row: number) => void} visit
+ * @returns {[string, ...(Node | string)[]][]}
+ */
+function lifetime({ run, served, freedRow, wait }, request, visit) {
+  const event = (/** @type {number} */ row) => link(`event ${count(row)}`, () => visit(row));
+  const made = run.row[request], freed = freedRow[request], overdue = run.overdueAfter?.[request] ?? 0, freer = run.sites[run.freedBy[request]];
+  const early = made < run.momentRow[0], time = run.timed && !early ? `, ${duration(run.micros[momentOf(run, freed)] - run.micros[momentOf(run, made)])}` : "";
+  if (!served[request]) return [["Failed at", event(made)]];
+  return [
+    ["Made", early ? "before the first event shown" : event(made)],
+    ["Free asked", wait[request] > 1 ? event(freed - wait[request]) : ""],
+    freed >= run.end ? ["Freed", "not by the last event"] : ["Freed", event(freed), freer ? ` by ${freer}` : ""],
+    ["Lifetime", freed >= run.end || early ? "" : plural(freed - made, "event") + time],
+    ["Outlived", overdue > 0 ? "the other run's buffer, from " : "", event(made + overdue)],
+  ];
+}

@@ -1,0 +1,137 @@
+// Holds the view, and redraws the parts of the explorer that a change of it concerns.
+
+import { blockDetails, blockShown } from "./block.js";
+import { drawChart, layOut } from "./chart.js";
+import { dark, light } from "./colors.js";
+import { element, find } from "./common.js";
+import { connectControls, searchResult, syncControls } from "./controls.js";
+import { loadRun, momentOf } from "./data.js";
+import { ledger, momentHeading, policyRows } from "./ledger.js";
+import { drawLegend, legend } from "./legend.js";
+import { visiting } from "./moves.js";
+import { canvasPainter, svgPainter } from "./painter.js";
+import { followPointer } from "./pointer.js";
+import { segmentList } from "./segments.js";
+import { liveList } from "./tree.js";
+import { defaultView, fragmentOf, parseView, sceneOf } from "./view.js";
+
+const explorer = find("explorer", HTMLElement), canvas = find("chart", HTMLCanvasElement);
+const darkScheme = matchMedia("screen and (prefers-color-scheme: dark)");
+
+/** @type {{index: PageIndex, runs: Run[], defaults: View}} */
+let page;
+/** The view that is wanted, which may be ahead of what is shown. @type {View} */
+let view;
+/** @type {{scene: Scene, plots: Plot[]}} */
+let shown;
+let addressTimer = 0;
+
+export async function startExplorer() {
+  /** @type {PageIndex} */
+  const index = JSON.parse(find("index", HTMLScriptElement).text);
+  const runs = await Promise.all(index.runs.map((_, i) => loadRun(index, i)));
+  page = { index, runs, defaults: defaultView(index, runs) };
+  view = parseView(location.hash, page.defaults, runs);
+  connectControls(runs, () => shown.scene, update);
+  await render();
+  followPointer(canvas, () => shown, update);
+  find("save", HTMLElement).onclick = save;
+  addEventListener("hashchange", follow);
+  new ResizeObserver(() => requestAnimationFrame(() => paint(shown.scene))).observe(explorer);
+  darkScheme.addEventListener("change", render);
+  addEventListener("beforeprint", () => paint(shown.scene, light));
+  addEventListener("afterprint", () => paint(shown.scene));
+  if (namesView()) explorer.scrollIntoView();
+}
+
+/** A fragment without "=" names a section of the page. */
+function namesView() {
+  return location.hash.includes("=");
+}
+
+/** Shows the view of a link that was followed, or of the browser's Back. */
+function follow() {
+  if (location.hash && !namesView()) return;
+  clearTimeout(addressTimer);
+  show(parseView(location.hash, page.defaults, page.runs));
+  if (!namesView()) return;
+  explorer.scrollIntoView();
+  canvas.focus({ preventScroll: true });
+}
+
+/** @type {Update} */
+function update(change) {
+  show({ ...view, ...change });
+  // Browsers limit how often a page may change its address, and a drag changes the view with every frame.
+  clearTimeout(addressTimer);
+  addressTimer = setTimeout(() => history.replaceState(null, "", fragmentOf(view, page.defaults)), 100);
+}
+
+/** @param {View} wanted */
+function show(wanted) {
+  view = wanted;
+  if (explorer.ariaBusy === "true") return;
+  explorer.ariaBusy = "true";
+  requestAnimationFrame(render);
+}
+
+async function render() {
+  for (let drawn; drawn !== view;) {
+    drawn = view;
+    const scene = await sceneOf(page.index, page.runs, drawn);
+    paint(scene);
+    await fillPanes(scene);
+  }
+  explorer.ariaBusy = "false";
+}
+
+/** @param {Scene} scene */
+function paint(scene, theme = darkScheme.matches ? dark : light) {
+  const width = canvas.clientWidth, { plots, height } = layOut(scene, width);
+  drawChart(canvasPainter(canvas, width, height, theme), scene, plots);
+  shown = { scene, plots };
+}
+
+/** What each pane was last filled for. @type {Map<string, string>} */
+const filledFor = new Map();
+
+/**
+ * Fills a pane anew if what it depends on has changed. Zooming changes none, which keeps it fast.
+ * @param {string} id @param {unknown[]} inputs @param {() => (Node | string)[] | Promise<(Node | string)[]>} contents
+ */
+async function fill(id, inputs, contents) {
+  if (filledFor.get(id) === JSON.stringify(inputs)) return;
+  filledFor.set(id, JSON.stringify(inputs));
+  const nodes = await contents(), pane = find(id, HTMLElement), focused = pane.contains(document.activeElement) ? document.activeElement : null;
+  pane.replaceChildren(...nodes);
+  // The keys keep working only while the focus stays in the explorer.
+  if (focused) (document.getElementById(focused.id || "chart") ?? canvas).focus({ preventScroll: true });
+}
+
+/** @param {Scene} scene */
+async function fillPanes(scene) {
+  const { view: { run, q, by, list, view: kind }, active } = scene, heap = kind === "heap", layout = [run, active.layout.name], moment = [...layout, active.moment];
+  const request = blockShown(scene);
+  syncControls(scene);
+  await Promise.all([
+    fill("found", [...layout, q], () => searchResult(active, () => shown.scene, update)),
+    fill("legend", [...moment, q, by, heap, darkScheme.matches], () => legend(scene, darkScheme.matches ? dark : light, update)),
+    fill("moment", moment, () => momentHeading(scene)),
+    fill("ledger", moment, () => ledger(scene)),
+    fill("policies", [...moment, heap], () => heap ? policyRows(scene, update) : []),
+    fill("live", [...moment, q, by, list, heap], () => heap ? segmentList(scene, update) : liveList(scene, update)),
+    fill("block", [...layout, request], () => blockDetails(scene, request, (row) => update({ ...visiting(shown.scene, momentOf(active.run, row)), block: active.run.row[request] }))),
+  ]);
+  for (const row of explorer.querySelectorAll("button")) {
+    if (row.dataset.row) row.ariaCurrent = String(Number(row.dataset.row) === active.run.row[request]);
+  }
+}
+
+function save() {
+  const { scene } = shown, width = canvas.clientWidth, { plots, height } = layOut(scene, width), painter = svgPainter();
+  drawChart(painter, scene, plots);
+  const text = painter.finish(width, drawLegend(painter, scene, plots[0].box.x, height + 4));
+  const href = URL.createObjectURL(new Blob([text], { type: "image/svg+xml" }));
+  element("a", { href, download: `${scene.active.run.name.replace(/\.\w+$/, "")}-${scene.view.view}.svg` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
+}

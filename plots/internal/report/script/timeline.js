@@ -1,0 +1,76 @@
+// Draws one run's live bytes, stacked by group, under the reserved line.
+
+import { alarmColor, faded, mergedColor } from "./colors.js";
+import { overdueFrom } from "./data.js";
+
+/** @param {Plot} plot @param {number} bytes */
+export function heightOf({ box, low, high }, bytes) {
+  return box.y + box.height * (1 - (Math.min(Math.max(bytes, low), high) - low) / (high - low));
+}
+
+/**
+ * Returns the bands from the bottom up, each with its bytes at every sample. With a search,
+ * the matching part of each group comes first, and the rest follows in faded colours.
+ * @param {Plot} plot @param {Grouping} grouping @param {Theme} theme
+ */
+export function bandsOf({ panel: { run, layout, matches }, samples }, { groups, ofLabel }, theme) {
+  const kinds = [...groups, { name: "outlived the other run's", color: alarmColor }], overdue = groups.length;
+  const dimmed = matches ? kinds.map(({ name, color }) => ({ name, color: faded(color, theme) })) : [];
+  const length = samples.moments.length, last = samples.moments[length - 1];
+  const bands = [...kinds, ...dimmed].map(({ name, color }) => ({ name, color, bytes: new Float64Array(length + 1) }));
+  const changes = bands.map((band) => band.bytes), groupOf = ofLabel[run.index], { from, size, label, overdueAfter } = run;
+  for (let i = 0; i < from.length && from[i] <= last; i++) {
+    const start = samples.indexOf(from[i]), end = samples.indexOf(layout.to[i]);
+    if (start === end) continue;
+    const shift = matches && !matches[i] ? kinds.length : 0, late = overdueAfter?.[i] ? samples.indexOf(overdueFrom(layout, i)) : end;
+    changes[shift + groupOf[label[i]]][start] += size[i];
+    changes[shift + groupOf[label[i]]][late] -= size[i];
+    changes[shift + overdue][late] += size[i];
+    changes[shift + overdue][end] -= size[i];
+  }
+  const unlisted = Float64Array.from(samples.moments, (moment) => layout.requested[moment]);
+  for (const bytes of changes) {
+    for (let c = 0; c < length; c++) unlisted[c] -= bytes[c] += bytes[c - 1] ?? 0;
+  }
+  bands.push({ name: "small blocks, merged", color: matches ? faded(mergedColor, theme) : mergedColor, bytes: unlisted });
+  return bands.filter((band) => band.bytes.subarray(0, length).some((bytes) => bytes > 0));
+}
+
+/** @param {Plot} plot @param {ArrayLike<number>} values */
+function stairs(plot, values) {
+  const left = plot.box.x + plot.samples.first, points = [];
+  for (let start = 0, end = 0; start < values.length; start = end) {
+    const y = Math.round(heightOf(plot, values[start]));
+    while (end < values.length && Math.round(heightOf(plot, values[end])) === y) end++;
+    points.push(left + start, y, left + end, y);
+  }
+  return points;
+}
+
+/** @param {Painter} painter @param {Plot} plot @param {Grouping} grouping */
+export function drawTimeline(painter, plot, grouping) {
+  const { box, samples, panel: { layout } } = plot, left = box.x + samples.first, floor = box.y + box.height;
+  const under = (/** @type {ArrayLike<number>} */ values) => [...stairs(plot, values), left + values.length, floor, left, floor];
+  painter.area(under(samples.reserved), painter.theme.free);
+  // Each band is filled down to the floor, from the top one on, so that no seams show between them.
+  const tops = Float64Array.from(samples.moments, (moment) => layout.requested[moment]);
+  for (const band of bandsOf(plot, grouping, painter.theme).reverse()) {
+    painter.area(under(tops), band.color);
+    tops.forEach((top, c) => { tops[c] = top - band.bytes[c]; });
+  }
+  painter.line(stairs(plot, samples.reserved), painter.theme.ink, 1.5);
+  const limits = Float64Array.from(samples.moments, (moment) => layout.limit[moment]), points = stairs(plot, limits);
+  for (let i = 0; i < points.length; i += 4) {
+    const limit = limits[points[i] - left];
+    if (limit > 0 && limit <= plot.high) painter.line(points.slice(i, i + 4), alarmColor, 1, [5, 3]);
+  }
+}
+
+/**
+ * Returns the bytes that the vertical axis must reach. A limit far above the curves would flatten them.
+ * @param {Layout} layout @param {Samples} samples
+ */
+export function reachOf(layout, samples) {
+  const top = samples.moments.reduce((most, moment, c) => Math.max(most, layout.requested[moment], samples.reserved[c]), 1);
+  return samples.moments.reduce((most, moment) => layout.limit[moment] <= 2 * top ? Math.max(most, layout.limit[moment]) : most, top);
+}
