@@ -11,6 +11,7 @@ import (
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/replay"
 )
 
 // leastOverhead is the power of ten, in percent, at the foot of the scale.
@@ -20,6 +21,11 @@ const leastOverhead = -2
 // requested in it, and in bytes at the subjects' moments.
 func Alignment(ctx context.Context, subjects []Subject) (*Plot, error) {
 	return ofSubjects(ctx, subjects, accountOf, drawAlignment)
+}
+
+// AlignmentOf is [Alignment] of one usage that is known already.
+func AlignmentOf(input *replay.Input, s replay.Settings, usage *explain.Usage) *Plot {
+	return drawAlignment([]account{{runOf(input, s), usage}})
 }
 
 func drawAlignment(accounts []account) *Plot {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/internal/table"
@@ -59,13 +60,14 @@ func nameRuns(runs []Run) naming {
 			n.labels = append(n.labels, name+", "+run.Policy)
 		}
 		if slices.ContainsFunc(runs, func(r Run) bool { return r.Trace == run.Trace && r.Limit != run.Limit && r.Policy == run.Policy }) {
-			n.labels[i] += ", " + limitName(run.Limit)
+			n.labels[i] += ", " + LimitName(run.Limit)
 		}
 	}
 	return n
 }
 
-func limitName(limit int64) string {
+// LimitName names a limit in bytes, or the lack of one.
+func LimitName(limit int64) string {
 	if limit <= 0 {
 		return "no limit"
 	}
@@ -108,23 +110,29 @@ func (p *Plot) note(format string, args ...any) {
 	}
 }
 
-// noteConditions adds to the subtitle how a replay departs from the recording, if it does.
+// noteConditions adds the Conditions to the subtitle.
 func (p *Plot) noteConditions(input *replay.Input, s replay.Settings) {
+	p.note("%s", strings.Join(Conditions(input, s), "; "))
+}
+
+// Conditions says how a replay departs from a real program's run, if it does.
+func Conditions(input *replay.Input, s replay.Settings) (remarks []string) {
 	if input.Trace.Meta.Synthetic {
-		p.note("synthetic")
+		remarks = append(remarks, "synthetic")
 	}
 	if s.MergeStreams {
-		p.note("streams merged")
+		remarks = append(remarks, "streams merged")
 	}
 	if s.Frees != (replay.Frees{}) {
-		p.note("frees %s", s.Frees)
+		remarks = append(remarks, "frees "+s.Frees.String())
 	}
 	if s.From != 0 || s.To != 0 {
-		p.note("events %s to %s", units.Count(s.From), units.Count(cmp.Or(s.To, input.Trace.Len())-1))
+		remarks = append(remarks, fmt.Sprintf("events %s to %s", units.Count(s.From), units.Count(cmp.Or(s.To, input.Trace.Len())-1)))
 	}
 	if input.Trace.Meta.SizesRounded {
-		p.note("sizes were recorded already rounded")
+		remarks = append(remarks, "sizes were recorded already rounded")
 	}
+	return remarks
 }
 
 // noteCompared is noteConditions for a comparison, whose rows all share them.

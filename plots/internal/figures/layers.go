@@ -13,6 +13,7 @@ import (
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/chart"
+	"github.com/allocsim/allocsim/replay"
 )
 
 // layerBar is a part of the tree of layers. The bars of an account do not overlap.
@@ -39,6 +40,11 @@ func Layers(ctx context.Context, subjects []Subject) (*Plot, error) {
 		}
 		return a, err
 	}, drawLayers)
+}
+
+// LayersOf is [Layers] of one usage that is known already.
+func LayersOf(input *replay.Input, s replay.Settings, usage *explain.Usage) *Plot {
+	return drawLayers([]account{{runOf(input, s), usage}})
 }
 
 func drawLayers(accounts []account) *Plot {

@@ -61,7 +61,7 @@ func drawWaste(c *compare.Comparison, at explain.Point) *Plot {
 		panel := wastePanel(g)
 		panel.Heading = ShortName(g.Input.Trace.Name, traces)
 		if limit := g.Rows[0].Result.Settings.Limit; limit > 0 || g.Limit != 0 {
-			panel.Heading += ", " + limitName(limit)
+			panel.Heading += ", " + LimitName(limit)
 		}
 		if len(c.Groups) == 1 {
 			p.Subtitle, panel.Heading = panel.Heading, ""

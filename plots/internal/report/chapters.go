@@ -3,150 +3,163 @@ package report
 import (
 	"context"
 	"fmt"
-	"io"
+	"html/template"
 	"slices"
+	"strings"
 
-	"github.com/allocsim/allocsim/analysis/compare"
-	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/tune"
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/section"
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/figures"
-	"github.com/allocsim/allocsim/replay"
 )
 
-// reportRows is the length of a report's ranked tables.
-const reportRows = 12
+const (
+	// tableRows is the length of a ranked table.
+	tableRows = 12
+	// MostEventsSearched is the longest trace on which a report searches for settings and limits,
+	// which takes hundreds of replays.
+	MostEventsSearched = 2_000_000
+)
 
-// Request says what a page is about. It has the fields of plots.Report, which describes them.
-type Request struct {
-	Title      string
-	Subjects   []figures.Subject
-	Comparison *compare.Comparison
-	ByRank     bool
-	Provenance any
-}
-
-// Write runs the analyses and writes the page.
-func Write(ctx context.Context, w io.Writer, r Request) (err error) {
-	page := &Report{Title: r.Title, Provenance: r.Provenance}
-	if page.Chapters, err = r.chapters(ctx); err != nil {
-		return err
+// addChapters also moves the verdicts that answer the reader's question to the top of the page.
+func (s *study) addChapters(ctx context.Context, p *page) error {
+	lead := func(c chapter) chapter {
+		c.Verdict.Title = c.Title
+		p.Verdicts, c.Verdict = append(p.Verdicts, c.Verdict), verdict{}
+		return c
 	}
-	return page.Write(w)
-}
-
-func (r Request) chapters(ctx context.Context) (chapters []Chapter, err error) {
-	if s := r.Subjects; len(s) == 2 && s[0].Options.From == 0 && s[0].Options.To == 0 && s[0].Options.Frees == (replay.Frees{}) {
-		if chapters, err = diffChapters(ctx, s[0], s[1]); err != nil {
-			return nil, err
+	if s.diff != nil {
+		p.Chapters = append(p.Chapters, lead(s.diffChapter()))
+	}
+	for _, r := range s.runs {
+		c, err := s.runChapter(ctx, r)
+		if err != nil {
+			return err
 		}
-	}
-	for _, subject := range r.Subjects {
-		c := Chapter{Title: subject.Input.Trace.Name}
-		for _, add := range []func(context.Context, *Chapter, figures.Subject) error{addPictures, addExplanation, addAdvice} {
-			if err := add(ctx, &c, subject); err != nil {
-				return nil, err
-			}
+		related := s.diff != nil || s.areRanks()
+		if !related || r.index == s.worst().index && (s.areRanks() || r.account.Result.OOMs > 0) {
+			c = lead(c)
 		}
-		chapters = append(chapters, c)
+		p.Chapters = append(p.Chapters, c)
 	}
-	if r.Comparison != nil {
-		chapters = append(chapters, comparisonChapter(ctx, r.Comparison, r.ByRank))
+	if s.Comparison != nil {
+		p.Chapters = append(p.Chapters, s.comparisonChapter(ctx))
 	}
-	return chapters, nil
-}
-
-func addPictures(ctx context.Context, c *Chapter, run figures.Subject) error {
-	timeline, err := figures.Timeline(ctx, []figures.Subject{run})
-	if err != nil {
-		return err
+	if p.Subtitle = p.Chapters[0].Subtitle; len(s.runs) > 1 && s.diff == nil {
+		p.Subtitle = ""
 	}
-	heap, err := figures.Heap(ctx, []figures.Subject{run})
-	if err != nil {
-		return err
+	if len(p.Verdicts) == 1 && !s.areRanks() {
+		p.Verdicts[0].Title = ""
 	}
-	c.AddFigure(timeline, "Requested bytes are what the program asked for, allocated bytes the blocks it was given, "+
-		"and reserved bytes what the policy held from the device.")
-	c.AddFigure(heap, "Each rectangle is a block, over its life. Grey is reserved but free: a thin line through grey "+
-		"is a block that keeps its whole segment from being released.")
 	return nil
 }
 
-func addExplanation(ctx context.Context, c *Chapter, run figures.Subject) error {
-	account, err := explain.Trace(ctx, run.Input, run.Options, explain.Query{})
-	if err != nil {
-		return err
+func (c *chapter) add(sections ...words.Section) {
+	for _, s := range sections {
+		c.Parts = append(c.Parts, part{Section: s})
 	}
-	answer := words.Explain(account, words.Detail{Rows: reportRows, All: true})
-	c.Add(answer.Sections...)
-	c.Notes, c.Findings = answer.Notes, answer.Sentences()
-	if len(c.Findings) == 0 {
-		c.Findings = []string{answer.Sections[0].Paragraph()}
-	}
-
-	atPeak, err := explain.UsageAt(ctx, run.Input, run.Options, account.Result, explain.Point{Name: explain.PeakRequested})
-	if err != nil || atPeak.Total.All.Count == 0 {
-		return err
-	}
-	alignment, err := figures.Alignment(ctx, []figures.Subject{run})
-	if err != nil {
-		return err
-	}
-	c.AddFigure(alignment)
-	if atPeak.Layers.Basis == explain.NoBasis {
-		return nil
-	}
-	layers := words.Layers(atPeak, 2*reportRows)
-	figure, err := figures.Layers(ctx, []figures.Subject{run})
-	if err == nil {
-		c.Add(layers)
-		c.Illustrate(layers.Title, figure)
-	}
-	return err
 }
 
-func addAdvice(ctx context.Context, c *Chapter, run figures.Subject) error {
-	advice, err := tune.Run(ctx, run.Input, run.Options)
-	if err != nil {
-		return err
-	}
-	answer := words.Tune(ctx, advice)
-	c.Parts = append(c.Parts, Part{Section: section.Section{Title: "What to set", Sentences: answer.Sentences()}, Paste: answer.Paste})
-	c.Add(answer.Sections...)
-	c.Findings = append(c.Findings, answer.Sentences()[0])
-	for _, note := range answer.Notes {
+// addNotes leaves out those that the chapter has already.
+func (c *chapter) addNotes(notes ...string) {
+	for _, note := range notes {
 		if !slices.Contains(c.Notes, note) {
 			c.Notes = append(c.Notes, note)
 		}
 	}
+}
+
+// illustrate puts a plot in the first section on a topic, or else in a section of its own.
+func (c *chapter) illustrate(topic words.Topic, plot *figures.Plot) {
+	i := slices.IndexFunc(c.Parts, func(p part) bool { return p.Topic == topic })
+	if i < 0 {
+		i = len(c.Parts)
+		c.add(words.Section{Title: plot.Title})
+	}
+	c.Parts[i].Figure, plot.Untitled = &plot.Figure, true
+}
+
+func (s *study) runChapter(ctx context.Context, r run) (chapter, error) {
+	answer := words.Explain(r.account, words.Detail{Rows: tableRows, All: true})
+	c := chapter{ID: fmt.Sprint("run", r.index), Title: r.name, Subtitle: subtitleOf(r), Folded: len(s.runs) > 1, Verdict: verdictOn(answer, r)}
+	c.add(answer.Sections...)
+	c.addNotes(answer.Notes...)
+	if err := c.addFigures(ctx, r); err != nil {
+		return c, err
+	}
+	switch {
+	case s.areRanks() && r.index != s.worst().index: // one setting serves all ranks, and the worst decides it
+	case r.Input.Trace.Len() > MostEventsSearched:
+		c.addNotes(fmt.Sprintf("The trace has over %s events, so the report did not search for settings or for the smallest limits. "+
+			"'allocsim tune' and 'allocsim compare' do.", units.Count(MostEventsSearched)))
+	default:
+		return c, c.addTuning(ctx, r)
+	}
+	return c, nil
+}
+
+func subtitleOf(r run) string {
+	t, track := r.Input.Trace, r.Input.Track
+	parts := []string{fmt.Sprintf("%s of device %d", units.Plural(r.account.Result.Events, "event"), track.Device)}
+	if gpu := t.Meta.GPU(track.Device).Name; gpu != "" {
+		parts[0] += " (" + gpu + ")"
+	}
+	parts = append(parts, "under "+r.account.Result.Settings.Policy.String())
+	if limit := r.account.Result.Settings.Limit; limit > 0 {
+		parts = append(parts, figures.LimitName(limit))
+	}
+	return strings.Join(append(parts, figures.Conditions(r.Input, r.account.Result.Settings)...), ", ")
+}
+
+func (c *chapter) addFigures(ctx context.Context, r run) error {
+	atPeak, err := explain.UsageAt(ctx, r.Input, r.Options, r.account.Result, explain.Point{Name: explain.PeakRequested})
+	if err != nil || atPeak.Total.All.Count == 0 {
+		return err
+	}
+	c.illustrate(section.Alignment, figures.AlignmentOf(r.Input, r.account.Result.Settings, atPeak))
+	if atPeak.Layers.Basis != explain.NoBasis {
+		layers := words.Layers(atPeak, 2*tableRows)
+		layers.Topic = section.Layers
+		c.add(layers)
+		c.illustrate(section.Layers, figures.LayersOf(r.Input, r.account.Result.Settings, atPeak))
+	}
 	return nil
 }
 
-// diffChapters has a chapter if two traces are runs of much the same program.
-func diffChapters(ctx context.Context, a, b figures.Subject) ([]Chapter, error) {
-	d, err := diff.Compare(ctx, a.Input, b.Input, a.Options, b.Options)
-	if err != nil || d.Pairing.Paired <= min(d.Pairing.OnlyA, d.Pairing.OnlyB) {
-		return nil, err
+func (c *chapter) addTuning(ctx context.Context, r run) error {
+	advice, err := tune.Run(ctx, r.Input, r.Options)
+	if err != nil {
+		return err
 	}
-	answer := words.Diff(d)
-	c := Chapter{
-		Title: "The two runs", Subtitle: fmt.Sprintf("A is %s and B is %s", a.Input.Trace.Name, b.Input.Trace.Name),
-		Findings: answer.Sentences()[:min(2, len(answer.Verdict))], Notes: answer.Notes,
-	}
-	c.AddFigure(figures.Diff(a.Input, b.Input, d))
-	for _, paragraph := range answer.Sentences() {
-		c.Add(section.Section{Sentences: []string{paragraph}})
-	}
-	c.Add(answer.Sections...)
-	return []Chapter{c}, nil
+	answer := words.Tune(ctx, advice)
+	c.Parts = append(c.Parts, part{Section: words.Section{Title: "What to set", Sentences: answer.Sentences()}, Paste: answer.Paste})
+	c.add(answer.Sections...)
+	c.addNotes(answer.Notes...)
+	return nil
 }
 
-func comparisonChapter(ctx context.Context, comparison *compare.Comparison, byRank bool) Chapter {
-	answer := words.Compare(ctx, comparison, byRank)
-	c := Chapter{Title: "Policies compared", Findings: answer.Sentences(), Notes: answer.Notes}
-	c.Add(answer.Sections...)
-	c.AddFigure(figures.Waste(comparison))
+func (s *study) diffChapter() chapter {
+	a, b, answer := s.runs[0].Input, s.runs[1].Input, words.Diff(s.diff)
+	c := chapter{
+		ID: "diff", Title: "The two runs", Subtitle: fmt.Sprintf("A is %s and B is %s", a.Trace.Name, b.Trace.Name),
+		Verdict: verdictOn(answer, s.worst()),
+	}
+	c.illustrate(section.LateFrees, figures.Diff(a, b, s.diff))
+	c.add(answer.Sections...)
+	c.addNotes(answer.Notes...)
+	return c
+}
+
+func (s *study) comparisonChapter(ctx context.Context) chapter {
+	answer := words.Compare(ctx, s.Comparison, s.ByRank)
+	c := chapter{ID: "policies", Title: "Policies compared", Subtitle: words.CompareHeading(s.Comparison)}
+	for _, text := range answer.Sentences() {
+		c.Verdict.Findings = append(c.Verdict.Findings, finding{text, template.URL("#view=heap")})
+	}
+	c.add(answer.Sections...)
+	c.illustrate(section.Ledger, figures.Waste(s.Comparison))
+	c.addNotes(answer.Notes...)
 	return c
 }

@@ -1,0 +1,116 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/allocsim/allocsim/analysis/words"
+	"github.com/allocsim/allocsim/internal/parallel"
+	"github.com/allocsim/allocsim/internal/section"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/plots/internal/explore"
+	"github.com/allocsim/allocsim/plots/internal/figures"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+func (s *study) addExplorer(ctx context.Context, p *page) (err error) {
+	sources, pairings := make([]explore.Source, len(s.runs)), s.pairings()
+	for i, r := range s.runs {
+		sources[i] = explore.Source{Name: r.name, Input: r.Input, Replays: s.replaysOf(r), Pairing: pairings[i]}
+	}
+	p.Index.Runs, err = parallel.Map(ctx, sources, func(ctx context.Context, source explore.Source) (*explore.Run, error) {
+		return parallel.OnCore(ctx, func() (*explore.Run, error) { return explore.Pack(ctx, source, explore.BudgetFor(len(sources))) })
+	})
+	if err != nil {
+		return err
+	}
+	for i, packed := range p.Index.Runs {
+		p.Caveats = append(p.Caveats, caveats(sources[i], packed)...)
+	}
+	for _, line := range words.LedgerParts(replay.Ledger{}) {
+		p.Index.Ledger = append(p.Index.Ledger, line.Name)
+	}
+	p.Index.Kinds = kindNames()
+	p.Index.Start.Run, p.Index.Start.Axis = s.worst().index, s.sharedAxis()
+	return nil
+}
+
+// sharedAxis names the axis of script/axis.js on which the runs line up, if there is one.
+func (s *study) sharedAxis() string {
+	stepless := slices.ContainsFunc(s.runs, func(r run) bool { return r.Input.Trace.Count(trace.Step) == 0 || confined(r.Subject) })
+	switch {
+	case s.diff != nil && (stepless || !s.areRanks()):
+		return "paired"
+	case len(s.runs) > 1 && !stepless:
+		return "step"
+	}
+	return ""
+}
+
+// replaysOf lists a run's own replay, and then those that the comparison made of its trace.
+func (s *study) replaysOf(r run) []explore.Replay {
+	own := r.account.Result
+	replays := []explore.Replay{{Name: own.Settings.Policy.String(), Options: r.Options, Result: own}}
+	if s.Comparison == nil {
+		return replays
+	}
+	for _, group := range s.Comparison.Groups {
+		for _, row := range group.Rows {
+			if group.Input != r.Input || row.Result == nil {
+				continue
+			}
+			name := row.Policy.String()
+			if limit := row.Result.Settings.Limit; limit != own.Settings.Limit {
+				name += ", " + figures.LimitName(limit)
+			}
+			if !slices.ContainsFunc(replays, func(other explore.Replay) bool { return other.Name == name }) {
+				replays = append(replays, explore.Replay{Name: name, Options: group.Under(row.Policy, group.Limit), Result: row.Result})
+			}
+		}
+	}
+	return replays
+}
+
+func (s *study) pairings() []*explore.Pairing {
+	pairings := make([]*explore.Pairing, len(s.runs))
+	if s.diff == nil {
+		return pairings
+	}
+	for side := range pairings {
+		pairings[side] = &explore.Pairing{Overdue: map[int64]int64{}}
+	}
+	var place int64
+	for position := range s.diff.Positions() {
+		for side, p := range pairings {
+			if row := position.Event[side]; row >= 0 {
+				p.Rows, p.Positions = append(p.Rows, row), append(p.Positions, place)
+				if position.Overdue[side] >= 0 {
+					p.Overdue[row] = position.Overdue[side]
+				}
+			}
+		}
+		place++
+	}
+	return pairings
+}
+
+func caveats(source explore.Source, packed *explore.Run) (sentences []string) {
+	if packed.Thinned {
+		sentences = append(sentences, fmt.Sprintf("%s is too long to show whole. The page has %s of its moments, among them the peaks and the "+
+			"highest of each stretch of events. It lists %s of its %s, and the smaller ones are merged. Totals and ledgers are exact. "+
+			"A report on a shorter range of events has every block.",
+			source.Name, units.Count(int64(packed.Moments)), units.Count(int64(packed.Blocks)), units.Plural(packed.AllBlocks, "block")))
+	}
+	var left []string
+	for _, replay := range source.Replays {
+		if !slices.ContainsFunc(packed.Layouts, func(l explore.Layout) bool { return l.Name == replay.Name }) {
+			left = append(left, replay.Name)
+		}
+	}
+	if len(left) > 0 {
+		sentences = append(sentences, fmt.Sprintf("To keep the page small, %s cannot be explored under %s.", source.Name, section.List(left)))
+	}
+	return sentences
+}

@@ -1,0 +1,37 @@
+package report
+
+import (
+	"html/template"
+	"net/url"
+	"strconv"
+
+	"github.com/allocsim/allocsim/analysis/words"
+	"github.com/allocsim/allocsim/internal/section"
+)
+
+// views has, for each topic, the keys of the view that shows it. script/view.js reads them.
+var views = map[words.Topic]map[string]string{
+	section.Failure:   {"view": "heap"},
+	section.Ledger:    {"view": "heap"},
+	section.Kinds:     {"by": "kind", "list": "kind"},
+	section.Sites:     {"by": "site", "list": "site"},
+	section.Growth:    {"by": "site", "list": "site"},
+	section.Layers:    {"by": "layer", "list": "layer"},
+	section.LateFrees: {"by": "site"},
+}
+
+// verdictOn links each finding to the view of a run that shows it. Without an event, that is at the peak.
+func verdictOn(answer words.Answer, r run) verdict {
+	v := verdict{Paste: answer.Paste}
+	for _, f := range answer.Verdict {
+		view := url.Values{"view": {"timeline"}, "run": {strconv.Itoa(r.index)}}
+		for key, value := range views[f.Topic] {
+			view.Set(key, value)
+		}
+		if f.Event != nil {
+			view.Set("at", strconv.FormatInt(*f.Event, 10))
+		}
+		v.Findings = append(v.Findings, finding{f.Text, template.URL("#" + view.Encode())})
+	}
+	return v
+}

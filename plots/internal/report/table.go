@@ -1,0 +1,48 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/internal/section"
+)
+
+// grid is a table as the template takes it.
+type grid struct {
+	Head []cell
+	Body [][]cell
+	// Foot is the row that sums up the others, and stays in place when they are sorted.
+	Foot []cell
+}
+
+type cell struct {
+	Lines  []string
+	Number bool
+}
+
+func gridOf(s section.Section) grid {
+	var g grid
+	for _, title := range s.Columns {
+		text, number := strings.CutPrefix(title, ">")
+		g.Head = append(g.Head, cell{[]string{text}, number})
+	}
+	for i, texts := range s.Rows {
+		row := slices.Clone(g.Head)
+		for column := range row {
+			if row[column].Lines = nil; column < len(texts) {
+				row[column].Lines = []string{texts[column]}
+			}
+		}
+		switch last := len(row) - 1; {
+		case i > 0 && i == len(s.Rows)-1 && s.HasTotal:
+			g.Foot = row
+		case i > 0 && last > 0 && slices.IndexFunc(texts, func(text string) bool { return text != "" }) == last:
+			// It goes on with the last cell of the row above, and must stay with it when they are sorted.
+			above := &g.Body[len(g.Body)-1][last]
+			above.Lines = append(above.Lines, texts[last])
+		default:
+			g.Body = append(g.Body, row)
+		}
+	}
+	return g
+}
