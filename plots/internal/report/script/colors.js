@@ -2,7 +2,10 @@
 
 export const groupColors = ["#3b7fc4", "#e9a22b", "#2a9d7f", "#b06ab3", "#74c3e8", "#a8a23a", "#e39aae", "#6f66c9", "#a5764f", "#95d1a0"];
 export const ledgerColors = ["#3b7fc4", "#e8d234", "#a33e6e", "#6f66c9", "#8fcdbb", "#b9c0c8"];
-export const otherColor = "#939ca6", mergedColor = "#b5aca0", awaitingColor = ledgerColors[1], alarmColor = "#e0382b";
+export const otherColor = "#939ca6";
+export const mergedColor = "#b5aca0";
+export const awaitingColor = ledgerColors[1];
+export const alarmColor = "#e0382b";
 
 /** @type {Theme} */
 export const light = { paper: "#ffffff", ink: "#1d2329", muted: "#59636e", grid: "#e6e9ed", free: "#e3e7eb" };
