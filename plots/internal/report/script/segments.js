@@ -47,7 +47,9 @@ function segmentRow(scene, update, segment, matched) {
  * @param {Scene} scene @param {Segment} segment
  */
 function piecesOf(scene, { offset, size, blocks }) {
-  const { layout, matches } = scene.active, narrow = 1 / 400, pieces = [];
+  const { layout, matches } = scene.active, narrow = 1 / 400;
+  /** @type {{start: number, width: number, color: string}[]} */
+  const pieces = [];
   for (const i of blocks.toSorted((a, b) => layout.offset[a] - layout.offset[b])) {
     const start = (layout.offset[i] - offset) / size, width = blockSize(layout, i) / size, last = pieces.at(-1);
     const own = isOverdue(scene.active, i) ? alarmColor : colorOf(scene, i), color = matches && !matches[i] ? faded(own, light) : own;
