@@ -40,6 +40,8 @@ func init() {
 				&cli.StringFlag{Name: "width", Usage: "the figure's width, a `LENGTH` in in, cm, mm, pt or px", DefaultText: "6.5in"},
 				&cli.StringFlag{Name: "height", Usage: "its height, a `LENGTH`", DefaultText: "by kind"},
 				&cli.IntFlag{Name: "dpi", Value: 200, Usage: "give a PNG `N` dots an inch"},
+				&cli.BoolFlag{Name: "no-legend", Usage: "leave out the legend"},
+				&cli.BoolFlag{Name: "no-markers", Usage: "leave out the rows that mark steps, OOMs, flushes and collector runs"},
 			}, kindFlags(), planFlags(), []cli.Flag{jsonFlag()})
 		},
 		run: runPlot,

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/analysis/explain"
+	planning "github.com/allocsim/allocsim/analysis/plan"
 	"github.com/allocsim/allocsim/plots"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
@@ -28,7 +30,7 @@ func plotKinds() []plotKind {
 	}}
 	return []plotKind{
 		{"timeline", "requested, allocated and reserved bytes, with peak, limit, OOMs and markers", ofRuns(plots.Timeline), nil},
-		{"heap", "addresses against time, a rectangle a block", ofRuns(plots.Heap), nil},
+		{"heap", "addresses against time, a rectangle a block", drawHeap, nil},
 		{"waste", "the ledger at peak reserved, a bar a policy", drawWaste, at},
 		{"alignment", "rounding against request size", ofRuns(plots.Alignment), at},
 		{"diff", "two runs aligned, with the gap between them and its cause", drawDiff, nil},
@@ -106,26 +108,52 @@ func runsOf(plan compare.Plan) (runs []replayed, err error) {
 	return runs, nil
 }
 
+type runsFigure func(context.Context, ...plots.Run) (*plots.Figure, error)
+
 // ofRuns makes a kind of plot from a function of replays.
-func ofRuns(draw func(context.Context, ...plots.Run) (*plots.Figure, error)) func(*invocation, []string) (*drawing, error) {
+func ofRuns(draw runsFigure) func(*invocation, []string) (*drawing, error) {
 	return func(in *invocation, paths []string) (*drawing, error) {
-		const mostRuns = 24
 		runs, err := in.plannedRuns(paths)
 		if err != nil {
 			return nil, err
 		}
-		if len(runs) > mostRuns {
-			return nil, fmt.Errorf("traces, policies and limits make %d runs, and this figure can show %d; waste and sweep take more", len(runs), mostRuns)
-		}
-		drawn := plotRuns(runs)
-		for i, run := range drawn {
-			if drawn[i].At, err = in.explainedPoint(run.Input); err != nil {
-				return nil, err
-			}
-		}
-		figure, err := draw(in.ctx, drawn...)
-		return &drawing{figure, runs}, err
+		return in.drawRuns(draw, runs)
 	}
+}
+
+func (in *invocation) drawRuns(draw runsFigure, runs []replayed) (_ *drawing, err error) {
+	const mostRuns = 24
+	if len(runs) > mostRuns {
+		return nil, fmt.Errorf("traces, policies and limits make %d runs, and this figure can show %d; waste and sweep take more", len(runs), mostRuns)
+	}
+	for i, run := range runs {
+		if runs[i].At, err = in.explainedPoint(run.Input); err != nil {
+			return nil, err
+		}
+	}
+	figure, err := draw(in.ctx, plotRuns(runs)...)
+	return &drawing{figure, runs}, err
+}
+
+// drawHeap shows a solved placement problem at the file's own offsets, unless a policy is asked for.
+func drawHeap(in *invocation, paths []string) (*drawing, error) {
+	runs, err := in.plannedRuns(paths)
+	if err != nil {
+		return nil, err
+	}
+	for i := range runs {
+		run := &runs[i]
+		if run.Options.Policy.Definition != nil {
+			continue
+		}
+		if run.Options.Policy, err = planning.SolutionPolicy(in.ctx, run.Input); err != nil {
+			return nil, err
+		}
+		if run.settings, err = run.Input.Resolve(run.Options); err != nil {
+			return nil, err
+		}
+	}
+	return in.drawRuns(plots.Heap, runs)
 }
 
 func plotRuns(runs []replayed) []plots.Run {
@@ -145,15 +173,12 @@ func drawWaste(in *invocation, paths []string) (*drawing, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !in.flags.IsSet("at") {
-		d.Figure = plots.Waste(comparison)
-		return d, nil
-	}
 	points := make([]explain.Point, len(comparison.Groups))
 	for i, group := range comparison.Groups {
 		if points[i], err = in.explainedPoint(group.Input); err != nil {
 			return nil, err
 		}
+		points[i].Name = cmp.Or(points[i].Name, explain.PeakReserved)
 	}
 	d.Figure, err = plots.WasteAt(in.ctx, comparison, points)
 	return d, err

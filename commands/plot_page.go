@@ -34,6 +34,7 @@ func (in *invocation) pageFlags() (apply func(*plots.Figure), err error) {
 	}
 	return func(f *plots.Figure) {
 		f.Width, f.Height, f.DPI = sides[0], sides[1], dpi
+		f.NoLegend, f.NoMarkers = in.flags.Bool("no-legend"), in.flags.Bool("no-markers")
 		if in.flags.IsSet("title") {
 			if f.Title = in.flags.String("title"); f.Title == "" {
 				f.Subtitle = ""

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"gonum.org/v1/plot/vg"
@@ -23,6 +24,8 @@ type Figure struct {
 	Width, Height float64
 	// DPI is the resolution of a PNG, by default 200.
 	DPI int
+	// NoLegend leaves out the legend, and NoMarkers the rows above the data that mark steps, OOMs and the like.
+	NoLegend, NoMarkers bool
 	// Provenance is stored in the file's metadata, as JSON.
 	Provenance any
 
@@ -73,6 +76,15 @@ func (f *Figure) Write(w io.Writer, format Format) error {
 	picture := f.plot.Figure
 	// A picture without a title still has one in its metadata.
 	picture.Title, picture.Untitled, picture.Subtitle = cmp.Or(f.Title, picture.Title), f.Title == "", f.Subtitle
+	if f.NoLegend {
+		picture.Legend = nil
+	}
+	if f.NoMarkers {
+		picture.Panels = slices.Clone(picture.Panels)
+		for i := range picture.Panels {
+			picture.Panels[i].Lanes = nil
+		}
+	}
 	return picture.Write(w, chart.Page{
 		Format: chart.Format(format), Width: vg.Length(f.Width) * vg.Inch, Height: vg.Length(f.Height) * vg.Inch, DPI: f.DPI, Provenance: f.Provenance,
 	})

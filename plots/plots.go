@@ -61,7 +61,7 @@ func Diff(ctx context.Context, a, b Run) (*Figure, error) {
 	return figureOf(figures.Diff(a.Input, b.Input, report)), nil
 }
 
-// Waste draws where each policy's reserved bytes are, as a stacked bar.
+// Waste draws where each policy's reserved bytes are at the peak of requested bytes, as a stacked bar.
 func Waste(c *compare.Comparison) *Figure { return figureOf(figures.Waste(c)) }
 
 // WasteAt is [Waste] at chosen moments, one for each of the comparison's groups.

@@ -42,12 +42,18 @@ func ByteAxis(label string, low, high int64) Axis {
 	return a
 }
 
-// CountAxis runs from 0 to a little above high, with ticks at whole numbers.
+// CountAxis is a logarithmic axis for counts up to high, on which 0 stands a decade below 1.
+// Place a count on it with [CountAt].
 func CountAxis(label string, high int64) Axis {
-	a := Axis{Label: label, Max: headroom * float64(max(high, 1))}
-	a.Ticks = roundTicks(a, 1)
+	a := Axis{Label: label, Min: CountAt(0) - 0.25, Max: CountAt(max(high, 1)) + 0.25, Ticks: []Tick{{CountAt(0), "0"}}}
+	for n := int64(1); CountAt(n) <= a.Max; n *= 10 {
+		a.Ticks = append(a.Ticks, Tick{CountAt(n), units.Count(n)})
+	}
 	return a
 }
+
+// CountAt returns the position of a count on a [CountAxis].
+func CountAt(count int64) float64 { return math.Log10(max(float64(count), 0.1)) }
 
 // SpanAxis runs from exactly one whole number to another.
 func SpanAxis(label string, from, to int64) Axis {

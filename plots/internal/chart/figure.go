@@ -13,6 +13,7 @@ package chart
 import (
 	"fmt"
 	"image/color"
+	"slices"
 
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
@@ -46,15 +47,19 @@ type Lane struct {
 	Label string
 	Mark  Mark
 	At    []Tick
+	// Minor lanes are left out of a narrow figure.
+	Minor bool
 }
 
 // Key is an entry of the legend, with any of a patch, a line and a mark.
 type Key struct {
 	Label string
-	Fill  color.Color
-	Line  draw.LineStyle
-	Mark  Mark
-	// NewRow starts a row of the legend with this entry.
+	// Detail follows the label, except in a narrow figure.
+	Detail string
+	Fill   color.Color
+	Line   draw.LineStyle
+	Mark   Mark
+	// NewRow starts a row of the legend with this entry, except in a narrow figure.
 	NewRow bool
 }
 
@@ -73,6 +78,8 @@ const (
 	panelGap   = 6
 	// The data needs this much room each way to mean anything.
 	leastData = 24
+	// A figure narrower than this is one column of a paper, where the legend and the lanes must leave the height to the data.
+	narrowWidth = 4.5 * vg.Inch
 )
 
 // layout is where the parts of a figure go, on a page of a known width.
@@ -88,6 +95,7 @@ type layout struct {
 }
 
 func (f *Figure) layOut(pen *pen, width, height vg.Length) (*layout, error) {
+	f = f.fitted(width < narrowWidth)
 	l := &layout{Figure: f, pen: pen, width: width, height: height, stretch: 1}
 	room := width - 2*padding
 	l.title, l.subtitle = pen.wrap(titleText, f.Title, room), pen.wrap(noteText, f.Subtitle, room)
@@ -112,8 +120,37 @@ func (f *Figure) layOut(pen *pen, width, height vg.Length) (*layout, error) {
 	return l, nil
 }
 
+// fitted returns a copy with the keys and lanes that a narrow or a wide figure shows.
+func (f Figure) fitted(narrow bool) *Figure {
+	f.Legend, f.Panels = slices.Clone(f.Legend), slices.Clone(f.Panels)
+	for i, key := range f.Legend {
+		if f.Legend[i].NewRow = key.NewRow && !narrow; !narrow {
+			f.Legend[i].Label += key.Detail
+		}
+	}
+	for i, p := range f.Panels {
+		f.Panels[i].Lanes = slices.DeleteFunc(slices.Clone(p.Lanes), func(lane Lane) bool { return narrow && lane.Minor })
+	}
+	return &f
+}
+
+// continues reports whether a lane has the label of the one below. It then stands close to that one, without a label.
+func (p *Panel) continues(lane int) bool {
+	return lane > 0 && p.Lanes[lane].Label == p.Lanes[lane-1].Label
+}
+
+// laneTop returns the height above the data at which so many of the lanes end.
+func (p *Panel) laneTop(lanes int) (top vg.Length) {
+	for i := range lanes {
+		if top += laneHeight; p.continues(i) {
+			top -= laneHeight / 2
+		}
+	}
+	return top
+}
+
 func above(p *Panel) vg.Length {
-	room := panelGap + vg.Length(len(p.Lanes))*laneHeight
+	room := panelGap + p.laneTop(len(p.Lanes))
 	if p.Heading != "" {
 		room += lineHeight
 	}
@@ -182,9 +219,9 @@ func (l *layout) draw(c draw.Canvas) {
 }
 
 const (
-	swatchWidth = 16
-	swatchGap   = 4
-	keyGap      = 12
+	swatchWidth = 14
+	swatchGap   = 3
+	keyGap      = 9
 )
 
 func (l *layout) keyWidth(key Key) vg.Length {

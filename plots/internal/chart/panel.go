@@ -30,13 +30,14 @@ func (l *layout) drawPanel(p *Panel, a *Area) {
 	p.Draw(a)
 	l.drawX(a, xTicks)
 	l.drawY(a, yTicks, p.Margin)
-	y := c.Max.Y + 2
-	for _, lane := range p.Lanes {
-		l.drawLane(a, lane, y+laneHeight/2)
-		y += laneHeight
+	for i, lane := range p.Lanes {
+		if p.continues(i) {
+			lane.Label = ""
+		}
+		l.drawLane(a, lane, c.Max.Y+2+p.laneTop(i+1)-laneHeight/2.0)
 	}
 	heading := l.pen.shorten(headingText, p.Heading, l.width-c.Min.X-padding)
-	l.pen.write(c, headingText, vg.Point{X: c.Min.X, Y: y + 2}, 0, heading)
+	l.pen.write(c, headingText, vg.Point{X: c.Min.X, Y: c.Max.Y + 4 + p.laneTop(len(p.Lanes))}, 0, heading)
 }
 
 // spacedX keeps every tick, or every second, and so on, until their labels stand apart.

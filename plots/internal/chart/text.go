@@ -3,6 +3,7 @@ package chart
 import (
 	"fmt"
 	"image/color"
+	"iter"
 	"regexp"
 	"sort"
 	"strconv"
@@ -51,10 +52,11 @@ type pen struct {
 	fonts map[stdfont.Weight]*opentype.Font
 	// anyGlyph says that the viewer will find a font for what ours lacks.
 	anyGlyph bool
+	system   systemFonts
 }
 
 func newPen(anyGlyph bool) (*pen, error) {
-	p := &pen{fonts: map[stdfont.Weight]*opentype.Font{}, anyGlyph: anyGlyph}
+	p := &pen{fonts: map[stdfont.Weight]*opentype.Font{}, anyGlyph: anyGlyph, system: systemFonts{folders: fontFolders(), glyphs: map[rune]*glyph{}}}
 	for _, weight := range []stdfont.Weight{stdfont.WeightNormal, stdfont.WeightBold} {
 		var err error
 		if p.fonts[weight], err = opentype.Parse(fontFile(weight)); err != nil {
@@ -72,8 +74,7 @@ func (p *pen) face(style textStyle) font.Face {
 func (p *pen) legible(text string) string {
 	var shown strings.Builder
 	for _, r := range table.Printable(text) {
-		glyph, _ := p.fonts[stdfont.WeightNormal].GlyphIndex(nil, r)
-		if glyph != 0 && r <= 0xfffd || p.anyGlyph && strconv.IsGraphic(r) {
+		if p.builtIn(r) || p.anyGlyph && strconv.IsGraphic(r) || p.borrowed(r) != nil {
 			shown.WriteRune(r)
 		} else {
 			shown.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
@@ -82,17 +83,58 @@ func (p *pen) legible(text string) string {
 	return shown.String()
 }
 
-func (p *pen) width(style textStyle, text string) vg.Length {
+func (p *pen) builtIn(r rune) bool {
+	index, _ := p.fonts[stdfont.WeightNormal].GlyphIndex(nil, r)
+	return index != 0 && r <= 0xfffd
+}
+
+// borrowed returns a character's outline if it has to come from a font of the system, and else nil.
+func (p *pen) borrowed(r rune) *glyph {
+	if p.anyGlyph || r < utf8.RuneSelf || p.builtIn(r) {
+		return nil
+	}
+	return p.system.glyph(r)
+}
+
+// pieces cuts legible text before each borrowed character. It yields the plain text and the character, if one follows.
+func (p *pen) pieces(text string) iter.Seq2[string, *glyph] {
+	return func(yield func(string, *glyph) bool) {
+		start := 0
+		for i, r := range text {
+			if g := p.borrowed(r); g != nil {
+				if !yield(text[start:i], g) {
+					return
+				}
+				start = i + utf8.RuneLen(r)
+			}
+		}
+		yield(text[start:], nil)
+	}
+}
+
+func (p *pen) width(style textStyle, text string) (width vg.Length) {
 	face := p.face(style)
-	return face.Width(p.legible(text))
+	for plain, g := range p.pieces(p.legible(text)) {
+		if width += face.Width(plain); g != nil {
+			width += g.advance * style.size
+		}
+	}
+	return width
 }
 
 // write puts text on a baseline. An align of 0 starts it there and 1 ends it there.
 func (p *pen) write(c draw.Canvas, style textStyle, at vg.Point, align vg.Length, text string) {
-	if text != "" {
-		at.X -= align * p.width(style, text)
-		c.SetColor(style.color)
-		c.FillString(p.face(style), at, p.legible(text))
+	face := p.face(style)
+	at.X -= align * p.width(style, text)
+	c.SetColor(style.color)
+	for plain, g := range p.pieces(p.legible(text)) {
+		if plain != "" {
+			c.FillString(face, at, plain)
+		}
+		if at.X += face.Width(plain); g != nil {
+			g.draw(c, at, style.size)
+			at.X += g.advance * style.size
+		}
 	}
 }
 

@@ -106,17 +106,18 @@ func drawHeap(maps []*heapMap) *Plot {
 	for _, m := range maps {
 		top, shaded, awaited = max(top, m.space.Size()), shaded+m.mosaic.shaded, awaited || m.used[layerAwaited]
 	}
+	// All panels have the same colours, so that one legend is true for each.
+	colors, peak := heapColors(steel), "peak reserved"
+	if hues := distinct(maps, func(m *heapMap) color.NRGBA { return policyColor(m.run.Policy) }); len(hues) == 1 {
+		colors = heapColors(hues[0])
+	}
 	for i, m := range maps {
-		panel := m.panel(top)
+		panel := m.panel(top, colors)
 		if len(maps) > 1 {
 			panel.Heading = peakLabel(names.labels[i], m.result.PeakReserved.Reserved, m.result.OOMs)
 			panel.Height = curveHeight * 0.8
 		}
 		p.Panels = append(p.Panels, panel)
-	}
-	colors, peak := heapColors(slate), "peak reserved"
-	if hues := distinct(maps, func(m *heapMap) color.NRGBA { return policyColor(m.run.Policy) }); len(hues) == 1 {
-		colors = heapColors(hues[0])
 	}
 	if len(maps) == 1 {
 		peak += ": " + units.Bytes(maps[0].result.PeakReserved.Reserved)
@@ -132,13 +133,13 @@ func drawHeap(maps []*heapMap) *Plot {
 	return p
 }
 
-func (m *heapMap) panel(top int64) chart.Panel {
+func (m *heapMap) panel(top int64, colors [heapLayers]color.NRGBA) chart.Panel {
 	y := chart.ByteAxis("Address, gaps closed", 0, top)
 	return chart.Panel{
 		X: m.window.axis(), Y: y, Height: curveHeight * 1.4,
 		Lanes: append(m.marks.lanes(black, markOOM), m.marks.programLanes(slate)...),
 		Draw: func(a *chart.Area) {
-			m.mosaic.draw(a, heapColors(policyColor(m.run.Policy)))
+			m.mosaic.draw(a, colors)
 			a.Line(guideLine, point(m.peakRow(), 0), point(m.peakRow(), int64(y.Max)))
 		},
 	}

@@ -76,7 +76,7 @@ func (m *marks) lanes(c color.Color, kinds ...int) []chart.Lane {
 	var lanes []chart.Lane
 	spacing := float64(m.to-m.from) / float64(min(m.columns(), 800)) * 3
 	for _, kind := range kinds {
-		lane := chart.Lane{Label: markStyles[kind].label, Mark: chart.Mark{Shape: markStyles[kind].shape, Color: c}}
+		lane := chart.Lane{Label: markStyles[kind].label, Mark: chart.Mark{Shape: markStyles[kind].shape, Color: c}, Minor: kind != markOOM && kind != markStep}
 		for _, tick := range m.first[kind] {
 			if n := len(lane.At); n == 0 || m.width == 1 || tick.At-lane.At[n-1].At >= spacing {
 				lane.At = append(lane.At, tick)

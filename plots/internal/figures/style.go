@@ -19,6 +19,7 @@ var (
 	indigo = rgb(0x332288)
 	wine   = rgb(0x882255)
 	olive  = rgb(0x999933)
+	steel  = rgb(0x4a6d8c)
 	teal   = rgb(0x44aa99)
 
 	black, slate, grey, silver, white = rgb(0), rgb(0x555555), rgb(0x999999), rgb(0xd9d9d9), rgb(0xffffff)
@@ -65,7 +66,7 @@ func looksOf(runs []Run) []look {
 	looks := make([]look, len(runs))
 	for i, run := range runs {
 		c := policyColor(run.Policy)
-		shades := []color.NRGBA{c, blend(c, black, 0.55), blend(c, white, 0.4)}
+		shades := []color.NRGBA{c, blend(c, white, 0.4), blend(c, black, 0.55)}
 		looks[i] = look{shades[uses[c]%len(shades)], dashes[uses[c]%len(dashes)], shapes[i%len(shapes)]}
 		uses[c]++
 	}

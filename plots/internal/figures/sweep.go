@@ -92,6 +92,9 @@ func (s *sweep) plot(c *compare.Comparison) *Plot {
 	bottom, top, mostOOMs := slices.Min(bounds), slices.Max(bounds), int64(0)
 	for i, line := range s.lines {
 		slices.SortStableFunc(line, func(a, b sweepPoint) int { return cmp.Compare(a.x, b.x) })
+		if !slices.ContainsFunc(line, func(at sweepPoint) bool { return at.result.OOMs == 0 }) {
+			names.labels[i] += " (always fails)"
+		}
 		p.Legend = append(p.Legend, names.looks[i].key(names.labels[i]))
 		for _, at := range line {
 			r := at.result
@@ -105,7 +108,7 @@ func (s *sweep) plot(c *compare.Comparison) *Plot {
 		for _, bound := range bounds {
 			a.Line(guideLine, chart.Point{X: s.x.Min, Y: float64(bound)}, chart.Point{X: s.x.Max, Y: float64(bound)})
 		}
-		s.draw(a, names.looks, func(r *replay.Result) int64 { return r.PeakReserved.Reserved })
+		s.draw(a, names.looks, true, func(r *replay.Result) float64 { return float64(r.PeakReserved.Reserved) })
 	}}}
 	p.noteCompared(c)
 	if mostOOMs == 0 {
@@ -115,15 +118,22 @@ func (s *sweep) plot(c *compare.Comparison) *Plot {
 	p.Title, p.Panels[0].X.Label = "Peak reserved and OOMs against "+s.key, ""
 	p.Legend = append(p.Legend, chart.Key{Label: "requests failed and were skipped", Mark: chart.Mark{Shape: chart.Cross, Color: slate}})
 	p.Panels = append(p.Panels, chart.Panel{X: s.x, Y: chart.CountAxis("OOMs", mostOOMs), Height: curveHeight * 0.5, Draw: func(a *chart.Area) {
-		s.draw(a, names.looks, func(r *replay.Result) int64 { return r.OOMs })
+		s.draw(a, names.looks, false, func(r *replay.Result) float64 { return chart.CountAt(r.OOMs) })
 	}})
 	return p
 }
 
-func (s *sweep) draw(a *chart.Area, looks []look, figure func(*replay.Result) int64) {
+// draw fades the lines to and from a failed run if asked, since its peak leaves out the requests that failed.
+func (s *sweep) draw(a *chart.Area, looks []look, fadeFailed bool, figure func(*replay.Result) float64) {
 	for i, line := range s.lines {
-		points := collect(line, func(at sweepPoint) chart.Point { return chart.Point{X: at.x, Y: float64(figure(at.result))} })
-		a.Line(looks[i].line(), points...)
+		points := collect(line, func(at sweepPoint) chart.Point { return chart.Point{X: at.x, Y: figure(at.result)} })
+		for j := 1; j < len(line); j++ {
+			style := looks[i].line()
+			if fadeFailed && line[j-1].result.OOMs+line[j].result.OOMs > 0 {
+				style.Color, style.Width = translucent(looks[i].color, 0.35), 0.7
+			}
+			a.Line(style, points[j-1], points[j])
+		}
 		for j, at := range line {
 			mark := looks[i].mark()
 			if at.result.OOMs > 0 {

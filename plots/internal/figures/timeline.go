@@ -101,6 +101,11 @@ func peakLabel(name string, peak, ooms int64) string {
 	return withOOMs(name+": peak "+units.Bytes(peak), ooms)
 }
 
+func withPeak(key chart.Key, peak, ooms int64) chart.Key {
+	key.Detail = peakLabel("", peak, ooms)
+	return key
+}
+
 func withOOMs(label string, ooms int64) string {
 	if ooms == 0 {
 		return label
@@ -111,22 +116,22 @@ func withOOMs(label string, ooms int64) string {
 func (t *timeline) singleLegend() {
 	r := t.histories[0].result
 	t.Legend = []chart.Key{
-		t.looks[0].key(peakLabel("reserved", r.PeakReserved.Reserved, r.OOMs)),
-		{Label: peakLabel("allocated", r.PeakAllocated.Allocated, 0), Line: thinLine(chart.Ink)},
-		{Label: peakLabel("requested", r.PeakRequested.Requested, 0), Fill: silver},
+		withPeak(t.looks[0].key("reserved"), r.PeakReserved.Reserved, r.OOMs),
+		withPeak(chart.Key{Label: "allocated", Line: thinLine(chart.Ink)}, r.PeakAllocated.Allocated, 0),
+		withPeak(chart.Key{Label: "requested", Fill: silver}, r.PeakRequested.Requested, 0),
 	}
 }
 
 func (t *timeline) sharedLegend() {
 	for i, h := range t.histories {
-		t.Legend = append(t.Legend, t.looks[i].key(peakLabel(t.labels[i], h.result.PeakReserved.Reserved, h.result.OOMs)))
+		t.Legend = append(t.Legend, withPeak(t.looks[i].key(t.labels[i]), h.result.PeakReserved.Reserved, h.result.OOMs))
 	}
-	requested := "requested"
+	requested := chart.Key{Label: "requested", Fill: silver}
 	if len(t.demand) == 1 {
-		requested = peakLabel(requested, t.histories[t.demand[0]].result.PeakRequested.Requested, 0)
+		requested = withPeak(requested, t.histories[t.demand[0]].result.PeakRequested.Requested, 0)
 	}
 	t.Legend = append(t.Legend, chart.Key{Label: "reserved", Line: look{color: slate}.line(), NewRow: true},
-		chart.Key{Label: "allocated", Line: thinLine(slate)}, chart.Key{Label: requested, Fill: silver})
+		chart.Key{Label: "allocated", Line: thinLine(slate)}, requested)
 }
 
 // addLimits returns the top of the scale. A limit far above the curves would
@@ -135,13 +140,13 @@ func (t *timeline) addLimits(top int64) int64 {
 	reach := 2 * top
 	for _, h := range t.histories {
 		limit := h.limit.peak()
-		key := chart.Key{Label: "limit: " + units.Bytes(limit), Line: limitLine}
+		key := chart.Key{Label: "limit", Detail: ": " + units.Bytes(limit), Line: limitLine}
 		if limit > reach && h.result.OOMs == 0 {
-			key.Label += " (above the scale)"
+			key.Label, key.Detail = key.Label+key.Detail+" (above the scale)", ""
 		} else if limit > 0 {
 			top, t.limits = max(top, limit), append(t.limits, &h.limit)
 		}
-		if limit > 0 && !slices.ContainsFunc(t.Legend, func(k chart.Key) bool { return k.Label == key.Label }) {
+		if limit > 0 && !slices.ContainsFunc(t.Legend, func(k chart.Key) bool { return k.Label+k.Detail == key.Label+key.Detail }) {
 			t.Legend = append(t.Legend, key)
 		}
 	}

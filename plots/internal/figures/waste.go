@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/analysis/explain"
@@ -23,9 +24,26 @@ var partColors = []struct{ fill, ink color.NRGBA }{
 	{rgb(0x666666), white}, {yellow, black}, {wine, white}, {indigo, white}, {rgb(0x88ccbb), black}, {silver, black},
 }
 
-// Waste draws each row's ledger, with a panel for each group.
+var boundLine = draw.LineStyle{Color: black, Width: 1}
+
+// Waste draws each row's ledger at the peak of requested bytes, with a panel for each group.
 func Waste(c *compare.Comparison) *Plot {
-	return drawWaste(c, explain.Point{Name: explain.PeakReserved})
+	moved := copyRows(c)
+	for _, g := range moved.Groups {
+		for i, row := range g.Rows {
+			g.Rows[i].Ledger = row.CommonLedger
+		}
+	}
+	return drawWaste(moved, explain.Point{Name: explain.PeakRequested})
+}
+
+func copyRows(c *compare.Comparison) *compare.Comparison {
+	copied := *c
+	copied.Groups = slices.Clone(c.Groups)
+	for i, g := range c.Groups {
+		copied.Groups[i].Rows = slices.Clone(g.Rows)
+	}
+	return &copied
 }
 
 // WasteAt replays each row again, to draw its ledger at its group's point.
@@ -33,9 +51,11 @@ func WasteAt(ctx context.Context, c *compare.Comparison, points []explain.Point)
 	if len(points) != len(c.Groups) {
 		return nil, fmt.Errorf("the comparison has %s, and each needs a point; %d were given", units.Plural(len(c.Groups), "group"), len(points))
 	}
-	moved := &compare.Comparison{Groups: slices.Clone(c.Groups)}
+	moved := copyRows(c)
 	for i, g := range c.Groups {
-		moved.Groups[i].Rows = slices.Clone(g.Rows)
+		if points[i].Name == explain.PeakReserved {
+			continue // the rows have that ledger already
+		}
 		for j, row := range g.Rows {
 			there, err := explain.UsageAt(ctx, g.Input, g.Under(row.Policy, g.Limit), row.Result, points[i])
 			if err != nil {
@@ -54,11 +74,11 @@ func drawWaste(c *compare.Comparison, at explain.Point) *Plot {
 		p.Legend = append(p.Legend, chart.Key{Label: part.Name, Fill: partColors[i].fill})
 		titles = append(titles, ">"+strings.ReplaceAll(part.Name, " ", "_")+"_bytes")
 	}
-	p.Legend = append(p.Legend, chart.Key{Label: "lower bound", Line: guideLine})
+	p.Legend = append(p.Legend, chart.Key{Label: "lower bound", Line: boundLine})
 	p.Data = table.New(titles...)
 	traces := distinct(c.Groups, func(g compare.Group) string { return g.Input.Trace.Name })
 	for _, g := range c.Groups {
-		panel := wastePanel(g)
+		panel := wastePanel(g, words.CompareLabels(c).Policies)
 		panel.Heading = ShortName(g.Input.Trace.Name, traces)
 		if limit := g.Rows[0].Result.Settings.Limit; limit > 0 || g.Limit != 0 {
 			panel.Heading += ", " + LimitName(limit)
@@ -78,21 +98,22 @@ func drawWaste(c *compare.Comparison, at explain.Point) *Plot {
 	return p
 }
 
-func wastePanel(g compare.Group) chart.Panel {
+func wastePanel(g compare.Group, names []string) chart.Panel {
 	top := g.Bound
 	var totals []string
 	for _, row := range g.Rows {
 		top = max(top, row.Ledger.Total())
 		totals = append(totals, withOOMs(units.Bytes(row.Ledger.Total()), row.Result.OOMs))
 	}
-	y := chart.Rows(collect(g.Rows, func(row compare.Row) string { return row.Policy.String() }))
+	y := chart.Rows(names)
 	return chart.Panel{
 		X: chart.ByteAxis("Reserved", 0, top), Y: y, Margin: totals, Height: max(vg.Length(len(g.Rows)), 2) * (rowHeight + 3),
 		Draw: func(a *chart.Area) {
+			// The bound shows between the bars, and so never crosses their labels.
+			a.Line(boundLine, chart.Point{X: float64(g.Bound), Y: y.Min}, chart.Point{X: float64(g.Bound), Y: y.Max})
 			for i, row := range g.Rows {
 				drawLedger(a, i, row.Ledger)
 			}
-			a.Line(guideLine, chart.Point{X: float64(g.Bound), Y: y.Min}, chart.Point{X: float64(g.Bound), Y: y.Max})
 		},
 	}
 }
