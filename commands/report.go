@@ -63,6 +63,7 @@ func runReport(in *invocation) error {
 	}
 	page := &plots.Report{Title: in.reportTitle(), Runs: plotRuns(subjects), PlanOrder: len(sweeps) > 0, Provenance: originOf("report", runs).stamped()}
 	err = in.writeFile(output, func(w io.Writer) (err error) {
+		plan.SkipSearch = slices.ContainsFunc(plan.Traces, func(t compare.Trace) bool { return t.Input.Trace.Len() > plots.MostEventsSearched })
 		if page.Comparison, err = compare.Run(in.ctx, plan); err != nil {
 			return err
 		}

@@ -8,6 +8,9 @@ import (
 	"github.com/allocsim/allocsim/plots/internal/report"
 )
 
+// MostEventsSearched is the longest trace whose settings a [Report] searches, which takes hundreds of replays.
+const MostEventsSearched = report.MostEventsSearched
+
 // Report is one HTML page that needs no network and no other file.
 type Report struct {
 	Title string

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -70,8 +71,11 @@ func (n *namer) name(row int64, e *trace.Event, freedBy trace.StackID) named {
 func (n *namer) tables() *Names {
 	names := &Names{Labels: []label{}, Stacks: []stack{}, Frames: []frame{}, Tensors: append([]string{}, n.tensors.keys...), Sites: []string{}}
 	for _, l := range n.labels.keys {
-		layer := strings.FieldsFunc(l.Layer, func(r rune) bool { return r == '\n' })
-		names.Labels = append(names.Labels, label{string(l.Kind), l.Site, l.Operation, l.Stream, append([]string{}, layer...)})
+		layer := []string{}
+		for name := range strings.FieldsFuncSeq(l.Layer, func(r rune) bool { return r == '\n' }) {
+			layer = append(layer, table.Printable(name))
+		}
+		names.Labels = append(names.Labels, label{l.Kind, table.Printable(l.Site), table.Printable(l.Operation), l.Stream, layer})
 	}
 	var frames dictionary[trace.Frame]
 	for _, id := range n.stacks.keys {
@@ -83,12 +87,12 @@ func (n *namer) tables() *Names {
 		names.Stacks = append(names.Stacks, s)
 	}
 	for _, call := range frames.keys {
-		names.Frames = append(names.Frames, frame{explain.Site(call).String(), fullName(call)})
+		names.Frames = append(names.Frames, frame{table.Printable(explain.Site(call).String()), table.Printable(fullName(call))})
 	}
 	for _, id := range n.freers.keys {
 		var name string
 		if site := explain.SiteOf(n.symbols.Stack(id)); site.Known() {
-			name = site.String()
+			name = table.Printable(site.String())
 		}
 		names.Sites = append(names.Sites, name)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -86,7 +87,7 @@ func (d *details) add(row int64, e *trace.Event) {
 		case trace.Step:
 			m.Number = d.steps
 		case trace.Mark:
-			m.Label = strings.Clone(e.Label)
+			m.Label = table.Printable(strings.Clone(e.Label))
 		}
 		d.header.Marks = append(d.header.Marks, m)
 	}

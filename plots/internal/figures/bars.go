@@ -90,7 +90,7 @@ func lineLabel(labels words.Labels, measure compare.Measure, line compare.Line) 
 		label = labels.Traces[line.Group.Input]
 	}
 	if measure.DependsOnLimit() && line.Limit != 0 {
-		return fmt.Sprintf("%s, %s", label, limitName(line.Limit))
+		return fmt.Sprintf("%s, %s", label, LimitName(line.Limit))
 	}
 	return label
 }

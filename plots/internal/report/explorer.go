@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/internal/section"
@@ -32,7 +33,9 @@ func (s *study) addExplorer(ctx context.Context, p *page) (err error) {
 	for _, line := range words.LedgerParts(replay.Ledger{}) {
 		p.Index.Ledger = append(p.Index.Ledger, line.Name)
 	}
-	p.Index.Kinds = kindNames()
+	for _, kind := range explain.Kinds() {
+		p.Index.Kinds = append(p.Index.Kinds, kind.String())
+	}
 	p.Index.Start.Run, p.Index.Start.Axis = s.worst().index, s.sharedAxis()
 	return nil
 }
