@@ -3,74 +3,250 @@
 package commands
 
 import (
+	"encoding/xml"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 )
 
-// openReport has the table of call sites of the run with late frees as `sites`.
-func openReport(t *testing.T) *tab {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "report.html")
-	runOK(t, "report", markupTrace(t, true), "-o", path, "--title", markupName)
-	page := newTab(t)
-	act(page, chromedp.Navigate(fileURL(path)))
-	eval[bool](page, `!!(window.sites = [...document.querySelectorAll("table")].find(
-		(table) => table.tHead.textContent.includes("Own peak") && table.tHead.textContent.includes("Call site")))`)
-	return page
+// The colours of script/colors.js that the tests look for in the chart.
+const (
+	alarmRed  = 0xe0382b
+	firstBand = 0x3b7fc4
+	darkPaper = 0x14181d
+)
+
+func TestBrowserWalkFromTheAnswerToAStack(t *testing.T) {
+	path := testfiles.Path(t, "traces/cnn-training.arrow")
+	b := newTab(t)
+	file := b.report(path, "--policy", "caching", "--policy", "bfc")
+
+	b.do(chromedp.MouseClickXY(b.chartAt(0.9, 0.5)))
+	elsewhere := b.event()
+	b.click("[data-move=peak]")
+	peak := explainAt(t, "peak-requested", path)
+	if view := b.view(); b.event() != strconv.FormatInt(peak.At.Event, 10) || b.event() == elsewhere || !view.Has("from") {
+		t.Fatalf("Peak leads from event %s to %s, in the view %v; the peak is at %d", elsewhere, b.event(), view, peak.At.Event)
+	}
+	b.wantLedgerOfExplain(path)
+
+	b.click("#live .block:nth-child(2)")
+	b.click("#live .block")
+	b.wantBlockOfTrace(path)
+
+	b.press("/")
+	unlit := b.pixels(firstBand)
+	b.press("backward")
+	if lit := b.text("#live .match"); len(lit) == 0 || b.pixels(firstBand) >= unlit || !strings.Contains(b.text("#found")[0], "blocks match") {
+		t.Errorf("the search lights up %q and says %q", lit, b.text("#found"))
+	}
+
+	b.click("[data-view=heap]")
+	b.click("#policies .policy:last-child")
+	b.wantLedgerOfExplain(path, "--policy", "bfc")
+	if view := b.view(); view.Get("policy") != "bfc" || b.event() != strconv.FormatInt(peak.At.Event, 10) || len(b.text("#live .segment.match")) == 0 {
+		t.Errorf("after switching the policy, the view is %v at event %s", view, b.event())
+	}
+
+	shared, want := b.view(), b.text("#moment, #ledger, #live, #block, #found")
+	colleague := newTab(t)
+	colleague.do(chromedp.Navigate(fileURL(file) + "#" + shared.Encode()))
+	if got := colleague.text("#moment, #ledger, #live, #block, #found"); !slices.Equal(got, want) || colleague.pixels(firstBand) != b.pixels(firstBand) {
+		t.Errorf("the shared view shows\n%q\nin place of\n%q", got, want)
+	}
+
+	b.click("#findings .show")
+	if got := b.text("#found"); got[0] != "" || b.event() != strconv.FormatInt(peak.At.Event, 10) || len(b.text("#live .segment")) > 0 {
+		t.Errorf("the first finding leads to %v", b.view())
+	}
+	eval[bool](b, `new Promise((done) => { addEventListener("hashchange", () => done(true)); history.back(); })`)
+	if got := b.view(); got.Encode() != shared.Encode() {
+		t.Errorf("Back leads to %v, want %v", got, shared)
+	}
+}
+
+func TestBrowserZoomsPansAndKeepsAPeakOfOneEvent(t *testing.T) {
+	var rows strings.Builder
+	rows.WriteString("op,id,size\n")
+	for id := range 20_000 {
+		if fmt.Fprintf(&rows, "alloc,%[1]d,1000\nfree,%[1]d,\n", id); id == 12_345 {
+			rows.WriteString("alloc,spike,3000000000\nfree,spike,\n")
+		}
+	}
+	b := newTab(t)
+	b.report(testfiles.Write(t, "spike.csv", rows.String()), "--policy", "caching")
+	b.goTo("at=0")
+	if height := b.pixels(firstBand); height < 250 {
+		t.Errorf("zoomed out, the spike is %d pixels high", height)
+	}
+	span := func() (from, to float64) {
+		view := b.view()
+		from, _ = strconv.ParseFloat(view.Get("from"), 64)
+		to, _ = strconv.ParseFloat(view.Get("to"), 64)
+		return from, to
+	}
+	left, y := b.chartAt(0.5, 0.5)
+	right, _ := b.chartAt(0.75, 0.5)
+	b.do(chromedp.DragAndDropXY(left, y, right, y))
+	from, to := span()
+	if from < 18_000 || from > 20_000 || to < 29_000 || to > 31_000 {
+		t.Fatalf("a drag over the third quarter shows the events %v to %v", from, to)
+	}
+	b.press("d")
+	if panned, _ := span(); panned < from+2000 || panned > from+3000 {
+		t.Errorf("panning leads from %v to %v", from, panned)
+	}
+	if b.press("p.,,"); b.event() != "24691" {
+		t.Errorf("one event before the peak is %s", b.event())
+	}
+	if b.press(kb.ArrowRight + "0"); b.view().Has("from") || b.event() <= "24691" {
+		t.Errorf("after an arrow and 0, the view is %v", b.view())
+	}
+}
+
+func TestBrowserSetsTwoRunsSideBySide(t *testing.T) {
+	early, late := markupTrace(t, false), markupTrace(t, true)
+	b := newTab(t)
+	b.report(early, late, "--policy", "caching")
+	b.click("#findings .show")
+	// Of B's four buffers, all but the newest have been freed in A by now.
+	if got := b.sizes("#key-e0382b"); !strings.HasPrefix(b.text("#moment")[0], "B, ") || len(got) != 1 || got[0] != 3<<29 || b.pixels(alarmRed) < 1000 {
+		t.Errorf("at %q, %v bytes are marked as outliving the other run's", b.text("#moment"), got)
+	}
+	if got := b.text("#live .outlived"); len(got) != 3 {
+		t.Errorf("%d blocks are marked", len(got))
+	}
+	if b.do(chromedp.MouseClickXY(b.chartAt(0.5, 0.25))); !strings.HasPrefix(b.text("#moment")[0], "A, ") || len(b.text("#live .outlived")) > 0 {
+		t.Errorf("a click on the upper run leads to %q", b.text("#moment"))
+	}
+	b.wantLedgerOfExplain(early)
+}
+
+func TestBrowserAlignsRanksByStep(t *testing.T) {
+	b := newTab(t)
+	b.report(rankTrace(t, 0, 2), rankTrace(t, 1, 30), rankTrace(t, 2, 5), "--policy", "caching")
+	if got := b.text("#moment")[0]; !strings.HasPrefix(got, "rank 1 ") {
+		t.Errorf("the page opens at %q, and not on the worst rank", got)
+	}
+	for rank, down := range []float64{0.12, 0.35, 0.8} {
+		b.do(chromedp.MouseClickXY(b.chartAt(0.6, down)))
+		if got := b.text("#moment")[0]; !strings.HasPrefix(got, fmt.Sprint("rank ", rank)) || !strings.Contains(got, "step 3") {
+			t.Errorf("the same place on rank %d is %q", rank, got)
+		}
+	}
+	if b.press("["); !strings.Contains(b.text("#moment")[0], "step 2") || b.view().Get("from") != "1" || b.view().Get("to") != "2" {
+		t.Errorf("the step before is %q, in the view %v", b.text("#moment"), b.view())
+	}
+}
+
+func TestBrowserGoesToAnOOMAndNamesWhatPinsTheSegment(t *testing.T) {
+	b := newTab(t)
+	b.report(testfiles.Write(t, "pinned.csv", pinnedSegment), "--limit", "150MiB", "--policy", "caching")
+	b.click("#failure")
+	b.press("h")
+	wantText(t, strings.Join(b.text("#moment, #block, #live"), "\n"),
+		"Event 3", "Failed request for 100.00 MiB", "98.00 MiB free. Pinned until event 8 by 2.00 MiB")
+	b.click("#live .segment")
+	address := b.text("#block dd")[3]
+	b.goTo("at=3&q=" + address)
+	wantText(t, b.text("#found")[0], "2 blocks match") // the pin, and the large block that lay there before it
+	for query, want := range map[string]string{">2MiB": "2 blocks", ">=2MiB": "3 blocks", "2.00+MiB": "1 block ", "<1KiB": "1 block ", "nothing": "No block"} {
+		b.goTo("q=" + query)
+		wantText(t, b.text("#found")[0], want)
+	}
+}
+
+func TestBrowserShowsNamesAsTextAtEveryWidthAndInBothSchemes(t *testing.T) {
+	b := newTab(t)
+	b.report(markupTrace(t, true), "--title", markupName)
+	for _, fragment := range []string{"list=stack", "view=heap", "run=9&at=-5&from=9&to=1&by=x&axis=y&list=toString&policy=z&block=1e99"} {
+		for _, width := range []int64{800, 1200} {
+			act(b, chromedp.EmulateViewport(width, 900))
+			b.goTo(fmt.Sprint(fragment, "&width=", width))
+			for what, expression := range map[string]string{
+				"the title is the name":       fmt.Sprintf(`document.title === %[1]q && document.querySelector("h1").textContent === %[1]q`, markupName),
+				"the stack has the name":      fmt.Sprintf(`document.querySelector(".stack").textContent.includes(%q)`, markupName),
+				"no name became an element":   `document.querySelectorAll("img, module").length === 0`,
+				"nothing sticks out sideways": `document.documentElement.scrollWidth <= document.documentElement.clientWidth`,
+			} {
+				if !eval[bool](b, expression) {
+					t.Errorf("at %d pixels and %s, it is not so that %s", width, fragment, what)
+				}
+			}
+		}
+	}
+	dark := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}}}
+	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, dark); err != nil {
+		t.Fatal(err)
+	}
+	if b.goTo("at=3"); b.pixels(darkPaper) < 1000 {
+		t.Error("the chart stays light in a dark scheme")
+	}
+}
+
+func TestBrowserSavesTheViewAsSVG(t *testing.T) {
+	b, folder := newTab(t), t.TempDir()
+	b.report(markupTrace(t, true), "--policy", "caching")
+	if _, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder}); err != nil {
+		t.Fatal(err)
+	}
+	for _, view := range []string{"timeline", "heap"} {
+		b.goTo("by=site&view=" + view)
+		b.click("#save")
+		var saved []byte
+		for deadline := time.Now().Add(20 * time.Second); len(saved) == 0 && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+			if files, _ := filepath.Glob(filepath.Join(folder, "*-"+view+".svg")); len(files) == 1 {
+				saved, _ = os.ReadFile(files[0])
+			}
+		}
+		var svg drawnSVG
+		if err := xml.Unmarshal(saved, &svg); err != nil {
+			t.Fatalf("the saved %s: %v", view, err)
+		}
+		wantText(t, strings.Join(svg.Texts, "\n"), "peak requested 2.02 GiB", markupName+"): 2.00 GiB")
+		wantText(t, string(saved), `fill="#3b7fc4"`)
+	}
 }
 
 func TestBrowserSortsByClicks(t *testing.T) {
-	page := openReport(t)
-	const ownPeak, site = 5, 7
-	heading := func(i int) string { return fmt.Sprintf("sites.tHead.rows[0].cells[%d]", i) }
-	column := func(i int) []string {
-		return eval[[]string](page, fmt.Sprintf(`[...sites.rows].slice(1).map((row) => row.cells[%d].textContent)`, i))
+	b := newTab(t)
+	b.report(markupTrace(t, true), "--policy", "caching")
+	eval[bool](b, `!!(window.sites = [...document.querySelectorAll("table")].find(
+		(table) => table.tHead.textContent.includes("Own peak") && table.tHead.textContent.includes("Call site")))`)
+	heading := func(title string) string {
+		return fmt.Sprintf("[...sites.rows[0].cells].find((cell) => cell.textContent === %q)", title)
+	}
+	peaks := func() []string {
+		return eval[[]string](b, `[...sites.rows].slice(1).map((row) => row.cells[`+heading("Own peak")+`.cellIndex].textContent)`)
 	}
 	// By their digits alone these would sort in another order.
 	falling := []string{"2.00 GiB", "20.00 MiB", "900.00 KiB", "3.00 KiB", "2.02 GiB"}
 	rising := []string{"3.00 KiB", "900.00 KiB", "20.00 MiB", "2.00 GiB", "2.02 GiB"}
-	written := column(ownPeak)
-	for click, want := range [][]string{falling, rising, written} {
-		if act(page, chromedp.Click(chromedp.JSPath(heading(ownPeak)))); !slices.Equal(column(ownPeak), want) {
-			t.Errorf("after click %d the peaks are %q, want %q", click+1, column(ownPeak), want)
+	for click, want := range [][]string{falling, rising, peaks()} {
+		if b.do(chromedp.Click(chromedp.JSPath(heading("Own peak")))); !slices.Equal(peaks(), want) {
+			t.Errorf("after click %d the peaks are %q, want %q", click+1, peaks(), want)
 		}
 	}
-	act(page, chromedp.Click(chromedp.JSPath(heading(site))))
-	if got := column(ownPeak); !slices.Equal(got, []string{"2.00 GiB", "900.00 KiB", "3.00 KiB", "20.00 MiB", "2.02 GiB"}) {
-		t.Errorf("by call site, %q, the peaks are %q", column(site), got)
+	b.do(chromedp.Click(chromedp.JSPath(heading("Call site"))))
+	if got := peaks(); !slices.Equal(got, []string{"2.00 GiB", "900.00 KiB", "3.00 KiB", "20.00 MiB", "2.02 GiB"}) || !slices.Equal(b.text("[aria-sort=ascending]"), []string{"Call site"}) {
+		t.Errorf("by call site, the peaks are %q", got)
 	}
 	const classes = `[...document.querySelectorAll("th")].find((th) => th.textContent === "Size class")`
-	act(page, chromedp.Click(chromedp.JSPath(classes)))
-	got := eval[[]string](page, `[...`+classes+`.closest("table").tBodies[0].rows].map((row) => row.lastChild.textContent)`)
+	b.do(chromedp.Click(chromedp.JSPath(classes)))
+	got := eval[[]string](b, `[...`+classes+`.closest("table").tBodies[0].rows].map((row) => row.lastChild.textContent)`)
 	if !slices.Equal(got, []string{"2 KiB to 4 KiB", "512 KiB to 1 MiB", "256 MiB to 512 MiB"}) {
 		t.Errorf("the size classes come as %q", got)
-	}
-	if got := eval[[]string](page, `[...sites.querySelectorAll("[aria-sort=ascending]")].map((th) => th.textContent)`); !slices.Equal(got, []string{"Call site"}) {
-		t.Errorf("marked as sorted: %q", got)
-	}
-}
-
-func TestBrowserShowsNamesAsTextAndFetchesNothing(t *testing.T) {
-	page := openReport(t)
-	for what, expression := range map[string]string{
-		"the title is the name":       fmt.Sprintf(`document.title === %[1]q && document.querySelector("h1").textContent === %[1]q`, markupName),
-		"a cell has the name":         fmt.Sprintf(`sites.tBodies[0].textContent.includes(%q)`, markupName),
-		"a figure has the name's end": `[...document.querySelectorAll("svg text")].some((text) => text.textContent.includes("<module>&amp;]]>"))`,
-		"no name became an element":   `document.querySelectorAll("img, module").length === 0 && document.scripts.length === 1`,
-		"the style sheet applies":     `getComputedStyle(sites).borderCollapse === "collapse"`,
-		"nothing sticks out sideways": `document.documentElement.scrollWidth <= innerWidth`,
-		"all five figures are drawn":  `[...document.querySelectorAll("figure svg")].filter((svg) => svg.getBoundingClientRect().height > 100).length === 5`,
-		"text stays inside its figure": `[...document.querySelectorAll("svg text")].every((text) => {
-			const inner = text.getBoundingClientRect(), outer = text.ownerSVGElement.getBoundingClientRect();
-			return inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom;
-		})`,
-	} {
-		if !eval[bool](page, expression) {
-			t.Errorf("it is not so that %s", what)
-		}
 	}
 }

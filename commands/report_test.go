@@ -1,11 +1,52 @@
 package commands
 
 import (
+	"fmt"
 	"html"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace"
 )
+
+// rankTrace is a rank that makes so many requests in each of four steps.
+func rankTrace(t *testing.T, rank, requests int) string {
+	t.Helper()
+	b := trace.NewBuilder()
+	defer b.Discard()
+	b.Meta.Rank = &rank
+	var events []trace.Event
+	for range 4 {
+		for _, kind := range []trace.Kind{trace.Alloc, trace.Free} {
+			for id := range requests {
+				events = append(events, trace.Event{Kind: kind, ID: int64(id + 1), Size: 4 * units.MiB})
+			}
+		}
+		events = append(events, trace.Event{Kind: trace.Step})
+	}
+	for _, e := range events {
+		if err := b.Add(e); err != nil {
+			t.Fatal(err)
+		}
+	}
+	built, err := b.Finish()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer built.Close()
+	var file strings.Builder
+	if err := trace.Write(t.Context(), &file, built); err != nil {
+		t.Fatal(err)
+	}
+	return testfiles.Write(t, fmt.Sprintf("run.%d.arrow", rank), file.String())
+}
+
+func findingsOf(page string) string {
+	return html.UnescapeString(regexp.MustCompile(`(?s)<section id="findings".*?</section>`).FindString(page))
+}
 
 func TestReportExplainsComparesAndStandsAlone(t *testing.T) {
 	args := []string{"report", markupTrace(t, false), markupTrace(t, true), "-o", "-", "--title", markupName}
@@ -13,24 +54,26 @@ func TestReportExplainsComparesAndStandsAlone(t *testing.T) {
 	if page != runOK(t, args...) {
 		t.Error("two reports of the same traces differ")
 	}
-	wantText(t, html.UnescapeString(page), "<h1>"+markupName+"</h1>", "late frees: +1.50 GiB", "Where the bytes were", "Live bytes by layer",
+	wantText(t, html.UnescapeString(page), "<h1>"+markupName+"</h1>", "late frees: +1.50 GiB", "Live bytes by layer",
 		"What to set", "Policies compared", "trace_sha256")
+	wantText(t, findingsOf(page), "1.50 GiB")
 	if strings.Contains(page, "<img") || strings.Contains(page, "<module>") {
 		t.Error("a name from the trace became markup")
 	}
 	for _, link := range regexp.MustCompile(`(?:href|src)="([^"]*)"`).FindAllStringSubmatch(page, -1) {
-		if id, inside := strings.CutPrefix(link[1], "#"); inside && !strings.Contains(page, `id="`+id+`"`) || !inside && !strings.HasPrefix(id, "data:") {
+		id, inside := strings.CutPrefix(link[1], "#")
+		if inside && !strings.Contains(id, "view=") && !strings.Contains(page, `id="`+id+`"`) || !inside && !strings.HasPrefix(id, "data:") {
 			t.Errorf("%s leads out of the page", link[0])
 		}
-	}
-	// The diff, four figures for each trace, and the ledgers.
-	if figures := strings.Count(page, "<svg "); figures != 10 {
-		t.Errorf("the page has %d figures", figures)
 	}
 }
 
 func TestReportOpensWithTheOOM(t *testing.T) {
-	page := runOK(t, "report", markupTrace(t, true), "--limit", "1GiB", "-o", "-")
-	findings := regexp.MustCompile(`(?s)<section id="findings".*?</section>`).FindString(page)
-	wantText(t, findings, "failed")
+	findings := findingsOf(runOK(t, "report", markupTrace(t, true), "--limit", "1GiB", "-o", "-"))
+	wantText(t, findings, "512.00 MiB", "view=heap")
+}
+
+func TestReportOfRanksOpensWithTheWorst(t *testing.T) {
+	findings := findingsOf(runOK(t, "report", rankTrace(t, 0, 2), rankTrace(t, 1, 30), rankTrace(t, 2, 5), "--policy", "caching", "-o", "-"))
+	wantText(t, strings.ToLower(findings), "rank 1", "120.00 mib", "run=1")
 }

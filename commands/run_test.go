@@ -12,12 +12,12 @@ type outcome struct {
 	status         int
 }
 
-func run(t *testing.T, args ...string) outcome {
+func run(t testing.TB, args ...string) outcome {
 	t.Helper()
 	return runWithStdin(t, "", args...)
 }
 
-func runWithStdin(t *testing.T, stdin string, args ...string) outcome {
+func runWithStdin(t testing.TB, stdin string, args ...string) outcome {
 	t.Helper()
 	var stdout, stderr strings.Builder
 	status := Run(t.Context(), args, strings.NewReader(stdin), &stdout, &stderr)
@@ -25,7 +25,7 @@ func runWithStdin(t *testing.T, stdin string, args ...string) outcome {
 }
 
 // runOK runs a command that must succeed and returns its stdout.
-func runOK(t *testing.T, args ...string) string {
+func runOK(t testing.TB, args ...string) string {
 	t.Helper()
 	got := run(t, args...)
 	if got.status != 0 {

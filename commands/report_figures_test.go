@@ -1,0 +1,171 @@
+//go:build browser
+
+package commands
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
+	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace/formats"
+)
+
+// explained is the part of explain's JSON that the explorer shows too.
+type explained struct {
+	At struct {
+		Event int64
+	}
+	Ledger replay.Ledger
+	Sites  []struct {
+		Name string
+		Live struct {
+			Requested int64 `json:"requested_bytes"`
+		}
+	}
+}
+
+func explainAt(t testing.TB, point string, args ...string) (e explained) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(runOK(t, append([]string{"explain", "--json", "--at", point}, args...)...)), &e); err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+// wantLedgerOfExplain holds the ledger on the page to that of explain at the same event.
+func (b *tab) wantLedgerOfExplain(args ...string) explained {
+	b.Helper()
+	e := explainAt(b, b.event(), args...)
+	l := e.Ledger
+	want := []int64{l.InUse, l.AwaitingFree, l.Rounding, l.UnsplitTails, l.FreeInSegments, l.FreeSegments, l.Total()}
+	got := b.sizes("#ledger")
+	if len(got) == len(want)-1 { // the page has not listed the segments at this event, and so has one line for the free bytes
+		want = slices.Replace(want, 4, 6, l.FreeInSegments+l.FreeSegments)
+	}
+	if !slices.Equal(got, want) {
+		b.Errorf("%v at event %s: the page's ledger is %v, and explain's %v", args, b.event(), got, want)
+	}
+	return e
+}
+
+// wantBlockOfTrace holds the open block to the event that made it.
+func (b *tab) wantBlockOfTrace(path string) {
+	b.Helper()
+	recorded, err := formats.Open(b.Context(), path, formats.Options{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer recorded.Close()
+	row, _ := strconv.ParseInt(b.view().Get("block"), 10, 64)
+	event, err := recorded.Event(row)
+	if err != nil {
+		b.Fatal(err)
+	}
+	var stack []string
+	for _, frame := range recorded.Stack(event.Stack) {
+		stack = append(stack, fmt.Sprintf("%s:%d %s", frame.File, frame.Line, frame.Function))
+	}
+	facts := b.text("#block dd")
+	if got := b.text(".stack li"); !slices.Equal(got, stack) || slices.Max(b.sizes("#live")) != event.Size ||
+		!strings.HasPrefix(facts[0], units.Count(event.Size)+" bytes") || !slices.Contains(facts, fmt.Sprintf("%#x", event.Addr)) {
+		b.Errorf("the block has %q and the stack %q; the trace has %+v and %q", facts, got, event, stack)
+	}
+}
+
+func TestBrowserFiguresEqualExplains(t *testing.T) {
+	b := newTab(t)
+	for name, flags := range map[string][]string{
+		"side-streams.arrow":      {"--policy", "caching:expandable_segments=true"},
+		"resnet18-snapshot.arrow": {"--policy", "caching"},
+		"gpt2-snapshot.arrow":     {"--policy", "slab"},
+		"cuda-graphs.arrow":       {"--policy", "direct", "--frees", "batch=8"},
+		"cnn-training.arrow":      {"--policy", "bfc", "--limit", "3GiB", "--from", "step:2", "--to", "step:3"},
+	} {
+		args := append([]string{testfiles.Path(t, "traces/"+name)}, flags...)
+		b.report(args...)
+		b.click("[data-list=site]")
+		for i := range 8 {
+			b.do(chromedp.MouseClickXY(b.chartAt(0.05+0.13*float64(i), 0.5)))
+			// A click finds the highest event of its column. The next ones may be in the middle of a free.
+			b.press(strings.Repeat(".", i%3))
+			var want []int64
+			for _, site := range b.wantLedgerOfExplain(args...).Sites {
+				if site.Live.Requested > 0 {
+					want = append(want, site.Live.Requested)
+				}
+			}
+			if got := b.sizes("#live > div > details > summary"); len(got) < min(len(want), 14) || !slices.Equal(got, want[:len(got)]) {
+				t.Errorf("%s at event %s: the page's call sites hold %v, and explain's %v", name, b.event(), got, want)
+			}
+		}
+	}
+}
+
+func generated(t testing.TB, events int) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "generated.arrow")
+	runOK(t, "generate", "--events", strconv.Itoa(events), "-o", path)
+	return path
+}
+
+func TestBrowserThinsALongTraceAndStaysExact(t *testing.T) {
+	path, b := generated(t, 2_100_000), newTab(t)
+	b.report(path, "--policy", "caching")
+	wantText(t, b.text(".caveat")[0], "the smaller ones are merged")
+	peak := explainAt(t, "peak-requested", path)
+	var listed int64
+	for _, bytes := range b.sizes("#legend > :not(:nth-last-child(-n+2))") {
+		listed += bytes
+	}
+	if b.event() != strconv.FormatInt(peak.At.Event, 10) || listed != peak.Ledger.InUse+peak.Ledger.AwaitingFree {
+		t.Errorf("the page opens at event %s and lists %d bytes; the peak is %+v", b.event(), listed, peak)
+	}
+	b.do(chromedp.MouseClickXY(b.chartAt(0.3, 0.5)))
+	b.wantLedgerOfExplain(path)
+}
+
+// BenchmarkBrowserLongTrace gives a page's size, the time until it can be used, and the time of a frame while zooming.
+func BenchmarkBrowserLongTrace(t *testing.B) {
+	for _, events := range []int{1_000_000, 10_000_000} {
+		t.Run(strconv.Itoa(events), func(t *testing.B) {
+			path, b := generated(t, events), newTab(t)
+			file := b.report(path)
+			for t.Loop() {
+				t.StopTimer()
+				act(b, chromedp.Navigate("about:blank"))
+				t.StartTimer()
+				b.do(chromedp.Navigate(fileURL(file)))
+			}
+			info, err := os.Stat(file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.ReportMetric(float64(info.Size())/1e6, "MB")
+			for _, view := range []string{"timeline", "heap"} {
+				b.goTo("view=" + view)
+				t.ReportMetric(eval[float64](b, zoomFrames), "ms/"+view+"-frame")
+			}
+			b.wantLedgerOfExplain(path)
+		})
+	}
+}
+
+// zoomFrames turns the wheel once in every frame, from the whole run inwards and back, and gives the mean time of a frame.
+const zoomFrames = `(async () => {
+	const frames = 120, start = performance.now();
+	for (let i = 0; i < frames; i++) {
+		chart.dispatchEvent(new WheelEvent("wheel", { ctrlKey: true, clientX: 600, deltaY: i < frames / 2 ? -10 : 10 }));
+		do await new Promise(requestAnimationFrame); while (explorer.ariaBusy === "true");
+	}
+	return (performance.now() - start) / frames;
+})()`
