@@ -284,10 +284,14 @@ func TestPlotErrorsLeaveNoFile(t *testing.T) {
 	}
 }
 
-func TestCommandsOfThePlotsPage(t *testing.T) {
-	page, err := os.ReadFile(testfiles.Path(t, "docs/plots.md"))
-	if err != nil {
-		t.Fatal(err)
+func TestCommandsOfThePlotsAndReportPages(t *testing.T) {
+	var page []byte
+	for _, name := range []string{"docs/plots.md", "docs/report.md"} {
+		text, err := os.ReadFile(testfiles.Path(t, name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		page = append(page, text...)
 	}
 	t.Chdir(t.TempDir())
 	commands := regexp.MustCompile(`(?m)^allocsim (.*)`).FindAllStringSubmatch(string(page), -1)

@@ -18,12 +18,14 @@ func init() {
 	register(&command{
 		name:      "report",
 		arguments: "TRACE...",
-		summary:   "write findings, figures and sortable tables as one HTML page",
-		description: "The page works offline. It explains and tunes each trace under its own allocator, or\n" +
-			"under the first --policy, compares the policies, and says why two like runs differ.",
+		summary:   "write the answer and an explorer of the run as one HTML page",
+		description: "The page works offline. It opens with the answer, and has a timeline and a heap that can be\n" +
+			"zoomed and searched, down to each block's stack. Each trace is explained and tuned under its\n" +
+			"own allocator, or under the first --policy. Two like runs, or several ranks, are aligned.",
 		examples: []string{
 			"allocsim report run.arrow -o run.html",
 			"allocsim report quiet.arrow logged.arrow -o logger.html --title 'The logging line'",
+			"allocsim report rank0.arrow rank1.arrow rank2.arrow -o ranks.html",
 			"allocsim report run.arrow --policy caching --policy bfc --limit 24GiB -o run.html",
 		},
 		flags: func() []cli.Flag {
