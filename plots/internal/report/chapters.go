@@ -30,7 +30,9 @@ func (s *study) addChapters(ctx context.Context, p *page) error {
 		p.Verdicts, c.Verdict = append(p.Verdicts, c.Verdict), verdict{}
 		return c
 	}
-	if s.diff != nil {
+	if s.areRanks() {
+		p.Chapters = append(p.Chapters, lead(s.ranksChapter()))
+	} else if s.diff != nil {
 		p.Chapters = append(p.Chapters, lead(s.diffChapter()))
 	}
 	for _, r := range s.runs {
@@ -38,20 +40,20 @@ func (s *study) addChapters(ctx context.Context, p *page) error {
 		if err != nil {
 			return err
 		}
-		related := s.diff != nil || s.areRanks()
-		if !related || r.index == s.worst().index && (s.areRanks() || r.account.Result.OOMs > 0) {
+		// Beside a diff, a run's own verdict comes first only if it ran out of memory.
+		if !s.areRanks() && (s.diff == nil || r.index == s.worst().index && r.account.Result.OOMs > 0) {
 			c = lead(c)
 		}
 		p.Chapters = append(p.Chapters, c)
 	}
+	if s.areRanks() && s.diff != nil {
+		p.Chapters = append(p.Chapters, s.diffChapter())
+	}
 	if s.Comparison != nil {
 		p.Chapters = append(p.Chapters, s.comparisonChapter(ctx))
 	}
-	if p.Subtitle = p.Chapters[0].Subtitle; len(s.runs) > 1 && s.diff == nil {
-		p.Subtitle = ""
-	}
-	if len(p.Verdicts) == 1 && !s.areRanks() {
-		p.Verdicts[0].Title = ""
+	if len(p.Verdicts) == 1 {
+		p.Subtitle, p.Verdicts[0].Title = p.Chapters[0].Subtitle, ""
 	}
 	return nil
 }
@@ -83,7 +85,7 @@ func (c *chapter) illustrate(topic words.Topic, plot *figures.Plot) {
 
 func (s *study) runChapter(ctx context.Context, r run) (chapter, error) {
 	answer := words.Explain(r.account, words.Detail{Rows: tableRows, All: true})
-	c := chapter{ID: fmt.Sprint("run", r.index), Title: r.name, Subtitle: subtitleOf(r), Folded: len(s.runs) > 1, Verdict: verdictOn(answer, r)}
+	c := chapter{ID: fmt.Sprint("run", r.index), Title: r.name, Subtitle: subtitleOf(r), Folded: len(s.runs) > 1, Verdict: s.verdictOn(answer, r)}
 	c.add(answer.Sections...)
 	c.addNotes(answer.Notes...)
 	if err := c.addFigures(ctx, r); err != nil {
@@ -140,11 +142,18 @@ func (c *chapter) addTuning(ctx context.Context, r run) error {
 	return nil
 }
 
+func (s *study) ranksChapter() chapter {
+	answer := words.Ranks(s.ranks, words.Detail{Rows: tableRows})
+	c := chapter{ID: "ranks", Title: "The ranks", Subtitle: units.Plural(len(s.runs), "rank") + " of one job", Verdict: s.verdictOn(answer, s.worst())}
+	c.add(answer.Sections...)
+	return c
+}
+
 func (s *study) diffChapter() chapter {
 	a, b, answer := s.runs[0].Input, s.runs[1].Input, words.Diff(s.diff)
 	c := chapter{
 		ID: "diff", Title: "The two runs", Subtitle: fmt.Sprintf("A is %s and B is %s", a.Trace.Name, b.Trace.Name),
-		Verdict: verdictOn(answer, s.worst()),
+		Verdict: s.verdictOn(answer, s.worst()),
 	}
 	c.illustrate(section.LateFrees, figures.Diff(a, b, s.diff))
 	c.add(answer.Sections...)
@@ -154,7 +163,7 @@ func (s *study) diffChapter() chapter {
 
 func (s *study) comparisonChapter(ctx context.Context) chapter {
 	answer := words.Compare(ctx, s.Comparison, s.ByRank)
-	c := chapter{ID: "policies", Title: "Policies compared", Subtitle: words.CompareHeading(s.Comparison)}
+	c := chapter{ID: "policies", Title: "Policies compared"}
 	for _, text := range answer.Sentences() {
 		c.Verdict.Findings = append(c.Verdict.Findings, finding{text, template.URL("#view=heap")})
 	}

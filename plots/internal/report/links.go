@@ -21,7 +21,7 @@ var views = map[words.Topic]map[string]string{
 }
 
 // verdictOn links each finding to the view of a run that shows it. Without an event, that is at the peak.
-func verdictOn(answer words.Answer, r run) verdict {
+func (s *study) verdictOn(answer words.Answer, r run) verdict {
 	v := verdict{Paste: answer.Paste}
 	for _, f := range answer.Verdict {
 		view := url.Values{"view": {"timeline"}, "run": {strconv.Itoa(r.index)}}
@@ -30,6 +30,12 @@ func verdictOn(answer words.Answer, r run) verdict {
 		}
 		if f.Event != nil {
 			view.Set("at", strconv.FormatInt(*f.Event, 10))
+		}
+		// A peak may last only a few events, and the whole run would show it as a hairline.
+		if f.Event != nil && len(s.runs) == 1 && view.Get("view") == "timeline" && f.Topic != section.Growth {
+			reach := max(r.account.Result.Events/40, 100)
+			view.Set("from", strconv.FormatInt(max(*f.Event-reach, 0), 10))
+			view.Set("to", strconv.FormatInt(*f.Event+reach, 10))
 		}
 		v.Findings = append(v.Findings, finding{f.Text, template.URL("#" + view.Encode())})
 	}

@@ -33,6 +33,8 @@ type study struct {
 	runs []run
 	// diff is nil unless the subjects are two runs of much the same program.
 	diff *diff.Report
+	// ranks is nil for a single run.
+	ranks *explain.Ranks
 }
 
 type run struct {
@@ -63,6 +65,7 @@ func Write(ctx context.Context, w io.Writer, r Request) error {
 
 func (s *study) analyse(ctx context.Context) error {
 	var paths []string
+	var accounts []*explain.Account
 	for _, subject := range s.Subjects {
 		paths = append(paths, subject.Input.Trace.Name)
 	}
@@ -75,7 +78,10 @@ func (s *study) analyse(ctx context.Context) error {
 		if s.areRanks() {
 			r.name = fmt.Sprintf("rank %d (%s)", *subject.Input.Trace.Meta.Rank, r.name)
 		}
-		s.runs = append(s.runs, r)
+		s.runs, accounts = append(s.runs, r), append(accounts, account)
+	}
+	if len(accounts) > 1 {
+		s.ranks = explain.CompareRanks(accounts)
 	}
 	if len(s.runs) != 2 || slices.ContainsFunc(s.Subjects, confined) {
 		return nil
@@ -108,12 +114,8 @@ func (s *study) areRanks() bool {
 
 // worst returns the run that the explorer starts on: one that failed, or else the one with the highest peak.
 func (s *study) worst() run {
-	worst := s.runs[0]
-	for _, r := range s.runs {
-		failed, worstFailed := r.account.Result.OOMs > 0, worst.account.Result.OOMs > 0
-		if failed && !worstFailed || failed == worstFailed && r.account.PeakRequested > worst.account.PeakRequested {
-			worst = r
-		}
+	if s.ranks == nil {
+		return s.runs[0]
 	}
-	return worst
+	return s.runs[s.ranks.Worst]
 }

@@ -44,7 +44,10 @@ export function drawChart(painter, scene, plots) {
     drawMarks(painter, scene, plot);
     const { box, panel } = plot, x = pixelOf(scene, plot, (panel.x[panel.moment] + panel.x[panel.moment + 1]) / 2);
     if (inside(box, x)) {
-      painter.line([x, box.y, x, box.y + box.height], painter.theme.ink, 1, active ? [] : [2, 3]);
+      // On the timeline the line ends on top of the stack, or it would hide a peak that is one pixel wide.
+      const foot = scene.view.view === "heap" ? box.y + box.height : heightOf(plot, panel.layout.requested[panel.moment]);
+      painter.line([x, box.y, x, foot], painter.theme.ink, 1, active ? [] : [2, 3]);
+      painter.line([x - 4, foot, x + 4, foot], painter.theme.ink, 1);
       if (active) painter.area([x - 5, box.y - 6, x + 5, box.y - 6, x, box.y + 1], painter.theme.ink);
     }
     painter.text(headingOf(scene, panel), box.x, box.y - laneHeight - 4, active ? painter.theme.ink : painter.theme.muted);

@@ -1,7 +1,7 @@
 // The colours of the data, which suit both a light and a dark ground, and those of the two grounds.
 
 export const groupColors = ["#3b7fc4", "#e9a22b", "#2a9d7f", "#b06ab3", "#74c3e8", "#a8a23a", "#e39aae", "#6f66c9", "#a5764f", "#95d1a0"];
-export const ledgerColors = ["#3b7fc4", "#e8d234", "#a33e6e", "#6f66c9", "#8fcdbb", "#b9c0c8"];
+export const ledgerColors = ["#5d6b7a", "#e8d234", "#a33e6e", "#6f66c9", "#8fcdbb", "#c3c9d0"];
 export const otherColor = "#939ca6";
 export const mergedColor = "#b5aca0";
 export const awaitingColor = ledgerColors[1];

@@ -43,7 +43,7 @@ export function visiting(scene, moment) {
  * @param {Scene} scene @param {number} moment
  */
 function closeTo(scene, moment) {
-  const { run, x } = scene.active, half = Math.min(scene.to - scene.from, (scene.end - scene.start) / 10) / 2;
+  const { run, x } = scene.active, half = Math.min(scene.to - scene.from, (scene.end - scene.start) / 20) / 2;
   return { at: run.momentRow[moment], block: null, ...showing(scene, x[moment] - half, x[moment] + half) };
 }
 
