@@ -46,7 +46,7 @@ func TestBrowserWalkFromTheAnswerToAStack(t *testing.T) {
 	b.click("#live .block")
 	b.wantBlockOfTrace(path)
 
-	b.press("/")
+	b.press("/" + kb.Backspace) // chromedp types a key even if the page has taken it
 	unlit := b.pixels(firstBand)
 	b.press("backward")
 	if lit := b.text("#live .match"); len(lit) == 0 || b.pixels(firstBand) >= unlit || !strings.Contains(b.text("#found")[0], "blocks match") {
@@ -140,7 +140,7 @@ func TestBrowserAlignsRanksByStep(t *testing.T) {
 	if got := b.text("#moment")[0]; !strings.HasPrefix(got, "rank 1 ") {
 		t.Errorf("the page opens at %q, and not on the worst rank", got)
 	}
-	for rank, down := range []float64{0.12, 0.35, 0.8} {
+	for rank, down := range []float64{0.12, 0.62, 0.85} {
 		b.do(chromedp.MouseClickXY(b.chartAt(0.6, down)))
 		if got := b.text("#moment")[0]; !strings.HasPrefix(got, fmt.Sprint("rank ", rank)) || !strings.Contains(got, "step 3") {
 			t.Errorf("the same place on rank %d is %q", rank, got)
@@ -171,7 +171,7 @@ func TestBrowserGoesToAnOOMAndNamesWhatPinsTheSegment(t *testing.T) {
 func TestBrowserShowsNamesAsTextAtEveryWidthAndInBothSchemes(t *testing.T) {
 	b := newTab(t)
 	b.report(markupTrace(t, true), "--title", markupName)
-	for _, fragment := range []string{"list=stack", "view=heap", "run=9&at=-5&from=9&to=1&by=x&axis=y&list=toString&policy=z&block=1e99"} {
+	for _, fragment := range []string{"list=stack", "view=heap", "run=9&at=1e9&from=9&to=1&by=x&axis=y&list=toString&policy=z&block=1e99"} {
 		for _, width := range []int64{800, 1200} {
 			act(b, chromedp.EmulateViewport(width, 900))
 			b.goTo(fmt.Sprint(fragment, "&width=", width))
@@ -243,10 +243,11 @@ func TestBrowserSortsByClicks(t *testing.T) {
 	if got := peaks(); !slices.Equal(got, []string{"2.00 GiB", "900.00 KiB", "3.00 KiB", "20.00 MiB", "2.02 GiB"}) || !slices.Equal(b.text("[aria-sort=ascending]"), []string{"Call site"}) {
 		t.Errorf("by call site, the peaks are %q", got)
 	}
+	b.report(testfiles.Write(t, "odd.csv", "op,id,size\nalloc,a,3073\nalloc,b,600001\nalloc,c,1500001\n"), "--policy", "caching")
 	const classes = `[...document.querySelectorAll("th")].find((th) => th.textContent === "Size class")`
 	b.do(chromedp.Click(chromedp.JSPath(classes)))
 	got := eval[[]string](b, `[...`+classes+`.closest("table").tBodies[0].rows].map((row) => row.lastChild.textContent)`)
-	if !slices.Equal(got, []string{"2 KiB to 4 KiB", "512 KiB to 1 MiB", "256 MiB to 512 MiB"}) {
+	if !slices.Equal(got, []string{"2 KiB to 4 KiB", "512 KiB to 1 MiB", "1 MiB to 2 MiB"}) {
 		t.Errorf("the size classes come as %q", got)
 	}
 }

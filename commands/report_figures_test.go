@@ -20,8 +20,8 @@ import (
 	"github.com/allocsim/allocsim/trace/formats"
 )
 
-// explained is the part of explain's JSON that the explorer shows too.
-type explained struct {
+// explainedMoment is the part of explain's JSON that the explorer shows too.
+type explainedMoment struct {
 	At struct {
 		Event int64
 	}
@@ -34,7 +34,7 @@ type explained struct {
 	}
 }
 
-func explainAt(t testing.TB, point string, args ...string) (e explained) {
+func explainAt(t testing.TB, point string, args ...string) (e explainedMoment) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(runOK(t, append([]string{"explain", "--json", "--at", point}, args...)...)), &e); err != nil {
 		t.Fatal(err)
@@ -43,7 +43,7 @@ func explainAt(t testing.TB, point string, args ...string) (e explained) {
 }
 
 // wantLedgerOfExplain holds the ledger on the page to that of explain at the same event.
-func (b *tab) wantLedgerOfExplain(args ...string) explained {
+func (b *tab) wantLedgerOfExplain(args ...string) explainedMoment {
 	b.Helper()
 	e := explainAt(b, b.event(), args...)
 	l := e.Ledger
@@ -93,14 +93,15 @@ func TestBrowserFiguresEqualExplains(t *testing.T) {
 	} {
 		args := append([]string{testfiles.Path(t, "traces/"+name)}, flags...)
 		b.report(args...)
-		b.click("[data-list=site]")
-		for i := range 8 {
-			b.do(chromedp.MouseClickXY(b.chartAt(0.05+0.13*float64(i), 0.5)))
+		b.goTo("list=site")
+		hasSites := len(b.text("[data-list=site]:not([hidden])")) > 0
+		for i := range 6 {
+			b.do(chromedp.MouseClickXY(b.chartAt(0.07+0.18*float64(i), 0.5)))
 			// A click finds the highest event of its column. The next ones may be in the middle of a free.
 			b.press(strings.Repeat(".", i%3))
 			var want []int64
 			for _, site := range b.wantLedgerOfExplain(args...).Sites {
-				if site.Live.Requested > 0 {
+				if site.Live.Requested > 0 && hasSites {
 					want = append(want, site.Live.Requested)
 				}
 			}

@@ -52,13 +52,14 @@ export function drawTimeline(painter, plot, grouping) {
   const { box, samples, panel: { layout } } = plot, left = box.x + samples.first, floor = box.y + box.height;
   const under = (/** @type {ArrayLike<number>} */ values) => [...stairs(plot, values), left + values.length, floor, left, floor];
   painter.area(under(samples.reserved), painter.theme.free);
+  // The line lies under the bands, because a pool often grows at a peak that is one pixel wide.
+  painter.line(stairs(plot, samples.reserved), painter.theme.ink, 2);
   // Each band is filled down to the floor, from the top one on, so that no seams show between them.
   const tops = Float64Array.from(samples.moments, (moment) => layout.requested[moment]);
   for (const band of bandsOf(plot, grouping, painter.theme).reverse()) {
     painter.area(under(tops), band.color);
     tops.forEach((top, c) => { tops[c] = top - band.bytes[c]; });
   }
-  painter.line(stairs(plot, samples.reserved), painter.theme.ink, 1.5);
   const limits = Float64Array.from(samples.moments, (moment) => layout.limit[moment]), points = stairs(plot, limits);
   for (let i = 0; i < points.length; i += 4) {
     const limit = limits[points[i] - left];
