@@ -171,7 +171,7 @@ func TestBrowserGoesToAnOOMAndNamesWhatPinsTheSegment(t *testing.T) {
 func TestBrowserShowsNamesAsTextAtEveryWidthAndInBothSchemes(t *testing.T) {
 	b := newTab(t)
 	b.report(markupTrace(t, true), "--title", markupName)
-	for _, fragment := range []string{"list=stack", "view=heap", "run=9&at=1e9&from=9&to=1&by=x&axis=y&list=toString&policy=z&block=1e99"} {
+	for _, fragment := range []string{"list=stack", "view=heap", "run=9&at=soon&from=9&to=1&by=x&axis=y&list=toString&policy=z&block=1e99"} {
 		for _, width := range []int64{800, 1200} {
 			act(b, chromedp.EmulateViewport(width, 900))
 			b.goTo(fmt.Sprint(fragment, "&width=", width))
