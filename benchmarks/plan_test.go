@@ -95,8 +95,7 @@ func BenchmarkPlanScale(b *testing.B) {
 	s := newBench(b)
 	for _, buffers := range []int64{280_000, 2_800_000} {
 		for _, name := range []string{"cnn-training", "transformer-training"} {
-			// An allocation is three events: its request, the request to free it, and the free.
-			b.Run(fmt.Sprintf("%s/%d", name, buffers), func(b *testing.B) { s.plan(b, s.long(b, name, 3*buffers)) })
+			b.Run(fmt.Sprintf("%s/%d", name, buffers), func(b *testing.B) { s.plan(b, s.long(b, name, 2*buffers)) })
 		}
 		b.Run(fmt.Sprintf("random/%d", buffers), func(b *testing.B) {
 			path := filepath.Join(s.dir, "random.arrow")

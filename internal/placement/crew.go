@@ -47,6 +47,9 @@ const (
 	// and gets fewer workers from largeGraph on, where it seldom beats the greedy passes.
 	maxGraph   = 3_000_000
 	largeGraph = 300_000
+	// A part with more than manyItems gets fewer workers, to save memory. Its steps count
+	// for more, since they miss the processor's caches.
+	manyItems = 100_000
 	// maxShare bounds the steps that a worker gets in a round, unless one pass takes more.
 	maxShare = 10_000_000
 )
@@ -59,7 +62,7 @@ func newCrew(t *task, wantsFit bool) *crew {
 		greedy, exact = 2, 14
 	case size <= maxGraph:
 		exact = 4
-	case len(t.items) > 100_000:
+	case len(t.items) > manyItems:
 		greedy = 4
 	}
 	tightness := t.tightness()

@@ -73,7 +73,10 @@ func (l *learner) attempt(_ context.Context, w *worker, _ int64) int64 {
 	if w.offer(height, l.offsets); height > w.goal() {
 		l.learn(w)
 	}
-	return steps + 10*int64(len(l.items))
+	if steps += 10 * int64(len(l.items)); len(l.items) > manyItems {
+		steps += steps / 2
+	}
+	return steps
 }
 
 func (l *learner) startAfresh(w *worker) {

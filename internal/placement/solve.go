@@ -43,7 +43,7 @@ type Stretch struct {
 	Offset, Height, Load int64
 }
 
-// The default effort, in steps. A step takes 2 to 3 ns on a current processor.
+// The default effort, in steps. A step takes about 3 ns on a current processor.
 const (
 	baseSteps      = 3e9
 	stepsPerBuffer = 3000
