@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -45,8 +46,10 @@ func (in *Input) findAllocator(ctx context.Context) (err error) {
 	if err := in.readPolicy(name, settings); err != nil {
 		in.policyErr = fmt.Errorf("%s: its recorded allocator cannot be replayed, so choose one with %s: %w", in.Trace.Name, in.Controls.Policy, err)
 	}
-	if own, err := policies.Lookup(meta.Framework); err == nil && !in.policyKnown && own.Unchecked && own.Unmodelled == "" && in.canVerify() {
-		return in.tryFrameworksPool(ctx, own)
+	if in.Track.Level == trace.PoolLevel && settings == "" && !in.hasSegments() && in.canVerify() {
+		if pool, err := policies.Lookup(cmp.Or(meta.Allocator, meta.Framework)); err == nil && pool.FirstSegmentOption != "" {
+			return in.sizePool(ctx, pool)
+		}
 	}
 	return nil
 }
@@ -95,15 +98,15 @@ func (in *Input) driverAllocator(ctx context.Context) (string, error) {
 	return driverPolicy, err
 }
 
-// tryFrameworksPool is for a log that names its library and not the allocator that
-// the program chose from it. If the library's usual pool gives every recorded address,
-// in one segment or in a growing pool, that is taken to be the recorded allocator.
-func (in *Input) tryFrameworksPool(ctx context.Context, pool *policies.Definition) error {
+// sizePool is for a log that gives neither the size of its pool nor its segments. The
+// pool counts as the recorded allocator if it gives every recorded address, either
+// in one segment or by growing.
+func (in *Input) sizePool(ctx context.Context, pool *policies.Definition) error {
 	span, err := in.addressSpan(ctx)
 	if err != nil {
 		return err
 	}
-	in.policy = policies.Spec{Definition: pool}
+	in.policy, in.policyKnown = policies.Spec{Definition: pool}, false
 	candidates := []policies.Spec{in.policy}
 	if inOne, ok := inOneSegment(in.policy, span); ok {
 		candidates = []policies.Spec{inOne, in.policy}

@@ -78,3 +78,26 @@ func TestRecordedFailuresCanBeKept(t *testing.T) {
 		}
 	}
 }
+
+func TestAnRMMLogIsReplayedOnItsOwnAddresses(t *testing.T) {
+	// Two holes of 3 MiB, and the one at the end of the pool, are too small for 4 MiB.
+	const log = `Thread,Time,Action,Pointer,Size,Stream
+1,10:00:00.1,allocate,0x7f0000000000,8388608,0
+1,10:00:00.2,allocate,0x7f0000800000,3145728,0
+1,10:00:00.3,allocate,0x7f0000b00000,8388608,0
+1,10:00:00.4,allocate,0x7f0001300000,3145728,0
+1,10:00:00.5,free,0x7f0000800000,3145728,0
+1,10:00:00.6,free,0x7f0001300000,3145728,0
+1,10:00:00.7,allocate failure,(nil),4194304,0
+`
+	input := openWith(t, "-", formats.Options{Stdin: strings.NewReader(log)})
+	for limit, reserved := range map[int64]int64{0: 22 * mib, 22*mib + 4096: 22*mib + 4096} {
+		r := replayed(t, input, Options{Limit: limit})
+		if r.AddressSource != FromRecording || r.RepeatedOOMs != 1 || r.PeakReserved.Reserved != reserved {
+			t.Errorf("under a limit of %d: %d reserved and %d OOMs, on addresses %s", limit, r.PeakReserved.Reserved, r.OOMs, r.Addresses)
+		}
+	}
+	if r := replayed(t, input, Options{Policy: spec(t, "caching")}); r.Settings.Bound != 22*mib {
+		t.Errorf("a what-if has a bound of %d", r.Settings.Bound)
+	}
+}
