@@ -86,7 +86,7 @@ func offerChannel(connection *net.UnixConn, options Options) (*channel, error) {
 		return nil, err
 	}
 	c := &channel{shared: (*C.struct_channel)(unsafe.Pointer(&mapped[0])), mapped: mapped}
-	c.waiter = newWaiter(word(&c.shared.request.number), word(&c.shared.policy_asleep), word(&c.shared.crowded), &c.hungUp)
+	c.waiter = newWaiter(c)
 	c.shared.patience_ms = C.uint32_t(min(max(1, options.Patience.Milliseconds()), math.MaxUint32))
 	// Only a policy that has passed the conformance suite is taken at its word.
 	if options.Policy.CrossStream || !options.Policy.Unchecked {

@@ -7,7 +7,8 @@
 #pragma once
 #include <stdint.h>
 
-#define CACHE_LINE __attribute__((aligned(64)))
+// Processors fetch cache lines in pairs.
+#define CACHE_LINE __attribute__((aligned(128)))
 
 enum { MAX_NOTES = 1020, TEXT_LENGTH = 1024 };
 

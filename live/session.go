@@ -93,8 +93,8 @@ func (s *session) answerAll() error {
 			return nil
 		}
 		answer, err := s.answer(request)
-		if err = cmp.Or(err, s.program.failure); err != nil {
-			return err
+		if err != nil || s.program.failure != nil {
+			return cmp.Or(err, s.program.failure)
 		}
 		answer.reserved = s.replay.Reserved()
 		s.channel.send(answer)

@@ -30,7 +30,8 @@ const shadowBatch, shadowBacklog = 4096, 256
 // shadow replays the program's requests under a second copy of the policy, on the model of the
 // driver. It runs beside the program and never holds it up: if it falls far behind, it is dropped.
 type shadow struct {
-	batch           []compactEvent
+	// latest stays in this core's cache, so that adding to it does not delay an answer.
+	latest, batch   []compactEvent
 	batches, spares chan []compactEvent
 	results         chan *replay.Result
 	dropped         bool
@@ -71,15 +72,14 @@ func (s *shadow) replay(options replay.Options, symbols replay.SessionSymbols) (
 	return session.Close()
 }
 
-func (s *shadow) add(e compactEvent) {
-	if !s.dropped {
-		s.batch = append(s.batch, e)
-	}
-}
+func (s *shadow) add(e compactEvent) { s.latest = append(s.latest, e) }
 
 // pass hands a full batch over. It is called when the program is not waiting.
 func (s *shadow) pass() {
-	if len(s.batch) >= shadowBatch {
+	if !s.dropped {
+		s.batch = append(s.batch, s.latest...)
+	}
+	if s.latest = s.latest[:0]; len(s.batch) >= shadowBatch {
 		s.handOver()
 	}
 }
@@ -98,6 +98,7 @@ func (s *shadow) handOver() {
 }
 
 func (s *shadow) finish() {
+	s.pass()
 	s.handOver()
 	close(s.batches)
 }

@@ -28,8 +28,8 @@ const (
 // only on a core of its own: a spinner that shares one is away for milliseconds at a time, whereas
 // the kernel runs a sleeper as soon as it is woken. So both sides sleep while the cores are crowded.
 type waiter struct {
-	number, asleep, crowded *atomic.Uint32
-	hungUp                  *atomic.Bool
+	number, asleep, programAsleep, crowded *atomic.Uint32
+	hungUp                                 *atomic.Bool
 
 	epoch time.Time
 	// spun and lost are the time spent spinning in the current window, and the part of it without the core.
@@ -37,11 +37,14 @@ type waiter struct {
 	rest, restUntil time.Duration
 }
 
-func newWaiter(number, asleep, crowded *atomic.Uint32, hungUp *atomic.Bool) waiter {
-	w := waiter{number: number, asleep: asleep, crowded: crowded, hungUp: hungUp, epoch: time.Now()}
+func newWaiter(c *channel) waiter {
+	w := waiter{
+		number: word(&c.shared.request.number), asleep: word(&c.shared.policy_asleep), programAsleep: word(&c.shared.program_asleep),
+		crowded: word(&c.shared.crowded), hungUp: &c.hungUp, epoch: time.Now(),
+	}
 	if runtime.NumCPU() == 1 {
 		w.restUntil = 1<<63 - 1
-		crowded.Store(1)
+		w.crowded.Store(1)
 	}
 	return w
 }
@@ -69,28 +72,35 @@ func (w *waiter) waitPast(last uint32) bool {
 	}
 }
 
-func (w *waiter) spin(last uint32) (arrived bool) {
-	const pollsBetweenClocks = 512
+func (w *waiter) spin(last uint32) bool {
 	start := w.now()
-	before, yielded := start, start
-	for before-start < longestSpin {
-		for range pollsBetweenClocks {
-			if w.number.Load() != last {
-				arrived = true
-				break
-			}
+	for before, yielded := start, start; before-start < longestSpin && w.crowded.Load() == 0; {
+		arrived := poll(w.number, last)
+		// Reading the clock would delay the answer. If we had lost the core, the program would be asleep by now.
+		if arrived && w.programAsleep.Load() == 0 {
+			return true
 		}
 		if !arrived && before-yielded > yieldEvery {
 			unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
 			yielded = before
 		}
 		now := w.now()
-		if w.account(now-before, now); arrived || w.crowded.Load() != 0 {
-			break
+		if w.account(now-before, now); arrived {
+			return true
 		}
 		before = now
 	}
-	return arrived
+	return false
+}
+
+// poll watches a word for about a microsecond, and reports whether it has changed.
+func poll(word *atomic.Uint32, last uint32) bool {
+	for range 2048 {
+		if word.Load() != last {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *waiter) account(elapsed, now time.Duration) {

@@ -96,15 +96,13 @@ private:
   bool has_reply() const { return __atomic_load_n(&shared->reply.number, __ATOMIC_SEQ_CST) == number; }
 
   // A Go policy answers within a microsecond. The rest of the time allows for one that has to wake up.
+  // There is no PAUSE instruction in the loop, since it would delay seeing the reply.
   bool spin_for_reply() const {
-    constexpr int64_t longest_ns = 100'000, polls_between_clocks = 64;
+    constexpr int64_t longest_ns = 100'000, polls_between_clocks = 4096;
     if (__atomic_load_n(&shared->crowded, __ATOMIC_RELAXED)) return false;
     for (int64_t start = 0;;) {
       for (int i = 0; i < polls_between_clocks; i++) {
         if (has_reply()) return true;
-#ifdef __x86_64__
-        __builtin_ia32_pause();
-#endif
       }
       if (!start) start = now();
       else if (now() - start > longest_ns) return false;

@@ -2,6 +2,7 @@
 #pragma once
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/util/flat_hash_map.h>
+#include <sched.h>
 
 #include "pool.h"
 
@@ -18,6 +19,18 @@ struct Native {
 };
 
 using OutOfMemoryObserver = c10::cuda::CUDACachingAllocator::OutOfMemoryObserver;
+
+// ShortLock is for a few nanoseconds of work. It takes half the atomic operations of a mutex.
+class ShortLock {
+public:
+  void lock() {
+    while (held.exchange(true, std::memory_order_acquire)) sched_yield();
+  }
+  void unlock() { held.store(false, std::memory_order_release); }
+
+private:
+  std::atomic<bool> held = false;
+};
 
 class Router {
 public:
@@ -104,7 +117,7 @@ public:
 
 private:
   std::atomic<Pool *> pools[MAX_DEVICES] = {};
-  std::mutex lock;
+  ShortLock lock;
   ska::flat_hash_map<void *, Block> blocks;
   std::vector<OutOfMemoryObserver> observers;
 

@@ -4,7 +4,7 @@
 For each program, one process for each allocator runs the same steps, and they take turns on the GPU.
 Every repeat starts new processes. $OUT/run_speed.json keeps each step's time.
 
-PROGRAMS and ALLOCATORS choose among those below, with spaces between. REPEATS is a count.
+PROGRAMS chooses among those below, and ALLOCATORS may name any policies, with spaces between. REPEATS is a count.
 """
 
 from __future__ import annotations
@@ -26,18 +26,22 @@ CORPUS = ROOT / "traces/scripts"
 # Each program's script, and how many of its steps are timed.
 SCRIPTS = {
     "lora": (CORPUS / "lora_trainer.py", 80),
-    "fsdp": (CORPUS / "fsdp_training.py", 60),
-    "moe": (CORPUS / "moe_training.py", 80),
-    "detection": (CORPUS / "detection_training.py", 25),
-    "server": (CORPUS / "threaded_server.py", 30),
-    "allocations": (HERE / "programs/run_allocations.py", 40),
+    "fsdp": (CORPUS / "fsdp_training.py", 40),
+    "moe": (CORPUS / "moe_training.py", 70),
+    "detection": (CORPUS / "detection_training.py", 15),
+    "server": (CORPUS / "threaded_server.py", 15),
+    "allocations": (HERE / "programs/run_allocations.py", 20),
 }
 PYTORCH_SETTINGS = {"native": "", "expandable": "expandable_segments:True"}
 PROGRAMS = os.environ.get("PROGRAMS", " ".join(SCRIPTS)).split()
-ALLOCATORS = os.environ.get("ALLOCATORS", "native expandable caching paged bfc slab").split()
 REPEATS = int(os.environ.get("REPEATS", 3))
 STEPS_A_TURN = 5
 OUT = Path(os.environ.get("OUT") or tempfile.mkdtemp())
+
+
+def allocators_for(program: str) -> list[str]:
+    default = "native caching paged" if program == "allocations" else "native expandable paged bfc slab"
+    return os.environ.get("ALLOCATORS", default).split()
 
 
 class Contestant:
@@ -114,15 +118,20 @@ def spread(values: list[float], digits: int) -> str:
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
+def over_native(result: dict[str, Any], results: list[dict[str, Any]], skipped: float) -> float:
+    """Returns the time of a run over that of the native run beside it, less a share of the steps at the start."""
+    key = result["program"], result["repeat"], "native"
+    native = next((r for r in results if (r["program"], r["repeat"], r["allocator"]) == key), None)
+    first = int(skipped * len(result["steps"]))
+    return float(sum(result["steps"][first:]) / sum(native["steps"][first:]) if native else "nan")
+
+
 def print_table(results: list[dict[str, Any]]) -> None:
-    print_header(
-        ["Program", "Allocator", "Reserved, MiB", "Over requested", "NVML, MiB", "Median step, ms", "Time over native"]
-    )
-    native = {(r["program"], r["repeat"]): r["seconds"] for r in results if r["allocator"] == "native"}
+    memory = ["Reserved, MiB", "Over requested", "NVML, MiB"]
+    print_header(["Program", "Allocator", *memory, "Median step, ms", "Time over native", "In the second half"])
     for program in PROGRAMS:
-        for allocator in ALLOCATORS:
+        for allocator in allocators_for(program):
             if runs := [r for r in results if (r["program"], r["allocator"]) == (program, allocator)]:
-                paired = [r["seconds"] / native[key] for r in runs if (key := (program, r["repeat"])) in native]
                 print_row([
                     program,
                     allocator,
@@ -130,13 +139,13 @@ def print_table(results: list[dict[str, Any]]) -> None:
                     spread([r["peak_reserved_bytes"] / r["peak_requested_bytes"] for r in runs], 3),
                     mebibytes(max(r["nvml_peak_bytes"] for r in runs)),
                     spread([r["median_step_ms"] for r in runs], 1),
-                    spread(paired, 3) if paired else "",
+                    *(spread([over_native(r, results, skipped) for r in runs], 3) for skipped in (0, 0.5)),
                 ])  # fmt: skip
 
 
 def check(results: list[dict[str, Any]]) -> None:
     """Holds the figures that do not depend on timing. With several streams, even PyTorch's own peak varies."""
-    peaks = {(r["program"], r["allocator"]): r for r in results if r["program"] in ("lora", "moe", "detection")}
+    peaks = {(r["program"], r["allocator"]): r for r in results if r["program"] not in ("fsdp", "server")}
     for (program, allocator), r in peaks.items():
         native = peaks.get((program, "native"), r)["peak_reserved_bytes"]
         if allocator == "caching" and r["peak_reserved_bytes"] != native:
@@ -146,10 +155,14 @@ def check(results: list[dict[str, Any]]) -> None:
 
 
 def main() -> None:
+    os.environ["REQUESTS"] = str(OUT / "run_speed.requests.csv")
+    run(binary(), "replay", ROOT / "traces/moe-training.arrow", "--events", os.environ["REQUESTS"])
     results: list[dict[str, Any]] = []
     for repeat in range(REPEATS):
         # All import at once, and have finished importing before anything is timed.
-        groups = [[Contestant(program, allocator, repeat) for allocator in ALLOCATORS] for program in PROGRAMS]
+        groups = [
+            [Contestant(program, allocator, repeat) for allocator in allocators_for(program)] for program in PROGRAMS
+        ]
         for group in groups:
             for each in group:
                 each.await_pause()

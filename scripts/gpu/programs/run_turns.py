@@ -68,5 +68,7 @@ def start(*arguments: Any, **named: Any) -> Any:
 
 lock = threading.Lock()
 torch.set_num_threads(2)  # idle workers of the other processes would otherwise spin during this one's turn
+# cuDNN would plan its attention anew for every length, which takes most of a step and would hide the allocator.
+torch.backends.cuda.enable_cudnn_sdp(False)
 vars(workload).update(start=start, StepTimer=TimerThatPauses)
 runpy.run_path(sys.argv[0], run_name="__main__")
