@@ -79,7 +79,11 @@ func (m *Model) eachAtPeak(p laws.Point, visit func(i int, size int64)) int64 {
 // checkEffect refuses a parameter on which no size depends.
 func (m *Model) checkEffect() error {
 	for i, parameter := range m.Parameters {
-		if parameter.varies() && !slices.ContainsFunc(m.distinct, func(r *rule) bool { return r.certainty == exact && r.law.Uses(i) }) {
+		switch {
+		case !parameter.varies() || slices.ContainsFunc(m.distinct, func(r *rule) bool { return r.certainty == exact && r.law.Uses(i) }):
+		case slices.ContainsFunc(m.distinct, func(r *rule) bool { return r.certainty == recounted }):
+			return refuse("no prediction: %s changes the number of requests and not their sizes, as a count of layers, steps or generated tokens does. Only sizes can be predicted", parameter.Name)
+		default:
 			return refuse("no prediction: %s changed nothing, since no allocation grows with it. Check that the program really uses the value", parameter.Name)
 		}
 	}

@@ -156,6 +156,16 @@ func TestRunsAreCutToTheSameSteps(t *testing.T) {
 	wantWords(t, words.Scale(p), "covers the first 4 steps")
 }
 
+// unmarked repeats a step that stays below the peak, and marks none.
+func unmarked(t *testing.T, steps int) *replay.Input {
+	p := programtest.New(t)
+	p.Free("", p.Alloc(1<<30, "a.py:1:prompt"))
+	for range steps {
+		p.Free("", p.Alloc(1<<20, "a.py:2:token"), p.Alloc(1<<20, "a.py:3:logits"))
+	}
+	return selected(t, p.Trace())
+}
+
 func TestRefusals(t *testing.T) {
 	changed := func(change func(*network)) network {
 		n := plain
@@ -185,6 +195,7 @@ func TestRefusals(t *testing.T) {
 		{"follow the data", each(changed(func(n *network) { n.variesLengths = true })), batch(2, 4, 6)},
 		{"follow the data", each(changed(func(n *network) { n.variesLengths, n.noStacks = true, true })), batch(2, 4, 6)},
 		{"whose number changes", each(changed(func(n *network) { n.loopsOverSamples = true })), batch(2, 4, 6)},
+		{"changes the number of requests", []*replay.Input{unmarked(t, 2), unmarked(t, 4), unmarked(t, 6)}, batch(2, 4, 6)},
 		{"has no requests", []*replay.Input{good[0], good[1], selected(t, programtest.New(t).Trace())}, batch(2, 4, 6)},
 	} {
 		if _, err := scale.Fit(t.Context(), c.runs, c.parameters); !strings.Contains(fmt.Sprint(err), c.cause) {
