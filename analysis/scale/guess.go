@@ -15,6 +15,9 @@ const (
 	asFitted guess = iota
 	// noFallback has the fitted sizes, and takes it that the program cannot do without any workspace.
 	noFallback
+	// lessRoom has the fitted sizes, and sets some of the limit aside. A large run often has a few buffers that no
+	// small one shows, such as those of a reduction over several blocks, and the largest run has no room to spare.
+	lessRoom
 	inexactSlower
 	inexactFaster
 	// allSlower and allFaster change the exact sizes too, by the model's margin.
@@ -26,6 +29,14 @@ const (
 	guesses = firstMixture + 7
 )
 
+// room returns the part of a limit that the predicted requests may use under a guess.
+func (g guess) room(limit int64) int64 {
+	if g == lessRoom {
+		return limit - limit/100
+	}
+	return limit
+}
+
 // growthFactor returns how much of its fitted growth a rule has under a guess.
 func (m *Model) growthFactor(r *rule, g guess) float64 {
 	const fastest = 2
@@ -34,7 +45,7 @@ func (m *Model) growthFactor(r *rule, g guess) float64 {
 		return 1 - m.margin()
 	case g == allFaster:
 		return 1 + m.margin()
-	case g <= noFallback || r.certainty == exact:
+	case g < inexactSlower || r.certainty == exact:
 		return 1
 	case g == inexactSlower:
 		return 0
@@ -60,7 +71,7 @@ func (m *Model) margin() (margin float64) {
 func (m *Model) guessesAt(p laws.Point) (others []guess) {
 	fitted := m.sizes(p, asFitted)
 	for g := asFitted + 1; g < guesses; g++ {
-		if g == noFallback && m.hasOptional() || !slices.Equal(fitted, m.sizes(p, g)) {
+		if g == lessRoom || g == noFallback && m.hasOptional() || !slices.Equal(fitted, m.sizes(p, g)) {
 			others = append(others, g)
 		}
 	}

@@ -26,7 +26,7 @@ type Search struct {
 	Parameter string
 	// Current is under the options' policy, which by default is the recorded one.
 	Current Largest
-	// Range is where Current's value could lie, given the sizes that follow no exact law.
+	// Range is where Current's value could lie, given what the measured runs cannot show.
 	Range Range
 	// Tuned is under the best setting that tune finds, and nil if none fits more.
 	Tuned *Largest

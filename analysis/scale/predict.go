@@ -33,7 +33,7 @@ type Prediction struct {
 	// Fits says that the run gets all it needs within the budget, or that there is none. Bounded may
 	// have OOMs all the same, for workspaces of convolutions: PyTorch then picks another kernel.
 	Fits bool `json:"-"`
-	// CloseCall says that the sizes without an exact law could change whether the run fits the budget.
+	// CloseCall says that what cannot be foreseen could change whether the run fits the budget.
 	CloseCall bool `json:"close_call"`
 }
 
@@ -101,7 +101,7 @@ func (p *Prediction) findRanges(ctx context.Context, at laws.Point, options repl
 	m := p.Model
 	outcomes, err := parallel.Map(ctx, m.guessesAt(at), func(ctx context.Context, g guess) (o outcome, err error) {
 		o.Result, err = m.replay(ctx, at, g, m.unbounded(options))
-		if o.fits = true; err == nil && p.Budget != nil && o.PeakReserved.Reserved > p.Budget.Bytes {
+		if o.fits = true; err == nil && p.Budget != nil && o.PeakReserved.Reserved > g.room(p.Budget.Bytes) {
 			o.fits, err = m.fits(ctx, at, g, p.Budget.bounding(options))
 		}
 		return o, err
@@ -147,7 +147,7 @@ func (m *Model) neededPeak(p laws.Point, g guess) int64 {
 
 // fits reports whether a run gets all that it cannot do without, under the options' limit.
 func (m *Model) fits(ctx context.Context, p laws.Point, g guess, options replay.Options) (bool, error) {
-	if m.neededPeak(p, g) > options.Limit {
+	if options.Limit = g.room(options.Limit); m.neededPeak(p, g) > options.Limit {
 		return false, nil
 	}
 	fits := true

@@ -70,6 +70,18 @@ func TestAConvolutionDoesWithoutItsWorkspace(t *testing.T) {
 	}
 }
 
+// On the GPU a length of 2227 failed. The prediction fills the limit to the byte there, and
+// the real run also has the buffers of reductions that the small runs do not need.
+func TestARunWithNoRoomToSpareIsNotPromised(t *testing.T) {
+	m, limit := must(fitRecorded(t, "testdata/t5-%d.arrow", 64, 128, 192)), replay.Options{Limit: 8 << 30}
+	if p := predict(t, m, scale.Values{"n": 2227}, limit); !p.CloseCall {
+		t.Errorf("no doubt at %+v", p.Bounded.PeakReserved)
+	}
+	if p := predict(t, m, scale.Values{"n": 2100}, limit); p.CloseCall || !p.Fits {
+		t.Errorf("doubt at %+v", p.Bounded.PeakReserved)
+	}
+}
+
 func TestPredictedTraceHasTheRealShapes(t *testing.T) {
 	const pattern = "../../traces/scale/batch%d.arrow"
 	p := predict(t, must(fitRecorded(t, pattern, 2, 4, 6)), scale.Values{"n": 32}, replay.Options{})

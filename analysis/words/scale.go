@@ -122,6 +122,9 @@ func (p scaleWords) causeOfDoubt() string {
 	if p.Model.Compiled {
 		return "For other sizes torch.compile generates other code"
 	}
+	if p.Reserved.Low == p.Reserved.High {
+		return "A large run may have a few buffers that no small one shows"
+	}
 	return "Some sizes, such as those of workspaces, cannot be foreseen exactly"
 }
 
@@ -184,7 +187,7 @@ func (p scaleWords) largestRange(s *scale.Search) string {
 // alternatives says what other allocators would buy.
 func (p scaleWords) alternatives(s *scale.Search) string {
 	no := "No"
-	if s.Range.Low != s.Range.High {
+	if s.Range.High > s.Current.Value {
 		no = "By the same estimate, no"
 	}
 	if s.Ceiling == s.Current.Value {

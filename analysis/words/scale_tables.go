@@ -76,9 +76,6 @@ func (p scaleWords) product(g scale.Growth) string {
 }
 
 func (p scaleWords) searchNotes(s *scale.Search) (notes []string) {
-	if s.Range.Low == s.Current.Value && s.Current.Value > 0 {
-		notes = append(notes, "A larger run may pick kernels that no small run shows, so stay 1% below the answer if a failure would be costly.")
-	}
 	if s.Current.CheckedFrom > 1 {
 		notes = append(notes, fmt.Sprintf("Every %s from %d to %d was replayed, and a sample of the smaller ones.", s.Parameter, s.Current.CheckedFrom, s.Current.Value+1))
 	}
