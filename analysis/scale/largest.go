@@ -123,19 +123,19 @@ func (l *line) fitsUnder(ctx context.Context, policy policies.Spec, g guess, val
 	return l.fits(ctx, l.at(value), g, options)
 }
 
-// edge returns a value that fits while the next does not. It steps down from the ceiling, near which the answer usually is.
-func (l *line) edge(ctx context.Context, policy policies.Spec, g guess, ceiling int64) (int64, error) {
-	fitting, failing := int64(0), ceiling+1
-	for step := max(1, ceiling/32); failing-fitting > 1; step *= 2 {
-		value := max(failing-step, (fitting+failing)/2)
+// edge returns a value that fits while the next does not. It takes ever longer steps away from a start, and then bisects.
+func (l *line) edge(ctx context.Context, policy policies.Spec, g guess, start int64) (int64, error) {
+	fitting, failing := int64(0), l.ceiling(g)+1
+	value := min(max(start, 1), failing-1)
+	for step := max(1, start/128); failing-fitting > 1; step = min(2*step, maxValue) {
 		fits, err := l.fitsUnder(ctx, policy, g, value)
 		switch {
 		case err != nil:
 			return 0, err
 		case fits:
-			fitting = value
+			fitting, value = value, min(value+step, (value+failing)/2)
 		default:
-			failing = value
+			failing, value = value, max(value-step, (fitting+value)/2)
 		}
 	}
 	return fitting, nil
@@ -143,7 +143,7 @@ func (l *line) edge(ctx context.Context, policy policies.Spec, g guess, ceiling 
 
 // largest looks below an edge for smaller values that fail, since fragmentation is not monotonic.
 func (l *line) largest(ctx context.Context, policy policies.Spec, ceiling int64) (Largest, error) {
-	const eventsToSpend, leastWindow = 2_000_000, 8
+	const eventsToSpend, leastWindow = 1_000_000, 8
 	window := max(leastWindow, eventsToSpend/int64(len(l.essentials)))
 	value, err := l.edge(ctx, policy, asFitted, ceiling)
 	fitting := map[int64]bool{value: true}
@@ -178,12 +178,28 @@ func valuesBelow(top, window int64) (values []int64) {
 func (s *Search) findRange(ctx context.Context, l *line) error {
 	s.Range = Range{s.Current.Value, s.Current.Value}
 	edges, err := parallel.Map(ctx, l.guessesAt(l.at(s.Current.Value+1)), func(ctx context.Context, g guess) (int64, error) {
-		return l.edge(ctx, s.Current.Settings.Policy, g, l.ceiling(g))
+		return l.edge(ctx, s.Current.Settings.Policy, g, s.Current.Value)
 	})
 	for _, edge := range edges {
 		s.Range.include(edge)
 	}
+	if err == nil {
+		s.Range.Low, err = l.safeValue(ctx, s.Range.Low)
+	}
 	return err
+}
+
+// safeValue steps down to a value that fits under every guess. One that lies below a guess's edge may still fail under it.
+func (l *line) safeValue(ctx context.Context, value int64) (int64, error) {
+	for step := int64(1); value > 0; value, step = value-step, 2*step {
+		fits, err := parallel.Map(ctx, l.guessesAt(l.at(value)), func(ctx context.Context, g guess) (bool, error) {
+			return l.fitsUnder(ctx, l.options.Policy, g, value)
+		})
+		if err != nil || !slices.Contains(fits, false) {
+			return value, err
+		}
+	}
+	return 0, nil
 }
 
 // findTuned tunes the first run that fails, under the budget.
