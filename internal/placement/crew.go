@@ -97,7 +97,10 @@ func (c *crew) work(ctx context.Context, enough, stepsLeft int64) int64 {
 		for w.credit += share; w.spent < w.credit && w.height > w.goal() && ctx.Err() == nil; {
 			w.spent += w.method.attempt(ctx, w, maxSteps)
 		}
-		w.credit = min(0, w.credit-w.spent)
+		// A pass over a very large part outlasts its share. With debts, the workers would take turns.
+		if w.credit = min(0, w.credit-w.spent); len(t.items) > manyItems {
+			w.credit = 0
+		}
 	})
 	steps := c.setup
 	c.setup, c.improved = 0, false

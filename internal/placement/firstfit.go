@@ -28,6 +28,13 @@ type cursor struct {
 	height int64
 }
 
+// Many small holes make a pass slow. While it has taken more than freeSteps and stepsPerItem
+// for each item so far, it gives up the holes below the items that it places.
+const (
+	freeSteps    = 20_000_000
+	stepsPerItem = 1000
+)
+
 func newFirstFit(p *part) *firstFit {
 	return &firstFit{part: p, throughout: make([]addresses, 2*len(p.load)), within: make([]addresses, 2*len(p.load))}
 }
@@ -39,9 +46,10 @@ func (f *firstFit) place(order []int32, offsets []int64) {
 	}
 	for i := range f.items {
 		if offsets[i] = f.items[i].fixed; offsets[i] != notFixed {
-			f.occupy(int32(i), offsets[i])
+			f.occupy(int32(i), offsets[i], offsets[i])
 		}
 	}
+	allowance := f.work + freeSteps
 	for _, index := range order {
 		if offsets[index] != notFixed {
 			continue
@@ -51,15 +59,19 @@ func (f *firstFit) place(order []int32, offsets []int64) {
 			f.collect(0, f.whole(), piece)
 		}
 		offsets[index] = f.lowestFree(f.items[index].alignment)
-		f.occupy(index, offsets[index])
+		if allowance += stepsPerItem; f.work <= allowance {
+			f.occupy(index, offsets[index], offsets[index])
+		} else {
+			f.occupy(index, offsets[index], 0)
+		}
 	}
 }
 
-// occupy takes each piece to begin at the item's offset. Otherwise two items could
-// interlock, each above the other for a time, which minimalloc does not accept.
-func (f *firstFit) occupy(index int32, offset int64) {
+// occupy takes every piece of an item to begin at the same bottom. Otherwise two items
+// could interlock, each above the other for a time, which minimalloc does not accept.
+func (f *firstFit) occupy(index int32, offset, bottom int64) {
 	for _, piece := range f.piecesOf(index) {
-		f.add(0, f.whole(), piece.span, run{offset, offset + piece.top})
+		f.add(0, f.whole(), piece.span, run{bottom, offset + piece.top})
 	}
 }
 
@@ -112,7 +124,7 @@ func (f *firstFit) lowestFree(alignment int64) (offset int64) {
 }
 
 func (f *firstFit) add(node int32, sections, during span, r run) {
-	f.work += 16
+	f.work += 16 + int64(len(f.within[node])/16)
 	f.within[node] = f.within[node].with(r)
 	if during.contains(sections) {
 		f.throughout[node] = f.throughout[node].with(r)
