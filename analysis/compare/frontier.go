@@ -13,30 +13,36 @@ import (
 
 const (
 	frontierPoints = 24
-	// A frontier goes this far beyond the highest limit that any policy needs to be fast.
-	frontierMargin = 1.12
+	// A frontier ends between these multiples of the highest limit that any policy needs to be fast.
+	leastReach, mostReach = 1.12, 2
 )
 
 // Frontier trades memory for time. For each row of the group it returns rising limits, from
 // the row's smallest on, with the slowdown under each. A limit that fails has no Result.
 func (g *Group) Frontier(ctx context.Context) ([][]Fit, error) {
-	var top int64
-	for _, row := range g.Rows {
-		top = max(top, row.Smallest.Limit, row.Fast.Limit)
-	}
+	top := g.frontierEnd()
 	task := progress.Start(ctx, "tracing the frontier", int64(len(g.Rows)*frontierPoints))
 	defer task.Finish()
 	return parallel.Map(ctx, g.Rows, func(ctx context.Context, row Row) ([]Fit, error) {
 		if !row.Smallest.Found() {
 			return nil, nil
 		}
-		return parallel.Map(ctx, frontierLimits(row, float64(top)*frontierMargin), func(ctx context.Context, limit int64) (Fit, error) {
+		return parallel.Map(ctx, frontierLimits(row, top), func(ctx context.Context, limit int64) (Fit, error) {
 			defer task.Add(1)
 			found, err := row.search.Try(ctx, fit.Fitting, limit)
 			found.Limit = limit
 			return found, err
 		})
 	})
+}
+
+// frontierEnd lies past the highest peak where it can, since a limit above its peak costs a policy nothing.
+func (g *Group) frontierEnd() float64 {
+	var needed, peak int64
+	for _, row := range g.Rows {
+		needed, peak = max(needed, row.Smallest.Limit, row.Fast.Limit), max(peak, row.Result.PeakReserved.Reserved)
+	}
+	return min(leastReach*float64(max(needed, peak)), mostReach*float64(needed))
 }
 
 // frontierLimits lie closer together near the smallest limit, where the slowdown changes most.
