@@ -34,6 +34,8 @@ type clock struct {
 	churnFrom, waitedAt int64
 	// flushing says that the program itself is emptying the cache.
 	flushing bool
+	// begun says that memory has been taken before.
+	begun bool
 	// debt is what the policy chose to give back and has not yet taken again.
 	debt int64
 
@@ -90,7 +92,9 @@ func perPiece(curve cost.Curve, size, page int64) time.Duration {
 }
 
 func (c *clock) took(size int64, price time.Duration) {
-	c.Driver += price
+	if c.Driver += price; !c.begun {
+		c.Driver, c.begun = c.Driver+c.costs.First, true
+	}
 	if again := min(size, c.debt); again > 0 {
 		c.debt -= again
 		c.churn(time.Duration(float64(price) * float64(again) / float64(size)))

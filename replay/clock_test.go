@@ -39,6 +39,14 @@ func TestEstimatedTime(t *testing.T) {
 	}
 }
 
+func TestTheFirstCallCostsMoreAndIsNoChurn(t *testing.T) {
+	costs := *digits
+	costs.First = 5
+	if r := replayed(t, program(t, "alloc,a,40MiB alloc,b,40MiB"), Options{Costs: &costs}); r.Time != (DeviceTime{Driver: 25}) {
+		t.Errorf("got %d ns", r.Time)
+	}
+}
+
 func TestPieceSizesRememberTheLastMap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	var pieces pieceSizes

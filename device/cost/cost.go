@@ -18,6 +18,8 @@ type Table struct {
 	GPU    string `json:"gpu"`
 	Driver string `json:"driver"`
 
+	// First is what the driver adds to the first call that takes memory in a context.
+	First time.Duration `json:"first_ns"`
 	// Alloc and Free are by the size of the allocation, from one page up.
 	Alloc Curve `json:"alloc"`
 	Free  Curve `json:"free"`
@@ -89,7 +91,7 @@ func Read(r io.Reader) (*Table, error) {
 }
 
 func (t *Table) check() error {
-	for _, d := range []time.Duration{t.SharedAlloc, t.SharedFree, t.Reserve, t.Wait} {
+	for _, d := range []time.Duration{t.First, t.SharedAlloc, t.SharedFree, t.Reserve, t.Wait} {
 		if d < 0 || d > longest {
 			return fmt.Errorf("the cost of %d ns is negative or longer than a minute", d)
 		}

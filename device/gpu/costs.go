@@ -47,7 +47,7 @@ func medianTable(tables []*cost.Table) *cost.Table {
 	// Another process may have left room for fewer sizes in one of the contexts.
 	result := slices.MinFunc(tables, func(a, b *cost.Table) int { return cmp.Compare(len(a.Alloc), len(b.Alloc)) })
 	figures := func(t *cost.Table) []*time.Duration {
-		all := []*time.Duration{&t.SharedAlloc, &t.SharedFree, &t.Reserve, &t.Wait}
+		all := []*time.Duration{&t.First, &t.SharedAlloc, &t.SharedFree, &t.Reserve, &t.Wait}
 		for i := range result.Alloc {
 			all = append(all, &t.Alloc[i].Time, &t.Free[i].Time, &t.Map[i].Time, &t.Unmap[i].Time)
 		}
@@ -76,6 +76,7 @@ func (t *timer) measure() *cost.Table {
 	if t.room < device.PageSize {
 		t.err = device.ErrOutOfMemory
 	}
+	first := t.firstAlloc()
 	for _, size := range measuredSizes {
 		if size > t.room {
 			break
@@ -85,6 +86,7 @@ func (t *timer) measure() *cost.Table {
 		table.Alloc, table.Free = append(table.Alloc, cost.Point{Bytes: size, Time: alloc}), append(table.Free, cost.Point{Bytes: size, Time: free})
 		table.Map, table.Unmap = append(table.Map, cost.Point{Bytes: size, Time: mapping}), append(table.Unmap, cost.Point{Bytes: size, Time: unmapping})
 	}
+	table.First = max(0, first-table.Alloc.At(device.PageSize))
 	table.Reserve, _ = t.pairs(device.PageSize,
 		func(int64) (uint64, error) { return t.Reserve(units.GiB) }, func(addr uint64) error { return t.Unreserve(addr, units.GiB) })
 	// This one holds open the page that the small allocations share.
@@ -98,6 +100,13 @@ func (t *timer) do(call func() error) {
 	if t.err = cmp.Or(t.err, t.ctx.Err()); t.err == nil {
 		t.err = call()
 	}
+}
+
+func (t *timer) firstAlloc() time.Duration {
+	var addr uint64
+	t.do(func() (err error) { addr, err = t.Alloc(device.PageSize); return err })
+	defer t.do(func() error { return t.Free(addr, device.PageSize) })
+	return t.usage.DriverTime
 }
 
 func (t *timer) allocations(size int64) (alloc, free time.Duration) {
