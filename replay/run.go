@@ -103,10 +103,8 @@ func (r *run) loop(ctx context.Context) error {
 	if err := r.begin(ctx); err != nil {
 		return err
 	}
-	if tape, err := r.tapeIfDue(ctx); err != nil {
-		return err
-	} else if tape != nil {
-		return r.locate(r.playTape(ctx, tape))
+	if err := r.finishOnTape(ctx, 0); err != nil {
+		return r.locate(err)
 	}
 	err := r.in.Trace.Scan(ctx, r.fields(), func(row int64, events []trace.Event) error {
 		for len(events) > 0 {
@@ -206,7 +204,19 @@ func (r *run) leaveRecording(ctx context.Context, from int64) error {
 	if r.stopAtParting {
 		return ErrStop
 	}
-	return r.planFlushes(ctx, from)
+	if err := r.planFlushes(ctx, from); err != nil {
+		return err
+	}
+	return r.finishOnTape(ctx, from)
+}
+
+// finishOnTape replays all from a row on and returns ErrStop, if there is a tape to do it from.
+func (r *run) finishOnTape(ctx context.Context, from int64) error {
+	tape, err := r.tapeIfDue(ctx)
+	if err != nil || tape == nil {
+		return err
+	}
+	return cmp.Or(r.playTape(ctx, tape, from), ErrStop)
 }
 
 func (r *run) planFlushes(ctx context.Context, from int64) error {

@@ -1,8 +1,10 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/trace"
@@ -62,6 +64,12 @@ const (
 
 func (o *op) kind() opKind { return opKind(o.kindAndLane & (1<<kindBits - 1)) }
 
+// firstFrom returns the index of the first op from a row on.
+func (t *tape) firstFrom(row int64) int {
+	i, _ := slices.BinarySearchFunc(t.ops, row, func(o op, row int64) int { return cmp.Compare(int64(o.row), row) })
+	return i
+}
+
 // tapeIfDue returns the input's tape if this replay can use one and the input is worth it, or else nil.
 func (r *run) tapeIfDue(ctx context.Context) (*tape, error) {
 	s := r.Settings
@@ -70,8 +78,12 @@ func (r *run) tapeIfDue(ctx context.Context) (*tape, error) {
 		return nil, nil
 	}
 	return r.in.tape.get(func() (*tape, error) {
-		recorder := &tapeRecorder{flushes: r.flushes, laneIDs: map[lane]uint32{}}
-		err := r.in.scan(ctx, trace.FieldID|trace.FieldSize|trace.FieldStream|trace.FieldPool|trace.FieldLabel, recorder.add)
+		flushes, err := r.in.Flushes(ctx)
+		if err != nil {
+			return nil, err
+		}
+		recorder := &tapeRecorder{flushes: flushes, laneIDs: map[lane]uint32{}}
+		err = r.in.scan(ctx, trace.FieldID|trace.FieldSize|trace.FieldStream|trace.FieldPool|trace.FieldLabel, recorder.add)
 		return &recorder.tape, err
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -14,13 +15,10 @@ const tapeChunk = 8192
 // plainAlloc stands for the event of an opAlloc.
 var plainAlloc = &trace.Event{Kind: trace.Alloc}
 
-// playTape gives the same result as applying the trace's events.
-func (e *engine) playTape(ctx context.Context, t *tape) error {
-	e.slots, e.givenSlots = make([]Allocation, t.slots), true
-	for i := range e.slots {
-		e.slots[i].Index = i
-	}
-	for ops := range slices.Chunk(t.ops, tapeChunk) {
+// playTape gives the same result as applying the trace's events from a row on.
+func (e *engine) playTape(ctx context.Context, t *tape, from int64) error {
+	e.takeSlotsOf(t)
+	for ops := range slices.Chunk(t.ops[t.firstFrom(from):], tapeChunk) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -31,6 +29,24 @@ func (e *engine) playTape(ctx context.Context, t *tape) error {
 	}
 	e.Events = t.events
 	return nil
+}
+
+// takeSlotsOf moves the live allocations to the slots that the tape has for them.
+func (e *engine) takeSlotsOf(t *tape) {
+	slots := make([]Allocation, t.slots)
+	for _, a := range e.slots {
+		if !a.live {
+			continue
+		}
+		slot := t.ops[t.firstFrom(a.Row+1)-1].slot // the request is the last op of its row
+		if slots[slot] = a; a.awaitingAt > 0 {
+			e.awaiting[a.awaitingAt-1] = slot
+		}
+	}
+	for i := range slots {
+		slots[i].Index = i
+	}
+	e.slots, e.givenSlots, e.ids = slots, true, idmap.Map[int32]{}
 }
 
 // playOps is the inner loop. It has the two common cases of request and free written

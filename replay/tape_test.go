@@ -16,7 +16,7 @@ func TestATapeGivesTheSameResultsAsTheEvents(t *testing.T) {
 		"odd":    program(t, "alloc,z,0 alloc,a,3MiB oom,,1MiB oom,,1152921504606846976 free_requested,z step free,z alloc,big,9GiB free_requested,big free,big free,a"),
 		"graphs": open(t, testfiles.Path(t, "traces/cuda-graphs.arrow")),
 	}
-	for _, name := range []string{"churn1-limit", "resnet18-truncated"} {
+	for _, name := range []string{"churn1-limit", "resnet18-truncated", "streams-default"} {
 		inputs[name] = open(t, "testdata/"+name+".pickle.gz")
 	}
 	for name, input := range inputs {
@@ -27,7 +27,7 @@ func TestATapeGivesTheSameResultsAsTheEvents(t *testing.T) {
 		tight := input.Track.PeakRequestedBytes * 21 / 20
 		for _, policy := range policies.StandardSet() {
 			for _, options := range []Options{{Limit: NoLimit}, {Limit: tight, MergeStreams: true}, {Limit: tight, StopAtOOM: true}, {Limit: tight, MaxChurn: time.Millisecond}} {
-				options.Policy, options.Modelled = policy, true
+				options.Policy = policy // under a snapshot's own, the tape takes over where the replay leaves the recording
 				got := replayed(t, input, options)
 				options.Observe = func(*Step) error { return nil } // an observer needs the events
 				if want := replayed(t, input, options); !reflect.DeepEqual(got, want) {
