@@ -4,7 +4,11 @@
 // The other interfaces here are optional. docs/extending.md has a whole example.
 package policies
 
-import "github.com/allocsim/allocsim/device"
+import (
+	"time"
+
+	"github.com/allocsim/allocsim/device"
+)
 
 // Request is one allocation that a program asks for.
 type Request struct {
@@ -78,6 +82,8 @@ type Env struct {
 	Origin func() Origin
 	// Foresight is what the Definition's LookAhead returned. Replays share it, so it must not be changed.
 	Foresight any
+	// Patience is how long a policy may wait for a program of its own to answer, or 0 for its default.
+	Patience time.Duration
 	// Controls names the user's settings, for errors and caveats.
 	Controls Controls
 }

@@ -80,7 +80,7 @@ func newEngine(s Settings, d device.Device, options Options, around surroundings
 	}
 	e.env = policies.Env{
 		Device: &e.meter, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait, LimitTested: e.sameLimits.narrow,
-		Origin: e.origin, Foresight: around.foresight, Controls: cmp.Or(around.controls, fieldNames),
+		Patience: options.Patience, Origin: e.origin, Foresight: around.foresight, Controls: cmp.Or(around.controls, fieldNames),
 	}
 	if e.setLimit(s.Limit); !s.MergeStreams {
 		e.streamMask = math.MaxUint64

@@ -50,6 +50,8 @@ type Options struct {
 	Device device.Device
 	// Modelled keeps to the model where the recorded device would be used.
 	Modelled bool
+	// Patience is how long the program of an exec policy may take over one request; by default 30 seconds.
+	Patience time.Duration
 	// Wrap puts something around the policy's four required methods.
 	Wrap func(policies.Policy) policies.Policy
 

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// patience is how long the program may take over one request, and farewell how
-// long it may take to exit once its input has ended.
+// patience is the default of Env.Patience, and farewell how long the program
+// may take to exit once its input has ended.
 var patience, farewell = 30 * time.Second, 5 * time.Second
 
 // child is the running program.
@@ -28,6 +28,10 @@ type child struct {
 	lines   *bufio.Scanner
 	// wait returns how the program ended.
 	wait func() error
+
+	// patience is how long the program may take over one request, and spent how long it has
+	// taken over this one. The time of its device calls and of waiting for the GPU does not count.
+	patience, spent time.Duration
 
 	killed atomic.Bool
 	// failure is the first fault, after which the program has been stopped.
@@ -70,9 +74,6 @@ func (c *child) kill() {
 	_, _ = c.input.Close(), c.output.Close()
 }
 
-// watch kills the program unless the function that it returns is called in time.
-func (c *child) watch() (stop func() bool) { return time.AfterFunc(patience, c.kill).Stop }
-
 func (c *child) post(line string) { c.posted = append(append(c.posted, line...), '\n') }
 
 func (c *child) flush() error {
@@ -86,12 +87,16 @@ func (c *child) exchange(line, request string) (message, error) {
 	if c.failure != nil {
 		return message{}, c.failure
 	}
-	if c.post(line); c.flush() == nil && c.lines.Scan() {
+	c.post(line)
+	start, watch := time.Now(), time.AfterFunc(c.patience-c.spent, c.kill)
+	answered := c.flush() == nil && c.lines.Scan()
+	watch.Stop()
+	if c.spent += time.Since(start); answered {
 		return parseMessage(c.lines.Text()), nil
 	}
 	switch {
 	case c.killed.Load():
-		return message{}, c.fail(fmt.Errorf("it hangs: no answer to %q in %v; does it flush its output after each line?", request, patience))
+		return message{}, c.fail(fmt.Errorf("it hangs: no answer to %q in %v; does it flush its output after each line?", request, c.patience))
 	case errors.Is(c.lines.Err(), bufio.ErrTooLong):
 		return message{}, c.fail(fmt.Errorf("its answer to %q is a line without end", request))
 	}

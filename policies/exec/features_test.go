@@ -7,8 +7,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/device/model"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/policies/exec"
 	"github.com/allocsim/allocsim/replay"
@@ -97,5 +99,22 @@ func TestAProgramThatAsksIsToldTheOrigin(t *testing.T) {
 	}
 	if heard := endAndRead(t, log); !strings.Contains(heard, "alloc 100 0 0 1 1\tmy net .py:3\tbackward:head\n") {
 		t.Errorf("the program heard %q", heard)
+	}
+}
+
+// slowDevice takes as long over each call as a busy GPU might.
+type slowDevice struct{ device.Device }
+
+func (d slowDevice) Alloc(size int64) (uint64, error) {
+	time.Sleep(1200 * time.Millisecond)
+	return d.Device.Alloc(size)
+}
+
+func TestOnlyTheProgramsOwnTimeTriesItsPatience(t *testing.T) {
+	if _, err := run(t, self(t, "none"), replay.Options{Device: slowDevice{model.New(0)}, Patience: time.Second, To: 1}); err != nil {
+		t.Error(err)
+	}
+	if _, err := run(t, self(t, "hang"), replay.Options{Patience: time.Second}); err == nil || !strings.Contains(err.Error(), "in 1s") {
+		t.Errorf("got %v", err)
 	}
 }

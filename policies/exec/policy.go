@@ -6,6 +6,7 @@
 package exec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -69,6 +70,7 @@ func start(env policies.Env) (policies.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.patience = cmp.Or(env.Patience, patience)
 	p := &policy{child: c, env: env, books: books{ranges: map[uint64]int64{}, blocks: map[uint64]int64{}}}
 	request := fmt.Sprintf("start %d %d %d", protocolVersion, env.Limit, env.DeviceMemory)
 	answer, err := p.ask(request, false)
@@ -146,7 +148,7 @@ func (p *policy) order(request string, mayWait bool) error {
 // ask sends a request, and serves the program's own calls until it answers.
 func (p *policy) ask(request string, mayWait bool) (message, error) {
 	if !p.waiting {
-		defer p.watch()()
+		p.spent = 0
 	}
 	for line := request; ; {
 		call, err := p.exchange(line, request)
