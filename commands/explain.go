@@ -11,7 +11,6 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/words"
-	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
@@ -196,8 +195,4 @@ func (in *invocation) refuseFlags(what string, names ...string) error {
 		}
 	}
 	return nil
-}
-
-func (in *invocation) printSections(sections []section.Section) {
-	in.printf("%s", words.Answer{Sections: sections})
 }

@@ -84,6 +84,14 @@ type Account struct {
 
 // Trace explains a replay. It replays further only if a request fails, the pool wastes much, or the options bound the memory.
 func Trace(ctx context.Context, in *replay.Input, options replay.Options, query Query) (*Account, error) {
+	// A trace that lacks what made a request fail would have it served, and counted as live.
+	if oom.Unchanged(options) && in.Track.Count(trace.OOM) > 0 {
+		trial, err := in.Run(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		options.KeepFailures = trial.RepeatedOOMs < trial.RecordedOOMs
+	}
 	a, err := open(ctx, in, options, query)
 	if err != nil {
 		return nil, err

@@ -112,7 +112,7 @@ func compareChanges(a, b Change) int {
 // setConditions gives the trials the memory that the failing run had. Without a bound, every change would seem to fit.
 func (t *trials) setConditions() {
 	t.base = t.options
-	t.base.Policy, t.base.Modelled, t.base.Observe = t.result.Settings.Policy, true, nil
+	t.base.Policy, t.base.Modelled, t.base.Observe, t.base.KeepFailures = t.result.Settings.Policy, true, nil, false
 	if limit := t.result.Settings.Limit; limit > 0 {
 		t.base.Limit, t.base.MemoryFraction = limit, 0
 	}

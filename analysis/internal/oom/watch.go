@@ -158,6 +158,11 @@ func (w *Watcher) evidence(s *replay.Step) Evidence {
 
 func (w *Watcher) fail(s *replay.Step) {
 	f := judge(w.evidence(s))
+	if w.options.KeepFailures && f.Cause != Limit && f.Cause != Capacity {
+		// The policy was not asked, so its holes say nothing of this failure.
+		w.judgeByRecording(s)
+		return
+	}
 	f.Awaiting = s.Requested - s.InUse + w.drained
 	w.failed, w.awaited, w.servedSince = append(w.failed, s.Row), w.awaited || f.Awaiting > 0, 0
 	if w.walked < walkBudget && len(w.findings.Failures) < MostListed {
@@ -182,13 +187,17 @@ func Unchanged(o replay.Options) bool {
 	return o.Policy.Definition == nil && o.Limit == 0 && o.MemoryFraction == 0 && o.DeviceMemory == 0 && !o.MergeStreams && o.Frees == replay.Frees{}
 }
 
-// nowFits takes a recorded failure that the replay served. If nothing was changed,
-// the trace lacks what made it fail, and only its own figures can speak.
+// nowFits takes a recorded failure that the replay served.
 func (w *Watcher) nowFits(s *replay.Step) {
-	if !Unchanged(w.options) {
+	if Unchanged(w.options) {
+		w.judgeByRecording(s)
+	} else {
 		w.findings.NowFit++
-		return
 	}
+}
+
+// judgeByRecording takes a failure whose cause the trace lacks, so that only the recorded figures can speak.
+func (w *Watcher) judgeByRecording(s *replay.Step) {
 	e := Evidence{mayHideCap: w.evidence(s).mayHideCap}
 	e.Request = exactly(s.Allocation.Request.Size)
 	if i, found := w.findRoom(s.Row); found {

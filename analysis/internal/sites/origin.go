@@ -34,7 +34,8 @@ var (
 	launchers  = strings.Fields("IPython ipykernel ipykernel_launcher.py tornado traitlets debugpy _pytest pluggy pytest absl hydra click fire typer")
 
 	standardLibrary = regexp.MustCompile(`(?i)(?:^|/)(?:lib(?:64)?/python\d\.\d+t?|c?python-?\d[^/]*/lib|(?:ana|mini)conda\d?/(?:envs/[^/]+/)?lib)/`)
-	generatedCode   = regexp.MustCompile(`/torchinductor_[^/]*/|^<(?:frozen |eval_with_key>)`)
+	// Inductor names its files by a hash, which is all that is left once capture has shortened the path.
+	generatedCode = regexp.MustCompile(`/torchinductor_[^/]*/|(?:^|/)c[a-z2-7]{51}\.py$|^<(?:frozen |eval_with_key>)`)
 	// A framework that runs from its own source tree lies in no site-packages.
 	frameworkTree = regexp.MustCompile(`(?:^|/)(?:torch/(?:nn|autograd|cuda|optim|amp|utils|distributed|fx|_[a-z_]+)(?:/|\.py$)|jax/_src/)`)
 

@@ -31,6 +31,9 @@ func New(t T) *Program {
 	return &Program{t: t, builder: trace.NewBuilder(), stacks: map[string]trace.StackID{}}
 }
 
+// Meta is what the trace will say of the run.
+func (p *Program) Meta() *trace.Meta { return &p.builder.Meta }
+
 // Scope sets the scope of the events that follow, written as in a trace's scope column.
 func (p *Program) Scope(text string) *Program {
 	p.scope = p.builder.Scope(trace.ParseScope(text))

@@ -114,7 +114,11 @@ func (t text) sayKinds(s *section.Section, named *usage.Buffers) {
 	const most = 4
 	var parts []string
 	guessed := true
-	for _, kind := range t.kindsBySize() {
+	large := t.kindsBySize()
+	if len(large) > 0 && !t.matters(t.Kinds[large[0]]) && named == nil {
+		return // the kinds that are known say little of this peak
+	}
+	for _, kind := range large {
 		if len(parts) == most || named != nil && slices.Contains(named.Kinds, kind) {
 			continue
 		}

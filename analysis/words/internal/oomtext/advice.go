@@ -155,8 +155,11 @@ func (a *advisor) changeSetting() string {
 		a.line = cure.Line
 		return fmt.Sprintf("No single setting serves the run in %s, but in a replay the %s allocator does:", units.Bytes(a.remedies.Memory), cure.Settings.Policy.Name)
 	}
-	habits := habitsOf(a.e.Source, a.target)
-	return fmt.Sprintf("%s The pool had %s cached that this may put to use; a trace would show whether it is enough.", habits.againstFragmentation, size(a.e.Winnable()))
+	proof := "a trace would show whether it is enough"
+	if a.Event != nil {
+		proof = "no replay can show whether it is enough"
+	}
+	return fmt.Sprintf("%s The pool had %s cached that this may put to use; %s.", habitsOf(a.e.Source, a.target).againstFragmentation, size(a.e.Winnable()), proof)
 }
 
 func (a *advisor) useLess() string {

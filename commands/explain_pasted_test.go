@@ -1,0 +1,94 @@
+package commands
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
+	"github.com/allocsim/allocsim/internal/units"
+)
+
+func pytorchMessage(request, free, processes, allocated, cached string) string {
+	return fmt.Sprintf("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate %s. GPU 0 has a total capacity of 40.00 GiB of which %s is free. %s "+
+		"Of the allocated memory %s is allocated by PyTorch, and %s is reserved by PyTorch but unallocated.\n", request, free, processes, allocated, cached)
+}
+
+func TestEachMessageGetsItsFirstThingToDo(t *testing.T) {
+	const own = "Including non-PyTorch memory, this process has %s memory in use."
+	fragmented := pytorchMessage("2.00 GiB", "500.00 MiB", fmt.Sprintf(own, "39.50 GiB"), "30.00 GiB", "9.00 GiB")
+	for name, c := range map[string]struct {
+		text, cause, advice string
+		request             int64
+		says, never         string
+	}{
+		"holes":      {fragmented, "fragmentation", "change_setting", 2 * units.GiB, "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", ""},
+		"on Windows": {`File "C:\work\train.py", line 3` + "\n" + fragmented, "fragmentation", "change_setting", 2 * units.GiB, "max_split_size_mb", "expandable"},
+		"twice":      {fragmented + "ERROR [core.py:1] " + fragmented, "fragmentation", "change_setting", 2 * units.GiB, "logged more than once", ""},
+		"full card":  {pytorchMessage("64.00 MiB", "10.00 MiB", fmt.Sprintf(own, "39.98 GiB"), "39.00 GiB", "500.00 MiB"), "fragmentation", "use_less", 64 * units.MiB, "at most 500.00 MiB", "expandable"},
+		"neighbour": {pytorchMessage("2.00 GiB", "1.00 GiB", "Process 7 has 28.00 GiB memory in use. "+fmt.Sprintf(own, "11.00 GiB"), "9.00 GiB", "1.50 GiB"),
+			"fragmentation", "free_the_device", 2 * units.GiB, "pid 7, holds 28.00 GiB", "expandable"},
+		"itself, in a container": {pytorchMessage("2.00 GiB", "1.00 GiB", "Process 7 has 39.00 GiB memory in use.", "38.00 GiB", "100.00 MiB"), "capacity", "use_less", 2 * units.GiB, "38.00 GiB of 40.00 GiB", "pid 7"},
+		"graph pools": {strings.Replace(pytorchMessage("1.00 GiB", "100.00 MiB", "", "38.00 GiB", "200.00 MiB"), "PyTorch, and", "PyTorch, with 4.00 GiB allocated in private pools (e.g., CUDA Graphs), and", 1),
+			"fragmentation", "use_less", units.GiB, "could use only 300.00 MiB", "expandable"},
+		"MPS": {"RuntimeError: MPS backend out of memory (MPS allocated: 8.00 GB, other allocations: 1.00 GB, max allowed: 9.07 GB). Tried to allocate 256.00 MB on private pool.",
+			"limit", "use_less", 256 * units.MiB, "over the limit of 9.07 GiB", ""},
+		"async": {"Allocation on device 0 would exceed allowed memory. (out of memory)\nCurrently allocated : 7.50 GiB\nRequested : 1.00 MiB\nDevice limit : 8.00 GiB\nFree (according to CUDA): 0 bytes",
+			"unknown", "use_less", units.MiB, "cudaMallocAsync", ""},
+		"CuPy": {"cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 3,000,000,000 bytes (allocated so far: 1,024 bytes,\nlimit set to: 2,000,000,000 bytes).",
+			"limit", "raise_limit", 3e9, "CUPY_GPU_MEMORY_LIMIT", ""},
+		"CuPy without a limit": {"OutOfMemoryError: Out of memory allocating 512 bytes (allocated so far: 8,000,000,000 bytes).", "unknown", "record_more", 512, "allocsim capture", ""},
+		"RMM": {"[A][Stream 0x1][Upstream 3221225000B][FAILURE maximum pool size exceeded: Not enough room to grow, current/max/try size = 8.000000 GiB, 8.000000 GiB, 3.000000 GiB]\n" +
+			"MemoryError: std::bad_alloc: out_of_memory: RMM failure at:pool.cpp:1: Maximum pool size exceeded (failed to allocate 3.000000 GiB): Not enough room to grow, current/max/try size = 8.000000 GiB, 8.000000 GiB, 3.000000 GiB",
+			"unknown", "record_more", 3221225000, "maximum of 8.00 GiB", ""},
+		"ONNX Runtime": {"BFCArena::AllocateRawInternal Available memory of 64 is smaller than requested bytes of 4096\n2024-01-01 12:00:00 the next line", "limit", "raise_limit", 4096, "gpu_mem_limit", ""},
+		"TensorRT":     {"[W] [TRT] Requested amount of GPU memory (5000000000 bytes) could not be allocated.", "unknown", "record_more", 5e9, "in TensorRT", ""},
+		"vLLM": {"ValueError: Free memory on device (10.00/80.00 GiB) on startup is less than desired GPU memory utilization (0.9, 72.00 GiB).",
+			"capacity", "free_the_device", 72 * units.GiB, "--gpu-memory-utilization 0.12", ""},
+		"vLLM's cache": {"ValueError: To serve at least one request with the models's max seq len (131072), (16.00 GiB KV cache is needed, which is larger than the available KV cache memory (4.00 GiB). " +
+			"Based on the available memory, the estimated maximum model length is 32768.", "limit", "use_less", 16 * units.GiB, "--max-model-len 32768", ""},
+		"rematerialisation": {"Can't reduce memory use below 1.00GiB (1073741824 bytes) by rematerialization; only reduced to 3.00GiB (3221225472 bytes), down from 4.00GiB\n" +
+			"RESOURCE_EXHAUSTED: Out of memory while trying to allocate 3000000000 bytes.", "capacity", "use_less", 3e9, "needs 3.00 GiB, against a budget of 1.00 GiB", ""},
+		"peak buffers": {"RESOURCE_EXHAUSTED: Out of memory while trying to allocate 4096 bytes.\nPeak buffers:\n\tBuffer 1:\n\t\tSize: 2.00GiB\n" +
+			"\t\tOperator: op_name=\"jit(f)/dot\" source_file=\"net.py\" source_line=8\n\t\tShape: f32[512,1048576]\n", "unknown", "use_less", 4096, "2.00 GiB, f32[512,1048576], from net.py:8", ""},
+	} {
+		got := verdictOf(t, testfiles.Write(t, "error.txt", c.text))
+		if got.FailureCount != 1 || got.Failures[0].Cause != c.cause || got.Failures[0].Advice != c.advice || got.Failures[0].Request != c.request ||
+			!strings.Contains(got.text(), c.says) || c.never != "" && strings.Contains(got.text(), c.never) {
+			t.Errorf("%s: %+v: %s", name, got.Failures, got.text())
+		}
+	}
+}
+
+func TestSummariesAndTimelinesGiveTheirPeaks(t *testing.T) {
+	for text, want := range map[string]int64{
+		"|  PyTorch CUDA memory summary, device ID 1  |\n| Allocated memory |  100 MiB |  300 MiB | 9 GiB | 9 GiB |\n|  from large pool |  1 MiB | 2 MiB | 9 GiB | 9 GiB |\n" +
+			"| GPU reserved memory |  400 MiB |  500 MiB | 1 GiB | 0 B |\n": 300 * units.MiB,
+		"[[-1, 1, 100, 0], [5, 2, 50, 4], [6, 4, -50, 4], [7, 2, 20, 5]]":           150,
+		"[[1, 2], [[0, 100, 0, 0, 0, 50, 0, 0, 0], [0, 100, 0, 0, 0, 0, 0, 0, 7]]]": 150,
+	} {
+		if got := runJSON[struct {
+			Peak int64 `json:"peak_allocated_bytes"`
+		}](t, "explain", testfiles.Write(t, "pasted.txt", text)); got.Peak != want {
+			t.Errorf("%s: the peak is %d, want %d", text, got.Peak, want)
+		}
+	}
+	wantError(t, []string{"explain", testfiles.Write(t, "cut.json", "[[1, 2, 3, 4], [1, 2")}, "export_memory_timeline", "not whole")
+	wantError(t, []string{"explain", testfiles.Write(t, "odd.json", "[[1, 2, 3, 4], [1, 2, 3, 99], [1]]")}, "row 2")
+	wantError(t, []string{"replay", testfiles.Write(t, "whole.json", "[[1, 2, 3, 4]]")}, "export_memory_timeline", "allocsim explain")
+}
+
+func TestATensorFlowLogIsBelievedBeforeItIsGuessedAt(t *testing.T) {
+	const prefix = "2024-07-12 23:27:17.000001: I bfc_allocator.cc:1] "
+	lines := []string{
+		"Created device /job:localhost/replica:0/task:0/device:GPU:0 with 1024 MB memory:  -> device: 0, name: A100, pci bus id: 0",
+		"Extending allocation by 1.00GiB bytes for GPU_0_bfc.", "Allocated memory at 0x7f0000000000 to 0x7f0040000000", "Returning: 0x7f0000000000",
+		"[mem-debug] AllocateRaw,GPU_0_bfc,1024,0x7f0000000000,",
+	}
+	log := func(lines ...string) string {
+		return testfiles.Write(t, "tf.log", prefix+strings.Join(lines, "\n"+prefix)+"\n")
+	}
+	wantText(t, runOK(t, "explain", log(lines...)), "preallocate=true", "limit 1.00 GiB")
+	wantText(t, runOK(t, "explain", log(lines[1:]...)), "does not state the pool's limit")
+	wantError(t, []string{"replay", log(lines[:4]...)}, "is at level 4", "[mem-debug]")
+}
