@@ -228,6 +228,7 @@ func (t *trials) tryOtherChanges(ctx context.Context) error {
 
 // try stops at a failure that the run did not have: it would be skipped, and so make room that no program has.
 func (t *trials) try(ctx context.Context, options replay.Options, kind ChangeKind) (Change, error) {
+	options.Modelled = false // as a replay with the change's flags has it
 	c := Change{Kind: kind, Options: options, Settings: t.result.Settings}
 	c.Settings.Policy = options.Policy
 	if t.options.MemoryFraction != 0 && options.Limit > 0 && options.DeviceMemory == t.options.DeviceMemory {
