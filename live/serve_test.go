@@ -97,11 +97,17 @@ func TestReuseAcrossStreamsIsOrdered(t *testing.T) {
 
 		o := under(t, policy, "hand-over")
 		want(t, "output", o.stdout, "reused 1, read 1, wrote 2")
-		want(t, "waits of streams and of the host", fmt.Sprint(o.Pools[0].StreamWaits, o.Pools[0].HostWaits), "1 0")
+		want(t, "waits of streams and of the host", fmt.Sprint(o.Pools[0].StreamWaits, o.Pools[0].HostWaits), "2 0") // for the reader and the default stream
 
 		o = under(t, policy, "hand-over-external")
 		want(t, "output", o.stdout, "reused 1, read 1, wrote 2")
-		want(t, "waits with an external stream", fmt.Sprint(o.Pools[0].StreamWaits, o.Pools[0].HostWaits), "0 1")
+		want(t, "waits of the host, with an external stream", o.Pools[0].HostWaits, 1)
+	}
+}
+
+func TestUseOnAnotherStreamWithoutRecordStream(t *testing.T) {
+	for _, policy := range []string{"bfc", "paged"} {
+		want(t, policy, under(t, policy, "read-elsewhere").stdout, "read 1\nread 1\nread 1\nread 1")
 	}
 }
 

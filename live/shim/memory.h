@@ -35,14 +35,12 @@ public:
 
   // The physical memory is kept until release_spares, because a policy that moves pages maps it again at once.
   void unmap(Address addr, size_t size) {
-    for (Address end = addr + size; addr < end;) {
-      auto piece = pieces.find(addr);
-      if (piece == pieces.end() || addr + piece->second.size > end) throw Failure("it unmapped a range that is not made of whole mapped pieces");
-      cu::unmap(addr, piece->second.size);
-      addr += piece->second.size;
-      spares.emplace(piece->second.size, piece->second.handle);
-      pieces.erase(piece);
-    }
+    auto first = pieces.find(addr), last = first;
+    Address reached = addr;
+    for (; last != pieces.end() && last->first == reached && reached < addr + size; ++last) reached += last->second.size;
+    if (reached != addr + size) throw Failure("it unmapped a range that is not made of whole mapped pieces");
+    if (size) cu::unmap(addr, size);
+    for (; first != last; first = pieces.erase(first)) spares.emplace(first->second.size, first->second.handle);
   }
 
   bool has_spares() const { return !spares.empty(); }

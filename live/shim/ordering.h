@@ -4,6 +4,10 @@
 // stream has a log of its recent frees, and now and then an event is recorded behind them.
 // Entries leave the log once their event has passed. Whoever wants memory that is still in a
 // log waits for the first event behind that entry, and not for the stream's later work.
+//
+// PyTorch gives a block back only to the stream that allocated it, and programs rely on that: FSDP
+// reads its gradients on the default stream and frees them without record_stream. So a free also
+// enters the log of the default stream, and of each stream that allocated during the block's life.
 #pragma once
 #include <deque>
 #include <unordered_map>
@@ -18,6 +22,7 @@ class Ordering {
   struct Freed {
     Address addr, end;
     Tick tick;
+    const void *owner; // the lane that allocated it, if it is one block
   };
   struct Mark {
     Event event;
@@ -29,12 +34,15 @@ public:
     Stream stream;
     // PyTorch never destroys its own streams. Any other may be gone by the time that we would record on it.
     bool outlives_its_blocks = false;
+    uint64_t last_request = 0;
     std::deque<Freed> log;
     std::deque<Mark> marks;
     std::unordered_map<const Lane *, Tick> waits_for;
   };
 
-  Ordering(int device, Events &events, counters &measured) : device(device), events(events), measured(measured) {}
+  Ordering(int device, Events &events, counters &measured) : device(device), events(events), measured(measured) {
+    lane_of(nullptr).outlives_its_blocks = true;
+  }
 
   Lane &lane_of(Stream stream) {
     if (!last_used || last_used->stream != stream) {
@@ -45,15 +53,11 @@ public:
   }
 
   // Calls nothing of CUDA, so it is safe during a graph capture.
-  void note_free(Lane &lane, Address addr, size_t size) {
-    constexpr size_t longest_log = 4096;
-    lane.log.push_back({addr, addr + size, ++tick});
-    if (lane.log.size() <= longest_log) return;
-    // Merging two entries can only cause a needless wait, and it bounds the time of a search.
-    Freed oldest = lane.log.front();
-    lane.log.pop_front();
-    Freed &next = lane.log.front();
-    next.addr = std::min(next.addr, oldest.addr), next.end = std::max(next.end, oldest.end);
+  void note_free(const Lane &owner, uint64_t request, Address addr, size_t size) {
+    Freed freed{addr, addr + size, ++tick, &owner};
+    for (auto &[stream, lane] : lanes) {
+      if (!stream || lane.last_request >= request) add_to_log(lane, freed);
+    }
   }
 
   // Makes a stream wait, on the GPU, for the other streams that used this memory.
@@ -64,7 +68,7 @@ public:
     for (auto &[stream, lane] : lanes) {
       if (&lane == &user || lane.log.empty()) continue;
       Tick &ordered = user.waits_for[&lane];
-      Tick used = last_use(lane, addr, size, ordered);
+      Tick used = last_use(lane, addr, size, ordered, &user);
       if (!used) continue;
       if (!lane.outlives_its_blocks) return wait_for_device();
       Mark mark = mark_behind(lane, used);
@@ -78,7 +82,7 @@ public:
   // Waits, on the host, for the kernels that used this memory.
   void before_release(Address addr, size_t size) {
     for (auto &[stream, lane] : lanes) {
-      Tick used = last_use(lane, addr, size, 0);
+      Tick used = last_use(lane, addr, size, 0, nullptr);
       if (!used) continue;
       if (!lane.outlives_its_blocks) return wait_for_device();
       Mark mark = mark_behind(lane, used);
@@ -102,10 +106,22 @@ private:
   Lane *last_used = nullptr;
   Tick tick = 0, marked_at = 0;
 
+  static void add_to_log(Lane &lane, Freed freed) {
+    constexpr size_t longest_log = 4096;
+    lane.log.push_back(freed);
+    if (lane.log.size() <= longest_log) return;
+    // Merging two entries can only cause a needless wait, and it bounds the time of a search.
+    Freed oldest = lane.log.front();
+    lane.log.pop_front();
+    Freed &next = lane.log.front();
+    next = {std::min(next.addr, oldest.addr), std::max(next.end, oldest.end), next.tick, nullptr};
+  }
+
   // Returns the lane's latest free that overlaps the memory and came after a tick, or 0.
-  static Tick last_use(const Lane &lane, Address addr, size_t size, Tick after) {
+  // A stream that takes its own block again waits for nobody, as under PyTorch's allocator.
+  static Tick last_use(const Lane &lane, Address addr, size_t size, Tick after, const Lane *user) {
     for (auto freed = lane.log.rbegin(); freed != lane.log.rend() && freed->tick > after; ++freed) {
-      if (freed->addr < addr + size && addr < freed->end) return freed->tick;
+      if (freed->addr < addr + size && addr < freed->end && (!user || freed->owner != user)) return freed->tick;
     }
     return 0;
   }

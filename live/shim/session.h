@@ -31,6 +31,7 @@ public:
     if (answer.kind == REPLY_OUT_OF_MEMORY) return std::nullopt;
     Ordering::Lane &lane = ordering.lane_of(stream);
     lane.outlives_its_blocks |= stream_is_pytorchs;
+    lane.last_request = id;
     if (orders_streams) ordering.before_use(lane, answer.addr, answer.size);
     Block block{device, id, answer.addr, answer.size, size, &lane, {}};
     statistics.allocated(block);
@@ -41,7 +42,7 @@ public:
 
   // Safe during a capture.
   void free(Block block, pool_place where) {
-    if (orders_streams) ordering.note_free(*block.lane, block.addr, block.size);
+    if (orders_streams) ordering.note_free(*block.lane, block.id, block.addr, block.size);
     statistics.free_requested(block);
     policy_allocated -= block.size;
     if (block.other_users.empty()) return complete(block, POOL_FREE, where);

@@ -36,7 +36,8 @@ POLICIES = [
     "cupy",
     "direct",
 ]
-FEATURES = "statistics fraction graph mempool benchmarked_convolutions threads forked_loader profiler sharing".split()
+FEATURES = "statistics fraction graph mempool benchmarked_convolutions threads read_without_record_stream".split()
+FEATURES += ["forked_loader", "profiler", "sharing"]
 SCRATCH = Path(tempfile.mkdtemp())
 slots = threading.Semaphore(int(os.environ.get("JOBS", 8)))
 

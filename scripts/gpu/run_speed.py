@@ -19,15 +19,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from harness import MIB, ROOT, Failure, binary, mebibytes, print_header, print_row, run
+from harness import MIB, ROOT, Failure, MemoryBudget, binary, mebibytes, print_header, print_row, run
 
 HERE = Path(__file__).resolve().parent
 CORPUS = ROOT / "traces/scripts"
 # Each program's script, and how many of its steps are timed.
 SCRIPTS = {
-    "lora": (CORPUS / "lora_trainer.py", 80),
-    "fsdp": (CORPUS / "fsdp_training.py", 40),
-    "moe": (CORPUS / "moe_training.py", 70),
+    "lora": (CORPUS / "lora_trainer.py", 70),
+    "fsdp": (CORPUS / "fsdp_training.py", 35),
+    "moe": (CORPUS / "moe_training.py", 60),
     "detection": (CORPUS / "detection_training.py", 15),
     "server": (CORPUS / "threaded_server.py", 15),
     "allocations": (HERE / "programs/run_allocations.py", 20),
@@ -36,6 +36,7 @@ PYTORCH_SETTINGS = {"native": "", "expandable": "expandable_segments:True"}
 PROGRAMS = os.environ.get("PROGRAMS", " ".join(SCRIPTS)).split()
 REPEATS = int(os.environ.get("REPEATS", 3))
 STEPS_A_TURN = 5
+GROUP_BYTES = 60 << 30  # the most that one program takes under all its allocators together
 OUT = Path(os.environ.get("OUT") or tempfile.mkdtemp())
 
 
@@ -101,16 +102,19 @@ def sample_nvml(group: list[Contestant]) -> None:
         each.nvml_peak = max(each.nvml_peak, MIB * int(held.get(str(each.pid), 0)))
 
 
-def race(group: list[Contestant]) -> list[dict[str, Any]]:
-    with ThreadPoolExecutor(len(group)) as pool:
-        list(pool.map(Contestant.take_turn, group))  # the model and the first step, which are not timed
-        for turn in range(group[0].turns):
-            first = turn % len(group)
-            for each in group[first:] + group[:first]:
-                each.take_turn()
-            if (group[0].turns - turn) % 4 == 1:
-                sample_nvml(group)
-        return list(pool.map(Contestant.finish, group))
+def race(groups: list[list[Contestant]]) -> list[dict[str, Any]]:
+    """Builds the models and takes the first steps side by side. Then it times one process at a time."""
+    everyone = [each for group in groups for each in group]
+    with ThreadPoolExecutor(len(everyone)) as pool:
+        list(pool.map(Contestant.take_turn, everyone))
+        for group in groups:
+            for turn in range(group[0].turns):
+                first = turn % len(group)
+                for each in group[first:] + group[:first]:
+                    each.take_turn()
+                if (group[0].turns - turn) % 4 == 1:
+                    sample_nvml(group)
+        return list(pool.map(Contestant.finish, everyone))
 
 
 def spread(values: list[float], digits: int) -> str:
@@ -158,6 +162,7 @@ def main() -> None:
     os.environ["REQUESTS"] = str(OUT / "run_speed.requests.csv")
     run(binary(), "replay", ROOT / "traces/moe-training.arrow", "--events", os.environ["REQUESTS"])
     results: list[dict[str, Any]] = []
+    at_once = max(1, MemoryBudget().total // GROUP_BYTES)
     for repeat in range(REPEATS):
         # All import at once, and have finished importing before anything is timed.
         groups = [
@@ -166,8 +171,8 @@ def main() -> None:
         for group in groups:
             for each in group:
                 each.await_pause()
-        for group in groups:
-            results += race(group)
+        for first in range(0, len(groups), at_once):
+            results += race(groups[first : first + at_once])
             (OUT / "run_speed.json").write_text(json.dumps(results))
     failed = [r for r in results if "failure" in r]
     results = [r for r in results if "failure" not in r]

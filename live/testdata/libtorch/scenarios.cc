@@ -95,6 +95,29 @@ void hand_over(bool external) {
   say("reused ", address(second) < freed + size && freed < address(second) + size, ", read ", +copy, ", wrote ", +bytes(second)[size / 2]);
 }
 
+// As in FSDP, a side stream's block is read on another stream, and is freed without record_stream.
+// A third stream then gets the same memory, or else it is given back to the driver.
+void read_elsewhere(bool on_default_stream, bool give_back) {
+  constexpr size_t size = 30 * MiB;
+  CUDAStream side = use_device(0), third = use_device(0), reader = use_device(0);
+  if (on_default_stream) reader.handle = nullptr;
+  setCurrentCUDAStream(side);
+  DataPtr block = allocator->allocate(size);
+  unsigned char *middle = bytes(block) + size / 2, copy = 0;
+  *middle = 1;
+  setCurrentCUDAStream(reader);
+  DataPtr output = allocator->allocate(on_default_stream ? 0 : 1);
+  cuMemcpyAsync(CUdeviceptr(&copy), CUdeviceptr(middle), 1, reader.handle);
+  block = {};
+  if (give_back) allocator->emptyCache({});
+  setCurrentCUDAStream(third);
+  block = allocator->allocate(size);
+  cuMemsetD8Async(address(block), 2, size, third.handle);
+  cuStreamSynchronize(third.handle);
+  cuStreamSynchronize(reader.handle);
+  say("read ", +copy);
+}
+
 void record_stream() {
   CUDAStream other = use_device(0);
   use_device(0);
@@ -220,6 +243,7 @@ extern "C" int scenario(const char *name) {
       {"threads", threads},
       {"hand-over", [] { hand_over(false); }},
       {"hand-over-external", [] { hand_over(true); }},
+      {"read-elsewhere", [] { for (int i = 0; i < 4; i++) read_elsewhere(i & 1, i & 2); }},
       {"record-stream", record_stream},
       {"unmap", unmap_while_busy},
       {"statistics", statistics},

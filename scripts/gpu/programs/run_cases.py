@@ -178,6 +178,24 @@ def hand_over() -> int:
 
 
 @case
+def read_without_record_stream() -> None:
+    """As in FSDP, the default stream reads a side stream's tensor, which is safe while only that stream reuses it."""
+    main, side, third, sums = torch.cuda.current_stream(), torch.cuda.Stream(), torch.cuda.Stream(), []
+    torch.cuda.empty_cache()
+    for n in range(1, 13):
+        side.wait_stream(main)
+        with torch.cuda.stream(side):
+            tensor = block(64).fill_(n)
+        main.wait_stream(side)
+        torch.cuda._sleep(20_000_000)
+        sums.append(tensor.max())
+        del tensor
+        with torch.cuda.stream(third):
+            block(64 + n % 2 * 8 * n).fill_(255)
+    assert [int(total) for total in sums] == list(range(1, 13)), sums
+
+
+@case
 def ranks() -> float:
     torch.distributed.init_process_group("gloo")
     torch.cuda.set_device(torch.distributed.get_rank() % torch.cuda.device_count())
