@@ -76,7 +76,7 @@ func runProgram(in *invocation) error {
 
 func (in *invocation) liveOptions() (options live.Options, err error) {
 	options = live.Options{
-		Command: in.args, Patience: in.flags.Duration("patience"), Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr,
+		Command: in.args, Controls: flagNames, Patience: in.flags.Duration("patience"), Stdin: in.stdin, Stdout: in.stdout, Stderr: in.stderr,
 		Warn: func(message string) { in.warnf("%s", message) },
 	}
 	switch err := in.wantArgs(1, -1); {

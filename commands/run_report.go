@@ -49,6 +49,9 @@ func (in *invocation) summarizePool(policy policies.Spec, pool live.Pool, oneOfS
 			units.Plural(pool.NativeRequests, "request"), units.Bytes(pool.NativePeakReserved))
 	}
 	line("model", "%s", describePrediction(pool.Modelled, reserved))
+	for _, note := range served.Notes {
+		line("note", "%s", note)
+	}
 }
 
 func describePrediction(modelled *replay.Result, reserved int64) string {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -17,23 +16,41 @@ import (
 	"github.com/allocsim/allocsim/internal/nvml"
 )
 
-const bypassInterval = 500 * time.Millisecond
-
-// watchForBypass stops a program that takes GPU memory in a way that no policy will ever see.
-// It ends once a policy is serving, for a PyTorch job may have helpers that use other libraries.
-func watchForBypass(ctx context.Context, serving <-chan struct{}, preloaded string, refuse func(error)) {
-	ticker := time.NewTicker(bypassInterval)
+// watchForBypass looks for processes that take GPU memory in a way that no policy will ever see.
+// Until a policy is serving, one of those stops the program. After that it would be wrong to end
+// hours of work, and a job may have helpers that use other libraries, so only PyTorch gets a warning.
+func watchForBypass(ctx context.Context, serving <-chan struct{}, preloaded string, refuse func(error), warn func(string)) {
+	const atFirst, whileServing = 500 * time.Millisecond, 3 * time.Second
+	ticker := time.NewTicker(atFirst)
 	defer ticker.Stop()
+	// settled are the processes whose PyTorch has been judged. Reading their maps again would hold up their own mmap calls.
+	settled := map[int]bool{}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-serving:
-			return
+			serving = nil
+			ticker.Reset(whileServing)
+			continue
 		case <-ticker.C:
 		}
 		for _, pid := range descendants(os.Getpid()) {
-			if reason := whyOutOfReach(pid, filepath.Base(preloaded)); reason != "" && holdsGPUMemory(pid) {
+			if settled[pid] {
+				continue
+			}
+			libraries, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+			has := func(name string) bool { return bytes.Contains(libraries, []byte(name)) }
+			pytorch, reason := has("/libc10_cuda"), notPyTorch
+			if pytorch {
+				reason = notPreloaded
+			}
+			switch settled[pid] = pytorch && has(preloaded); {
+			case settled[pid], !has("/libcuda.so"), serving == nil && !pytorch, !holdsGPUMemory(pid):
+			case serving == nil:
+				settled[pid] = true
+				warn(fmt.Sprintf("process %d runs on PyTorch's own allocator, because %s", pid, reason))
+			default:
 				refuse(fmt.Errorf("process %d uses the GPU, but %s", pid, reason))
 				_ = unix.Kill(pid, unix.SIGKILL) // refuse stops only the first process
 				return
@@ -42,19 +59,10 @@ func watchForBypass(ctx context.Context, serving <-chan struct{}, preloaded stri
 	}
 }
 
-// whyOutOfReach returns nothing for a process that has not loaded CUDA, or that the policy may still come to serve.
-func whyOutOfReach(pid int, preloaded string) string {
-	libraries, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
-	switch has := func(name string) bool { return bytes.Contains(libraries, []byte(name)) }; {
-	case !has("/libcuda.so"):
-		return ""
-	case !has("/libc10_cuda"):
-		return "not through PyTorch, whose allocator is the only one that a policy can replace"
-	case !has(preloaded):
-		return "a script has replaced its LD_PRELOAD. Add to that variable, as in LD_PRELOAD=your.so:$LD_PRELOAD"
-	}
-	return ""
-}
+const (
+	notPyTorch   = "not through PyTorch, whose allocator is the only one that a policy can replace"
+	notPreloaded = "a script has replaced its LD_PRELOAD. Add to that variable, as in LD_PRELOAD=your.so:$LD_PRELOAD"
+)
 
 func holdsGPUMemory(pid int) bool {
 	library, err := nvml.Open()

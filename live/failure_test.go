@@ -165,6 +165,34 @@ func TestProgramsThatThePolicyCannotReach(t *testing.T) {
 	wantIn(t, attempt(t, Options{Command: []string{"python3", "-c", driverOnly}, Policy: policy}).err, "uses the GPU, but not through PyTorch")
 }
 
+func TestLaterProcessWithoutOurLibraryGetsAWarning(t *testing.T) {
+	stdin, keepOpen, err := os.Pipe()
+	want(t, "making a pipe", err, nil)
+	defer func() { _ = stdin.Close() }()
+	defer time.AfterFunc(time.Minute, func() { _ = keepOpen.Close() }).Stop()
+	warned := false
+	_, err = Run(t.Context(), Options{
+		Command: []string{"sh", "-c", `"$0" train; LD_PRELOAD= "$0" obey`, scenario(t, "")[0]}, Policy: parse(t, "paged"), Stdin: stdin,
+		Warn: func(message string) {
+			if strings.Contains(message, "runs on PyTorch's own allocator") {
+				warned, _ = true, keepOpen.Close()
+			}
+		},
+	})
+	want(t, "error and warning", fmt.Sprint(err, warned), "<nil> true")
+}
+
+func TestProgramPolicyIsTriedFirst(t *testing.T) {
+	wantIn(t, attempt(t, Options{Command: []string{"true"}, Policy: parse(t, "exec:./no-such-policy")}).err, "policy exec:./no-such-policy: ")
+	for answer, wanted := range map[string]bool{"ok": false, "ok origin": true} {
+		path := filepath.Join(t.TempDir(), "policy")
+		want(t, "writing", os.WriteFile(path, []byte("#!/bin/sh\nread start; echo "+answer+"; read alloc; echo oom\n"), 0o700), nil)
+		policy, err := withoutUnusedOrigin(parse(t, "exec:"+path), 0)
+		want(t, "error", err, nil)
+		want(t, "origins after "+answer, policy.WantsOrigin, wanted)
+	}
+}
+
 func TestPolicyThatLooksAheadIsRefused(t *testing.T) {
 	oracle := policies.Spec{Definition: &policies.Definition{Name: "oracle", LookAhead: func(context.Context, policies.Spec, []policies.Lifetime) (any, error) { return nil, syscall.EINVAL }}}
 	wantIn(t, attempt(t, Options{Command: []string{"true"}, Policy: oracle}).err, "policy oracle must see the whole trace")

@@ -32,6 +32,8 @@ type Options struct {
 	Patience time.Duration
 	// Output, if not empty, is where the trace goes, as in package capture.
 	Output string
+	// Controls names the user's settings in the policy's errors and notes.
+	Controls policies.Controls
 
 	// Stdin, Stdout and Stderr become the program's.
 	Stdin          io.Reader

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/allocsim/allocsim/internal/launch"
 	"github.com/allocsim/allocsim/trace/capture"
@@ -29,6 +30,10 @@ func Run(ctx context.Context, options Options) (Result, error) {
 		return Result{}, err
 	}
 	options.Warn, options.Patience = launch.OneAtATime(options.Warn), cmp.Or(options.Patience, DefaultPatience)
+	var err error
+	if options.Policy, err = withoutUnusedOrigin(options.Policy, options.Limit); err != nil {
+		return Result{}, err
+	}
 	warnOfSettings(options.Warn)
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -47,7 +52,10 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	go watchForBypass(ctx, server.serving, allocator.Path, refuse)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer stop(nil)
+	watcher.Go(func() { watchForBypass(ctx, server.serving, filepath.Base(allocator.Path), refuse, options.Warn) })
 
 	environment := append(allocator.Environment(os.Environ()), "ALLOCSIM_POLICY_SOCKET="+socket, "ALLOCSIM_POLICY="+options.Policy.String())
 	result, err := runProgram(ctx, options, environment, allocator.Private)

@@ -152,6 +152,16 @@ func TestPrivatePoolsAreLeftToPyTorch(t *testing.T) {
 	want(t, "requests and MiB left to it", fmt.Sprint(o.Pools[0].NativeRequests, o.Pools[0].NativePeakReserved>>20), "1 3")
 }
 
+func TestPolicyMakesRoomForAPrivatePool(t *testing.T) {
+	o := succeed(t, Options{Command: scenario(t, "room"), Policy: parse(t, "paged"), Limit: 100 * units.MiB})
+	want(t, "output", o.stdout, "reserved 10\nreserved 0")
+	wantIn(t, o.Pools[0].Served.Notes, "Under a limit, paged")
+}
+
+func TestThreadsKeepTheirDevice(t *testing.T) {
+	want(t, "output", under(t, "paged", "keep-device").stdout, "a new thread has no context")
+}
+
 func TestCopyBetweenDevices(t *testing.T) {
 	want(t, "output", under(t, "paged", "peers").stdout, "copied 7")
 }

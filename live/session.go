@@ -144,7 +144,7 @@ func (s *session) open(programLimit int64) (answer reply, err error) {
 	modelled := replay.Options{Policy: policy, Limit: lowerLimit(userLimit, programLimit), DeviceMemory: total}
 	served := modelled
 	served.Policy, served.Device = s.program.withRealWait(policy), &s.program
-	if s.replay, err = replay.NewSession(served, symbols); err != nil {
+	if s.replay, err = replay.NewSession(served, symbols, s.options.Controls); err != nil {
 		return reply{}, err
 	}
 	s.shadow = startShadow(modelled, symbols)

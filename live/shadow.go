@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -52,7 +53,7 @@ func startShadow(options replay.Options, symbols replay.SessionSymbols) *shadow 
 }
 
 func (s *shadow) replay(options replay.Options, symbols replay.SessionSymbols) (*replay.Result, error) {
-	session, err := replay.NewSession(options, symbols)
+	session, err := replay.NewSession(options, symbols, policies.Controls{})
 	if err != nil {
 		return nil, err
 	}

@@ -24,14 +24,14 @@ type SessionSymbols interface {
 }
 
 // NewSession starts a policy. Of the options it reads Policy, Limit, DeviceMemory and
-// Device, which by default is the model. Symbols may be nil.
-func NewSession(options Options, symbols SessionSymbols) (*Session, error) {
+// Device, which by default is the model. Symbols may be nil, and controls empty.
+func NewSession(options Options, symbols SessionSymbols, controls policies.Controls) (*Session, error) {
 	settings := Settings{Policy: options.Policy, Limit: max(0, options.Limit), DeviceMemory: options.DeviceMemory, ownLimit: true}
 	d, source := options.Device, FromDevice
 	if d == nil {
 		d, source = model.New(settings.DeviceMemory), FromModel
 	}
-	e, err := newEngine(settings, d, Options{}, surroundings{symbols: symbols})
+	e, err := newEngine(settings, d, Options{}, surroundings{symbols: symbols, controls: controls})
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +69,9 @@ func (s *Session) Segments() []policies.Segment { return s.engine.segments() }
 func (s *Session) Close() (*Result, error) {
 	s.engine.finish()
 	result := s.engine.Result
+	if caveats := result.Settings.Policy.Caveats; caveats != nil {
+		result.Notes = caveats(s.engine.env)
+	}
 	if closer, ok := s.engine.inner.(io.Closer); ok {
 		if err := closer.Close(); err != nil {
 			return &result, s.engine.blame(err)

@@ -135,20 +135,27 @@ public:
   explicit OnDevice(int device) {
     cu::Context wanted = cu::primary_context(device);
     cu::get_context(&previous);
-    if (previous == wanted) previous = nullptr;
-    else cu::set_context(wanted);
+    if ((switched = previous != wanted)) cu::set_context(wanted);
     cu::exchange_capture_mode(&capture_mode);
   }
 
-  // A thread that had no context keeps this one, as it would after cudaMalloc.
+  // The current context decides the thread's device, so even none at all is put back.
   ~OnDevice() {
     cu::exchange_capture_mode.unchecked(&capture_mode);
-    if (previous) cu::set_context.unchecked(previous);
+    if (switched) cu::set_context.unchecked(previous);
   }
 
 private:
   cu::Context previous = nullptr;
+  bool switched = false;
   int capture_mode = cu::RELAXED_CAPTURE;
 };
+
+// Programs make a first tensor in order to have a current context, which cudaMalloc gives them.
+inline void ensure_context(int device) {
+  cu::Context current;
+  cu::get_context(&current);
+  if (!current) cu::set_context(cu::primary_context(device));
+}
 
 } // namespace live

@@ -20,7 +20,6 @@ struct LeftToNative {};
 // The figures of an out-of-memory error.
 struct Refusal {
   size_t total, free, limit, allocated, reserved;
-  bool native_has_cache;
 };
 
 class Pool {
@@ -34,6 +33,7 @@ public:
   Outcome allocate(size_t size, Stream stream, bool stream_is_pytorchs) {
     pool_place where = recorder::place_of_request();
     std::lock_guard guard(lock);
+    if (!session) ensure_context(device);
     open();
     if (!open_scopes.empty()) {
       if (link.shared->counters.native_requests++ == 0) recorder::fact("left_to_native", "yes");
@@ -72,7 +72,7 @@ public:
   std::optional<double> begin_scope(PoolID pool) {
     std::lock_guard guard(lock);
     open();
-    quietly([&] { session->deliver_notes(); });
+    quietly([&] { make_room_for_native(); });
     open_scopes.insert(pool);
     used_native = true;
     if (limit() == 0 || open_scopes.size() > 1) return std::nullopt;
@@ -96,6 +96,11 @@ public:
     std::lock_guard guard(lock);
     quietly([&] { session->deliver_notes(); }); // a policy may give memory back as soon as it is freed
     return statistics.combined();
+  }
+
+  void count_out_of_memory() {
+    std::lock_guard guard(lock);
+    statistics.refused();
   }
 
   void reset_peaks() {
@@ -178,13 +183,22 @@ private:
     session->record(POOL_LIMIT, 0, wanted);
   }
 
+  // PyTorch's own allocator cannot use the policy's idle memory, and once the scope is open the policy cannot give it back.
+  void make_room_for_native() {
+    session->deliver_notes();
+    size_t free, total;
+    OnDevice current(device);
+    cu::memory_info(&free, &total);
+    int64_t room = limit() ? std::min<int64_t>(free, limit() - statistics.reserved_bytes()) : free;
+    int64_t idle = policy_reserved() - (statistics.allocated_bytes() - statistics.native_allocated_bytes());
+    if (room < idle) session->empty_cache();
+  }
+
   Refusal refuse(size_t size, Stream stream, pool_place where) {
     Refusal figures{};
     OnDevice current(device);
     cu::memory_info(&figures.free, &figures.total);
     figures.limit = limit(), figures.allocated = statistics.allocated_bytes(), figures.reserved = statistics.reserved_bytes();
-    figures.native_has_cache = statistics.native_reserved_bytes() > statistics.native_allocated_bytes();
-    statistics.refused();
     session->record(POOL_OOM, figures.free, size, stream, where);
     return figures;
   }

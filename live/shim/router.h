@@ -60,9 +60,7 @@ public:
       if (Block *block = std::get_if<Block>(&outcome)) return hand_out(std::move(*block));
       const Refusal *refusal = std::get_if<Refusal>(&outcome);
       if (!refusal) return nullptr;
-      if (!may_retry || !refusal->native_has_cache) throw_out_of_memory(device, size, *refusal);
-      native.empty_cache();
-      follow_native();
+      if (!may_retry || !release_native_cache(device)) throw_out_of_memory(device, size, *refusal);
     }
   }
 
@@ -129,6 +127,15 @@ private:
     }
   }
 
+  // Returns whether that gave anything back, as it does once a graph has been dropped.
+  bool release_native_cache(int device) {
+    if (!pool(device).used_native) return false;
+    int64_t before = native.stats(device).reserved_bytes[0].current;
+    native.empty_cache();
+    follow_native();
+    return native.stats(device).reserved_bytes[0].current < before;
+  }
+
   void *hand_out(Block block) {
     void *pointer = reinterpret_cast<void *>(block.addr);
     tell_profiler(pointer, block.size, block.device);
@@ -165,6 +172,7 @@ private:
 
   // The message has the form of PyTorch's own, because programs and allocsim explain both read it.
   [[noreturn]] void throw_out_of_memory(int device, size_t size, const Refusal &figures) {
+    pool(device).count_out_of_memory();
     std::unique_lock guard(lock);
     std::vector<OutOfMemoryObserver> to_tell = observers;
     guard.unlock();

@@ -191,6 +191,27 @@ void private_pool() {
   try_to([] { allocator->getBaseAllocation(allocator->allocate(1).get(), nullptr); });
 }
 
+// Under a limit of 100 MiB, the policy's idle memory is all the room that a private pool can have.
+void room_for_private_pool() {
+  for (size_t idle : {10 * MiB, 80 * MiB}) {
+    allocator->allocate(idle);
+    allocator->beginAllocateToPool(0, {1, 0}, nullptr);
+    say("reserved ", stats().reserved_bytes[0].current / MiB);
+    allocator->endAllocateToPool(0, {1, 0});
+  }
+}
+
+void keep_device() {
+  use_device(1);
+  allocator->allocate(MiB);
+  std::jthread([] {
+    CUcontext context;
+    allocator->emptyCache({});
+    cuCtxGetCurrent(&context);
+    say("a new thread has ", context ? "a" : "no", " context");
+  });
+}
+
 void copy_between_devices() {
   DataPtr from = allocator->allocate(MiB);
   bytes(from)[0] = 7;
@@ -249,6 +270,8 @@ extern "C" int scenario(const char *name) {
       {"statistics", statistics},
       {"out-of-memory", out_of_memory},
       {"private-pool", private_pool},
+      {"room", room_for_private_pool},
+      {"keep-device", keep_device},
       {"peers", copy_between_devices},
       {"fork", fork_a_worker},
       {"obey", obey},
