@@ -187,7 +187,7 @@ func TestProgramPolicyIsTriedFirst(t *testing.T) {
 	for answer, wanted := range map[string]bool{"ok": false, "ok origin": true} {
 		path := filepath.Join(t.TempDir(), "policy")
 		want(t, "writing", os.WriteFile(path, []byte("#!/bin/sh\nread start; echo "+answer+"; read alloc; echo oom\n"), 0o700), nil)
-		policy, err := withoutUnusedOrigin(parse(t, "exec:"+path), 0)
+		policy, err := withoutUnusedOrigin(Options{Policy: parse(t, "exec:"+path)})
 		want(t, "error", err, nil)
 		want(t, "origins after "+answer, policy.WantsOrigin, wanted)
 	}

@@ -14,7 +14,8 @@ import (
 // withoutUnusedOrigin tries a policy that is a program of its own on one request. Its definition
 // must always want origins, which cost the user's program a stack for each request, but most such
 // policies never ask for them. This also finds a policy that cannot start, before the program runs.
-func withoutUnusedOrigin(policy policies.Spec, limit int64) (policies.Spec, error) {
+func withoutUnusedOrigin(options Options) (policies.Spec, error) {
+	policy := options.Policy
 	if policy.Argument == "" || !policy.WantsOrigin {
 		return policy, nil
 	}
@@ -22,7 +23,8 @@ func withoutUnusedOrigin(policy policies.Spec, limit int64) (policies.Spec, erro
 	definition := *policy.Definition
 	definition.WantsOrigin = false
 	trial, err := policy.New(policies.Env{
-		Device: model.New(typicalGPU), Limit: limit, DeviceMemory: typicalGPU, Options: policy, Wait: func() bool { return false },
+		Device: model.New(typicalGPU), Limit: options.Limit, DeviceMemory: typicalGPU, Options: policy,
+		Patience: options.Patience + timeToStart, Wait: func() bool { return false },
 		Origin: func() policies.Origin {
 			definition.WantsOrigin = true
 			return policies.Origin{}

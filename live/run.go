@@ -31,7 +31,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	}
 	options.Warn, options.Patience = launch.OneAtATime(options.Warn), cmp.Or(options.Patience, DefaultPatience)
 	var err error
-	if options.Policy, err = withoutUnusedOrigin(options.Policy, options.Limit); err != nil {
+	if options.Policy, err = withoutUnusedOrigin(options); err != nil {
 		return Result{}, err
 	}
 	warnOfSettings(options.Warn)

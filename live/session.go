@@ -20,6 +20,9 @@ import (
 // leastAlignment is what cudaMalloc promises, and so what kernels and libraries assume.
 const leastAlignment = 256
 
+// timeToStart is what the program adds to its patience while the policy starts (shim/link.h).
+const timeToStart = 30 * time.Second
+
 // session answers the requests of one channel with one policy.
 type session struct {
 	channel *channel
@@ -141,7 +144,7 @@ func (s *session) open(programLimit int64) (answer reply, err error) {
 			return reply{}, fmt.Errorf("policy %s wants call sites, which cannot be read: %w", policy, err)
 		}
 	}
-	modelled := replay.Options{Policy: policy, Limit: lowerLimit(userLimit, programLimit), DeviceMemory: total}
+	modelled := replay.Options{Policy: policy, Limit: lowerLimit(userLimit, programLimit), DeviceMemory: total, Patience: s.options.Patience + timeToStart}
 	served := modelled
 	served.Policy, served.Device = s.program.withRealWait(policy), &s.program
 	if s.replay, err = replay.NewSession(served, symbols, s.options.Controls); err != nil {

@@ -23,15 +23,15 @@ type SessionSymbols interface {
 	Scope(trace.ScopeID) []trace.Scope
 }
 
-// NewSession starts a policy. Of the options it reads Policy, Limit, DeviceMemory and
-// Device, which by default is the model. Symbols may be nil, and controls empty.
+// NewSession starts a policy. Of the options it reads Policy, Limit, DeviceMemory,
+// Patience and Device, which by default is the model. Symbols may be nil, and controls empty.
 func NewSession(options Options, symbols SessionSymbols, controls policies.Controls) (*Session, error) {
 	settings := Settings{Policy: options.Policy, Limit: max(0, options.Limit), DeviceMemory: options.DeviceMemory, ownLimit: true}
 	d, source := options.Device, FromDevice
 	if d == nil {
 		d, source = model.New(settings.DeviceMemory), FromModel
 	}
-	e, err := newEngine(settings, d, Options{}, surroundings{symbols: symbols, controls: controls})
+	e, err := newEngine(settings, d, Options{Patience: options.Patience}, surroundings{symbols: symbols, controls: controls})
 	if err != nil {
 		return nil, err
 	}
