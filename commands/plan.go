@@ -58,13 +58,16 @@ func runPlan(in *invocation) error {
 	answer := words.Plan(made, fmt.Sprintf("--effort %g", 10*cmp.Or(options.Effort, 1)))
 	var writeErr error
 	if output != "" {
+		answer.Notes = append(answer.Notes, words.PlanIDNotes(made)...)
 		writeErr = in.writeFile(output, gzipByName(output, func(w io.Writer) error { return made.Problem.WriteSolution(w, made.Offsets) }))
 	}
 	switch {
 	case in.wantsJSON():
 		err = in.printJSON(traceIdentity{made.Problem.Name, made.Problem.Hash}, in.planJSON(made, answer), notesJSON(answer.Notes))
 	case output == "-":
-		in.warnf("%s", answer.Verdict[0].Text)
+		for _, line := range append(answer.Sentences()[:1], answer.Notes...) {
+			in.warnf("%s", line)
+		}
 	default:
 		if in.printf("%s", answer); output != "" && writeErr == nil {
 			in.printf("\nWrote %s.\n", output)
@@ -110,6 +113,9 @@ func (in *invocation) checkPlanOutput(path string) error {
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("cannot write %s: it is a folder, so name a file in it", path)
+	}
 	return in.refuseInput(path)
 }
 
@@ -124,7 +130,7 @@ func (in *invocation) planFile(path string, options plan.Options) (*plan.Plan, e
 		return nil, err
 	}
 	if problem != nil {
-		for _, flag := range []string{"frees", "device", "level"} {
+		for _, flag := range []string{"streams", "frees", "device", "level"} {
 			if in.flags.IsSet(flag) {
 				return nil, fmt.Errorf("--%s is for a trace, and %s is a minimalloc problem", flag, problem.Name)
 			}

@@ -124,6 +124,14 @@ func TestPlanStopsInTimeAndKeepsItsBest(t *testing.T) {
 	wantText(t, runOK(t, "plan", solution), "no buffers overlap")
 }
 
+func TestPlanSaysWhatItsAnswerDependsOn(t *testing.T) {
+	problem := testfiles.Write(t, "problem.csv", "id,lower,upper,size,alignmnet\n=a,0,1,3,8\n=a,0,1,3,8\n")
+	wantText(t, runOK(t, "plan", problem, "-o", filepath.Join(t.TempDir(), "solution.csv")), "ignored: alignmnet", `the id "=a"`, "=a is written '=a")
+	wantText(t, runOK(t, "plan", testfiles.Path(t, "traces/cuda-graphs.arrow"), "--limit", "2GiB"),
+		"With 6 regions that share no space, one for each stream and private pool, it is proven not to fit", "reserved only 1.13 GiB")
+	wantError(t, []string{"plan", testfiles.Write(t, "bad.csv", "id,lower,upper,bytes\na,0,1,3\n")}, "bad.csv", "column size is missing")
+}
+
 func TestPlanRefusesBadProblemsAndFlags(t *testing.T) {
 	for row, want := range map[string]string{
 		"b,0,9,4,,3-x,":     `row 3: buffer "b": gaps: "3-x" is neither`,
@@ -141,7 +149,7 @@ func TestPlanRefusesBadProblemsAndFlags(t *testing.T) {
 	problem := testfiles.Write(t, "problem.csv", problemAboveLoad)
 	for flags, want := range map[string]string{
 		"--effort 0": "not a number above 0", "--seconds NaN": "not a number above 0", "--alignment 0": "not between", "--frees immediate": "is for a trace",
-		"-o plan.arrow": "ends in .csv", "-o - --json": "both go to stdout", "-o no/such/folder.csv": "cannot write",
+		"-o plan.arrow": "ends in .csv", "-o - --json": "both go to stdout", "-o no/such/folder.csv": "cannot write", "-o .": "is a folder", "--streams merge": "is for a trace",
 	} {
 		wantError(t, append([]string{"plan", problem}, strings.Fields(flags)...), want)
 	}

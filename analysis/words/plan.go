@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/analysis/plan"
+	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -19,6 +20,16 @@ func Plan(made *plan.Plan, moreEffort string) Answer {
 		answer.Sections = []Section{p.regions()}
 	}
 	return answer
+}
+
+// PlanIDNotes says how a solution file changes the ids of the buffers, if it does.
+func PlanIDNotes(p *plan.Plan) []string {
+	for _, id := range p.Problem.IDs {
+		if guarded := table.Guard(id); guarded != id {
+			return []string{fmt.Sprintf("In the solution, ids that a spreadsheet would run as formulas begin with an apostrophe: %.40s is written %.41s. The rows keep their order.", id, guarded)}
+		}
+	}
+	return nil
 }
 
 // planning has the methods that word a Plan.
@@ -45,16 +56,22 @@ func (p planning) verdict() string {
 		return "There is nothing to place: no buffer takes any memory."
 	}
 	buffers, limit := units.Plural(len(p.Offsets)-len(p.TooLarge), "buffer"), toTheByte(p.Options.Limit)
+	thePlan, proven, notFound := "The plan", "It is", "A plan"
+	if len(p.Regions) > 1 {
+		// A real allocator can pass memory between streams, so the figures hold only under this condition.
+		condition := fmt.Sprintf("With %d regions that share no space, one for each stream and private pool, ", len(p.Regions))
+		thePlan, proven, notFound = condition+"the plan", condition+"it is", condition+"a plan"
+	}
 	switch p.Fit() {
 	case plan.Fits:
-		return fmt.Sprintf("It fits: the plan puts %s in %s, within the limit of %s. %s", buffers, toTheByte(p.Height), limit, p.quality())
+		return fmt.Sprintf("It fits. %s puts %s in %s, within the limit of %s. %s", thePlan, buffers, toTheByte(p.Height), limit, p.quality())
 	case plan.ProvenNotToFit:
-		return fmt.Sprintf("It is proven not to fit in %s: %s. The best plan found takes %s.", limit, p.whyNoFit(), toTheByte(p.Height))
+		return fmt.Sprintf("%s proven not to fit in %s: %s. The best plan found takes %s.", proven, limit, p.whyNoFit(), toTheByte(p.Height))
 	case plan.NotFound:
-		return fmt.Sprintf("A plan that fits in %s was not found, but one may exist: %s is only %s. The best plan found takes %s, which is %s above the limit.",
-			limit, p.load(), toTheByte(p.Load), toTheByte(p.Height), shareAbove(p.Height, p.Options.Limit))
+		return fmt.Sprintf("%s that fits in %s was not found, but one may exist: %s is only %s. The best plan found takes %s, which is %s above the limit.",
+			notFound, limit, p.load(), toTheByte(p.Load), toTheByte(p.Height), shareAbove(p.Height, p.Options.Limit))
 	}
-	return fmt.Sprintf("The plan puts %s in %s. %s", buffers, toTheByte(p.Height), p.quality())
+	return fmt.Sprintf("%s puts %s in %s. %s", thePlan, buffers, toTheByte(p.Height), p.quality())
 }
 
 // load names the simple lower bound.
@@ -65,7 +82,10 @@ func (p planning) load() string {
 		}
 	}
 	if len(p.Regions) > 1 {
-		return fmt.Sprintf("the load (the most bytes live at once, added up over %d regions)", len(p.Regions))
+		return "the load (the most bytes live at once in each region, added up)"
+	}
+	if slices.ContainsFunc(p.Problem.Buffers, func(b formats.Buffer) bool { return b.Size%max(1, b.Alignment) != 0 }) {
+		return "the load (the most bytes live at once, with any padding that alignment forces)"
 	}
 	return "the load (the most bytes live at once)"
 }
@@ -74,6 +94,8 @@ func (p planning) quality() string {
 	switch {
 	case !slices.ContainsFunc(p.Problem.Buffers, func(b formats.Buffer) bool { return !b.Fixed }):
 		return "The file fixes every offset, so this is its own plan, and no buffers overlap in it. To plan afresh, remove the offset column."
+	case p.Height == p.Load && len(p.Regions) > 1:
+		return "That is optimal for separate regions, because each is as high as the most bytes live in it at once."
 	case p.Height == p.Load:
 		return fmt.Sprintf("That is optimal, because it equals %s.", p.load())
 	case p.Optimal():
@@ -126,7 +148,6 @@ func (p planning) againstRecording() string {
 
 func (p planning) regions() Section {
 	s := Section{Title: "Regions", Columns: []string{"stream", "pool", ">buffers", ">load", ">height"}}
-	s.Say("Each stream and each private pool has a region of the range to itself.")
 	if slices.ContainsFunc(p.Regions, func(r plan.Region) bool { return r.Stream != p.Regions[0].Stream }) {
 		s.Say("With %s the streams share space.", p.Input.Controls.MergeStreams)
 	}

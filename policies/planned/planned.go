@@ -24,7 +24,7 @@ const deviceAlignment = 512
 func init() {
 	policies.Register(policies.Definition{
 		Name:    "planned",
-		Summary: "the best placement found with the whole trace known ahead, in one range",
+		Summary: "offsets planned from the whole trace ahead, with a region for each stream and pool",
 		Options: []policies.Option{
 			policies.Alignment(deviceAlignment),
 			{Name: "effort", Type: policies.Float, Default: "1", Usage: "how many times the default amount of search to spend on the plan"},

@@ -29,7 +29,27 @@ func ReadProblem(r io.Reader) (ids []string, buffers []placement.Buffer, notes [
 		ids, buffers = append(ids, strings.Clone(r.id)), append(buffers, b)
 		return nil
 	})
-	return ids, buffers, p.notes(), err
+	return ids, buffers, slices.Concat(p.notes(), p.unreadColumns(), repeatedID(ids)), err
+}
+
+// unreadColumns notes what may be a misspelt column, since the plan would then ignore a constraint.
+func (p *parser) unreadColumns() []string {
+	unread := slices.DeleteFunc(slices.Clone(p.table.Header), func(name string) bool { return name == "" || slices.Contains(p.columns, name) })
+	if len(unread) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("These columns were ignored: %.200s. The ones that are read are %s.", strings.Join(unread, ", "), strings.Join(p.columns, ", "))}
+}
+
+func repeatedID(ids []string) []string {
+	seen := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		if seen[id] {
+			return []string{fmt.Sprintf("Several rows have the id %.40q. Each row is a buffer of its own, and a solution keeps their order.", id)}
+		}
+		seen[id] = true
+	}
+	return nil
 }
 
 func (p *parser) buffer(r row) (b placement.Buffer, err error) {

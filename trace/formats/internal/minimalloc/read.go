@@ -26,7 +26,8 @@ func columnsOf(h sheet.Header) []string {
 }
 
 func isHeader(h sheet.Header) bool {
-	return h.Has(columnsOf(h)[1:4]...) && !h.Has("op") && !h.Has("kind")
+	// A table that lacks only the size is recognised, so that the error can say so.
+	return (h.Has(columnsOf(h)[1:4]...) || h.Has("id", "lower", "upper")) && !h.Has("op") && !h.Has("kind")
 }
 
 // Detect reports whether text begins like a MiniMalloc problem or solution.
@@ -51,6 +52,9 @@ func newParser(r io.Reader) (*parser, error) {
 	table, err := sheet.NewReader(r, isHeader)
 	if err != nil {
 		return nil, err
+	}
+	if !table.Header.Has("size") {
+		return nil, fmt.Errorf("the column size is missing; the columns are %.200s", strings.Join(table.Header, ", "))
 	}
 	return &parser{table: table, columns: columnsOf(table.Header)}, nil
 }
