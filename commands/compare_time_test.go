@@ -143,3 +143,16 @@ func TestAPolicyThatSeesAheadIsMarkedAndNotRanked(t *testing.T) {
 	}
 	wantText(t, runOK(t, append(args, "--measure", "fast-limit", "--format", "markdown")...), "| 1.000§ | **1.667** |")
 }
+
+func TestCompareKeepsTheBoundOfARecordingThatFailed(t *testing.T) {
+	args := []string{"compare", testfiles.Path(t, "traces/cuda-particles.arrow"), "--policy", "caching"}
+	if row := runJSON[comparisonOutput](t, args...).Results[0]; row.OOMs != 1 || *row.MinLimitBytes < units.TiB {
+		t.Errorf("%+v", row)
+	}
+	wantText(t, runOK(t, args...), "The recorded run ran out of memory. Peaks, times and ledgers are for 139.80 GiB", "limits lift that bound")
+}
+
+func TestAMinLimitThatThePolicyOverstepsIsNoted(t *testing.T) {
+	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,23068672\n")
+	wantText(t, runOK(t, "compare", path, "--policy", "caching:expandable_segments=true"), "reserve 18.00 MiB more than its min limit")
+}

@@ -9,15 +9,17 @@ import (
 )
 
 func Example() {
-	c, err := compare.File(context.Background(), "../../traces/resnet18-snapshot.arrow", "caching", "bfc")
+	c, err := compare.File(context.Background(), "../../traces/cnn-training.arrow", "caching", "bfc")
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
 	for _, row := range c.Groups[0].Rows {
-		fmt.Println(row.Rank, row.Policy, row.Smallest.Limit>>20, "MiB")
+		fmt.Println(row.FastRank, row.Policy, row.Fast.Limit>>20, "MiB")
+	}
+	if err := c.Close(); err != nil {
+		log.Fatal(err)
 	}
 	// Output:
-	// 2 caching 638 MiB
-	// 1 bfc 634 MiB
+	// 1 caching 4254 MiB
+	// 2 bfc 6448 MiB
 }

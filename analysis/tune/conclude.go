@@ -127,7 +127,7 @@ func (a *Advice) offered(ctx context.Context) (*Trial, error) {
 	if !a.Helps() {
 		best = a.Baseline
 	}
-	savesMuch := t.trouble() == best.trouble() && setting.WorthRunning(best.Result.PeakReserved.Reserved, t.Result.PeakReserved.Reserved)
+	savesMuch := setting.WorthRunning(best.Result.PeakReserved.Reserved, t.Result.PeakReserved.Reserved)
 	if savesMuch || t.trouble() < best.trouble() {
 		return t, nil
 	}

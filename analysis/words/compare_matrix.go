@@ -1,6 +1,7 @@
 package words
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ var measureWords = map[compare.Measure]struct{ name, base string }{
 }
 
 // MeasureName names a measure, as in "fast limit".
-func MeasureName(m compare.Measure) string { return measureWords[m].name }
+func MeasureName(m compare.Measure) string { return cmp.Or(measureWords[m].name, "figure") }
 
 // MeasureBase says what a measure is a ratio to, as in "the lower bound".
 func MeasureBase(m compare.Measure) string { return measureWords[m].base }

@@ -60,7 +60,7 @@ func estimateNote(result *replay.Result) string {
 // boundNotes says which figures keep the memory of a recording that ran out of it.
 func boundNotes(g compare.Group) []string {
 	room := g.Rows[0].Result.Settings.Room()
-	if g.Input.Track.Count(trace.OOM) == 0 || g.Limit != 0 || room == 0 {
+	if g.Input.Track.Count(trace.OOM) == 0 || g.Limit != 0 || g.Options.DeviceMemory != 0 || room == 0 {
 		return nil
 	}
 	return []string{fmt.Sprintf("The recorded run ran out of memory. Peaks, times and ledgers are for %s of memory; "+
@@ -137,10 +137,10 @@ func limitCaveats(f compare.Fit) (notes []string) {
 		return nil
 	}
 	if over := f.Result.PeakReserved.Reserved - f.Limit; over > 0 {
-		notes = append(notes, fmt.Sprintf("The allocator's own test of the limit lets it reserve %s more than its smallest limit.", units.Bytes(over)))
+		notes = append(notes, fmt.Sprintf("The allocator's own test of the limit lets it reserve %s more than its min limit.", units.Bytes(over)))
 	}
 	if total := f.Result.Settings.DeviceMemory; total > 0 && f.Limit > total {
-		notes = append(notes, fmt.Sprintf("The smallest limit is above the %s that the GPU had. A request that failed in the recording counts too.", units.Bytes(total)))
+		notes = append(notes, fmt.Sprintf("The min limit is above the %s that the GPU had. A request that failed in the recording counts too.", units.Bytes(total)))
 	}
 	return notes
 }
@@ -149,5 +149,5 @@ func windowCaveats(options replay.Options) []string {
 	if options.From == 0 {
 		return nil
 	}
-	return []string{"The smallest limit and its bound count from the first event, since a run that fails there never reaches the later ones."}
+	return []string{"The limits and their bound count from the first event, since a run that fails there never reaches the later ones."}
 }

@@ -1,6 +1,7 @@
 package words
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -55,41 +56,42 @@ func (w comparing) bestWithoutAMean(m compare.Matrix) string {
 func (w comparing) bestOf(line compare.Line, what string) string {
 	var best []string
 	var value float64
-	var flags compare.Flags
+	var warning string
 	for p, cell := range line.Cells {
 		if cell.Best {
-			best, value, flags = append(best, w.fullName(w.Groups[0].Rows[p])), cell.Value, append(flags, cell.Flags...)
+			name := w.fullName(w.Groups[0].Rows[p])
+			best, value, warning = append(best, name), cell.Value, cmp.Or(warning, unlikeRivals(name, cell.Flags))
 		}
 	}
 	if len(best) == 0 {
-		return fmt.Sprintf("No policy has a %s on every trace, so none can be called the best.", MeasureName(w.Measure))
+		return fmt.Sprintf("No policy has %s, since each lacks a figure somewhere.", what)
 	}
-	return joinSentences(fmt.Sprintf("%s %s %s: %s times %s.", section.List(best), agreeing(best, "has", "have"), what, ratioText(value), MeasureBase(w.Measure)), unlikeRivals(flags))
+	return joinSentences(fmt.Sprintf("%s %s %s: %s times %s.", section.List(best), agreeing(best, "has", "have"), what, ratioText(value), MeasureBase(w.Measure)), warning)
 }
 
 func (w comparing) fastest(g compare.Group) string {
 	var best []string
 	var winner compare.Row
-	var flags compare.Flags
+	var warning string
 	for _, row := range g.Rows {
 		if row.FastRank == 1 {
-			best, winner, flags = append(best, w.fullName(row)), row, append(flags, row.Flags...)
+			best, winner, warning = append(best, w.fullName(row)), row, cmp.Or(warning, unlikeRivals(w.fullName(row), row.Flags))
 		}
 	}
 	if len(best) == 0 {
 		return fmt.Sprintf("No policy is ranked: none that could serve a real program runs this trace with a slowdown of at most %s.", budgetText(w.Budget))
 	}
 	return joinSentences(fmt.Sprintf("%s %s the least memory to run at full speed: %s, which is %s times the lower bound.",
-		section.List(best), agreeing(best, "needs", "need"), units.Bytes(winner.Fast.Limit), ratioText(winner.FastRatio)), unlikeRivals(flags))
+		section.List(best), agreeing(best, "needs", "need"), units.Bytes(winner.Fast.Limit), ratioText(winner.FastRatio)), warning)
 }
 
 // unlikeRivals warns that a winner has an advantage that the others lack.
-func unlikeRivals(flags compare.Flags) string {
+func unlikeRivals(name string, flags compare.Flags) string {
 	switch {
 	case slices.Contains(flags, compare.IgnoresPools):
-		return "On the rows so marked it ignores the private pools of CUDA graphs, which a real allocator must not do."
+		return name + " ignores the private pools of CUDA graphs, which a real allocator must not do."
 	case slices.Contains(flags, compare.CrossStream):
-		return "On the rows so marked it reuses blocks across streams, which not all the policies do."
+		return name + " reuses blocks across streams, which not all the policies do."
 	}
 	return ""
 }

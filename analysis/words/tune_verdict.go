@@ -125,7 +125,6 @@ func (a tuning) whyNothingHelps() string {
 	return text
 }
 
-
 // lowestLimits says how far the limit can be lowered, and never names a slow limit without its price.
 func (a tuning) lowestLimits() string {
 	if !a.HasRequests {
@@ -186,8 +185,8 @@ func (a tuning) offerSection() Section {
 	switch {
 	case a.Best.Fails:
 		s.Say("The run does fit under allocsim's own allocator, %s%s.", t.Policy, priceOf(t))
-	case a.Best.Slow:
-		s.Say("Under allocsim's own allocator, %s, the estimated slowdown is %s.", t.Policy, slowdownText(t.Slowdown))
+	case a.Best.Slow && !t.Slow:
+		s.Say("Under allocsim's own allocator, %s, the estimated slowdown is only %s.", t.Policy, slowdownText(t.Slowdown))
 	default:
 		s.Say("Under allocsim's own allocator, %s, peak reserved is %s, which is %s less than with any setting%s.",
 			t.Policy, units.Bytes(reserved), units.Bytes(best-reserved), priceOf(t))
