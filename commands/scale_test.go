@@ -41,6 +41,14 @@ func TestScaleWritesAnOrdinaryTrace(t *testing.T) {
 	}
 }
 
+func TestScaleWritesTheGPUThatWasAskedAbout(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "b64.arrow")
+	predicted := runJSON[scaleOutput](t, scaleLine(t, "--to", "batch=64", "--device-memory", "24GiB", "-o", path)...)
+	if replayed := runJSON[scaleOutput](t, "replay", path); predicted.OOMs == 0 || replayed.OOMs != predicted.OOMs {
+		t.Errorf("predicted %+v, replayed %+v", predicted, replayed)
+	}
+}
+
 func TestScaleBeyondTheRecordedGPUIsNotCutOff(t *testing.T) {
 	if got := runJSON[scaleOutput](t, scaleLine(t, "--to", "batch=1000")...); got.OOMs > 0 || got.Reserved < 300<<30 || *got.Fits {
 		t.Errorf("got %+v", got)

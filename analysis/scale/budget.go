@@ -5,6 +5,7 @@ import (
 
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
 )
 
 // assumedOutside stands in for the CUDA context and libraries if no run measured them.
@@ -55,6 +56,15 @@ func (m *Model) budget(options replay.Options) (*Budget, error) {
 		return nil, fmt.Errorf("a GPU of %s has no room: the CUDA context and libraries alone take %s", units.Bytes(card.DeviceMemory), units.Bytes(card.Outside))
 	}
 	return card, nil
+}
+
+// gpus returns what a predicted trace says of its GPU, so that other analyses hold it against the same budget.
+func (m *Model) gpus(b *Budget) []trace.GPU {
+	input := m.base.Input
+	if b == nil || b.Recorded {
+		return input.Trace.Meta.GPUs
+	}
+	return []trace.GPU{{Device: input.Track.Device, TotalBytes: b.DeviceMemory, LimitBytes: b.Bytes}}
 }
 
 // unbounded returns the options for a replay with all the memory that it wants.

@@ -29,16 +29,11 @@ func (m *Model) peakOf(sizes []int64) (peak int64, at int32) {
 	return peak, at
 }
 
-// Trace builds the trace of the run with the given values. The caller must close it.
-// It has no addresses or times, and its Meta says that it is predicted.
-func (m *Model) Trace(values Values) (*trace.Trace, error) {
-	p, err := m.checkedPoint(values)
-	if err != nil {
-		return nil, err
-	}
+// fullTrace builds a run with its stacks, scopes and shapes. It has no addresses or times, and names no GPU.
+func (m *Model) fullTrace(p laws.Point) (*trace.Trace, error) {
 	b, source, sizes := m.newBuilder(), m.base.Input.Trace, m.sizes(p, asFitted)
 	defer b.Discard()
-	b.Meta.GPUs, b.Meta.Predicted = source.Meta.GPUs, m.describe(p)
+	b.Meta.Predicted = m.describe(p)
 	stackOf := memoized(func(id trace.StackID) trace.StackID { return b.Stack(source.Stack(id)) })
 	scopeOf := memoized(func(id trace.ScopeID) trace.ScopeID { return b.Scope(source.Scope(id)) })
 	labelOf := memoized(func(r *rule) string { return r.shape.label(p, sizes[r.id]) })

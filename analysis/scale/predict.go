@@ -15,7 +15,7 @@ type Prediction struct {
 	Model *Model `json:"-"`
 	// At has a value for every parameter.
 	At Values `json:"at"`
-	// Input is the predicted trace, which Close releases.
+	// Input is the predicted trace, which Close releases. It names the GPU or limit that it was held against.
 	Input *replay.Input `json:"-"`
 	// Result is its replay with all the memory that it wants.
 	Result *replay.Result `json:"-"`
@@ -57,7 +57,7 @@ func (m *Model) Predict(ctx context.Context, values Values, options replay.Optio
 	if prediction.Budget, err = m.budget(options); err != nil {
 		return nil, err
 	}
-	t, err := m.Trace(values)
+	t, err := m.fullTrace(p)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +67,7 @@ func (m *Model) Predict(ctx context.Context, values Values, options replay.Optio
 	if err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
+	t.Meta.GPUs = m.gpus(prediction.Budget)
 	return prediction, nil
 }
 
@@ -74,11 +75,6 @@ func (m *Model) Predict(ctx context.Context, values Values, options replay.Optio
 func (p *Prediction) Close() error { return p.Input.Trace.Close() }
 
 func (p *Prediction) replay(ctx context.Context, at laws.Point, options replay.Options) (err error) {
-	// The trace names the recorded GPU, which must not bound the first replay.
-	meta := &p.Input.Trace.Meta
-	gpus := meta.GPUs
-	meta.GPUs = nil
-	defer func() { meta.GPUs = gpus }()
 	if p.Result, err = p.Input.Run(ctx, p.Model.unbounded(options)); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package scale
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/allocsim/allocsim/analysis/internal/laws"
 	"github.com/allocsim/allocsim/internal/units"
@@ -20,9 +21,9 @@ var doubts = [certainties]struct {
 	cause     string
 }{
 	workspace: {0.5, "is in short-lived buffers whose sizes follow no law of the parameters. " +
-		"Trial workspaces do that: turn off cudnn.benchmark and other autotuning, or use larger runs"},
+		"Either they follow the data, or they are the trial workspaces of an autotuner such as cudnn.benchmark, which can be turned off for these runs"},
 	irregular: {0.05, "has sizes that follow no law of the parameters. Either they follow the data, as with varying lengths or experts' routing, " +
-		"or the runs differ in more than the parameters, or the values are not in the runs' order. Pad the data to its largest size for these runs"},
+		"or the runs differ in more than the given values. If lengths vary, pad them to their largest for these runs"},
 	recounted: {0.05, "is in buffers whose number changes from run to run, as in a loop over samples, layers or tokens, or when it follows the data. " +
 		"Only sizes can be predicted, so keep that number the same in all runs"},
 	occasional: {0.25, "is in buffers that only some of the runs make. The runs take different paths through the program, or are not of the same program"},
@@ -64,6 +65,33 @@ func (m *Model) checkLaws(p laws.Point) error {
 	return nil
 }
 
+// checkOrder names a likely cause of sizes without a law: a shell lists b16 before b8.
+func (m *Model) checkOrder(runs []*run) error {
+	var given []string
+	disordered := false
+	for _, r := range runs {
+		peak := r.Input.Track.PeakRequestedBytes
+		given = append(given, fmt.Sprintf("%s has %s and peaks at %s", r.Input.Trace.Name, m.describe(r.point), units.Bytes(peak)))
+		disordered = disordered || slices.ContainsFunc(runs, func(larger *run) bool {
+			return larger.point != r.point && isWithin(r.point, larger.point) && larger.Input.Track.PeakRequestedBytes < peak
+		})
+	}
+	if !disordered {
+		return nil
+	}
+	return refuse("no prediction: a run with larger values has a lower peak. Are the values in the order of the files? As given, %s. "+
+		"If that is right, the sizes follow the data or the runs differ in something else", strings.Join(given, "; "))
+}
+
+func isWithin(p, bounds laws.Point) bool {
+	for i := range p {
+		if p[i] > bounds[i] {
+			return false
+		}
+	}
+	return true
+}
+
 // eachAtPeak visits the allocations that are in use at the peak, and returns their total.
 func (m *Model) eachAtPeak(p laws.Point, visit func(i int, size int64)) int64 {
 	sizes := m.sizes(p, asFitted)
@@ -81,7 +109,7 @@ func (m *Model) checkEffect() error {
 	for i, parameter := range m.Parameters {
 		switch {
 		case !parameter.varies() || slices.ContainsFunc(m.distinct, func(r *rule) bool { return r.certainty == exact && r.law.Uses(i) }):
-		case slices.ContainsFunc(m.distinct, func(r *rule) bool { return r.certainty == recounted }):
+		case m.CountsVary:
 			return refuse("no prediction: %s changes the number of requests and not their sizes, as a count of layers, steps or generated tokens does. Only sizes can be predicted", parameter.Name)
 		default:
 			return refuse("no prediction: %s changed nothing, since no allocation grows with it. Check that the program really uses the value", parameter.Name)

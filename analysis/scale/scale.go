@@ -6,6 +6,7 @@
 package scale
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -41,6 +42,8 @@ type Model struct {
 	WaitsForStreams bool
 	// Compiled says that the program uses torch.compile, which generates other code for other sizes.
 	Compiled bool
+	// CountsVary says that some line makes a different number of requests in each run.
+	CountsVary bool
 	// LeftOut lists the runs with a parameter of 1 that were not used, because the others are enough.
 	LeftOut []int
 	// Trial is nil unless there was a run to spare.
@@ -97,8 +100,9 @@ func (m Model) fitted(ctx context.Context, runs []*run) (*Model, error) {
 	if m.rules, m.distinct, err = findRules(ctx, base, all); err != nil {
 		return nil, err
 	}
+	m.CountsVary = slices.ContainsFunc(m.distinct, func(r *rule) bool { return r.certainty == recounted })
 	if err := m.checkLaws(m.base.point); err != nil {
-		return nil, err
+		return nil, cmp.Or(m.checkOrder(runs), err)
 	}
 	if err := m.checkEffect(); err != nil {
 		return nil, err

@@ -166,6 +166,31 @@ func unmarked(t *testing.T, steps int) *replay.Input {
 	return selected(t, p.Trace())
 }
 
+// Each of these is a sliver of the small runs, and most of the large one.
+func TestSmallBuffersThatGrowFastAreNotPassedOver(t *testing.T) {
+	for name, add := range map[string]func(p *programtest.Program, n int64){
+		"no law": func(p *programtest.Program, n int64) { p.Alloc(64*n*((n+6)/7)+n*n%97, "a.py:2:f") },
+		"a loop": func(p *programtest.Program, n int64) {
+			for range n / 16 {
+				p.Alloc(256*n, "a.py:2:f")
+			}
+		},
+	} {
+		var runs []*replay.Input
+		values := []int64{32, 64, 96}
+		for _, n := range values {
+			p := programtest.New(t)
+			p.Alloc(n<<16, "a.py:1:g")
+			add(p, n)
+			runs = append(runs, selected(t, p.Trace()))
+		}
+		m := must(scale.Fit(t.Context(), runs, []scale.Parameter{{Name: "n", Values: values}}))
+		if _, err := m.Predict(t.Context(), scale.Values{"n": 16384}, replay.Options{}); !strings.Contains(fmt.Sprint(err), "no prediction") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	changed := func(change func(*network)) network {
 		n := plain
@@ -184,13 +209,13 @@ func TestRefusals(t *testing.T) {
 		parameters []scale.Parameter
 	}{
 		{"not runs of the same program", with(changed(func(n *network) { n.script = "other" })), batch(2, 4, 6)},
-		{"only some of the runs make", with(changed(func(n *network) { n.layers = 2 })), batch(2, 4, 6)},
+		{"only some of the runs make", []*replay.Input{changed(func(n *network) { n.layers = 2 }).run(t, 2, 256), good[1], good[2]}, batch(2, 4, 6)},
 		{"too few runs", good[:2], batch(2, 4)},
 		{"too few runs", good, batch(2, 4, 4)},
 		{"2 values for 3 runs", good, batch(2, 4)},
 		{"between 1 and", good, batch(0, 4, 6)},
 		{"change together", good, append(batch(2, 4, 6), scale.Parameter{Name: "length", Values: []int64{8, 32, 72}})},
-		{"not in the runs' order", good, batch(4, 2, 6)},
+		{"in the order of the files", good, batch(4, 2, 6)},
 		{"batch changed nothing", each(changed(func(n *network) { n.ignoresBatch = true })), batch(2, 4, 6)},
 		{"follow the data", each(changed(func(n *network) { n.variesLengths = true })), batch(2, 4, 6)},
 		{"follow the data", each(changed(func(n *network) { n.variesLengths, n.noStacks = true, true })), batch(2, 4, 6)},

@@ -79,7 +79,7 @@ func (p scaleWords) fitVerdict() string {
 	case inUse > p.Budget.Bytes:
 		return fmt.Sprintf("%s does not fit %s: its tensors alone need %s more.", run, p.room(), units.Bytes(inUse-p.Budget.Bytes))
 	}
-	return fmt.Sprintf("%s does not fit %s. Its tensors would, so another allocator setting may serve it.", run, p.room())
+	return fmt.Sprintf("%s does not fit %s. Its tensors would: write the trace with -o, and 'allocsim tune' on it looks for a setting that fits.", run, p.room())
 }
 
 func (p scaleWords) peaks() string {
@@ -119,11 +119,15 @@ func (p scaleWords) doubt() string {
 }
 
 func (p scaleWords) causeOfDoubt() string {
-	if p.Model.Compiled {
+	switch {
+	case p.Model.Compiled:
 		return "For other sizes torch.compile generates other code"
-	}
-	if p.Reserved.Low == p.Reserved.High {
+	case p.Model.CountsVary:
+		return "The number of some requests changes from run to run"
+	case p.Reserved.Low == p.Reserved.High:
 		return "A large run may have a few buffers that no small one shows"
+	case p.Inexact == 0:
+		return "Workspaces and other buffers that come before or after the peak cannot be foreseen exactly"
 	}
 	return "Some sizes, such as those of workspaces, cannot be foreseen exactly"
 }

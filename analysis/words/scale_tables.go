@@ -106,6 +106,7 @@ func (p scaleWords) notes() []string {
 	if p.Bounded != nil && p.Bounded.Settings.Policy.String() != p.Result.Settings.Policy.String() {
 		note("The pool takes its whole limit at the start, so peak reserved is given for one that grows on demand, under %s.", p.Result.Settings.Policy)
 	}
+	note("The laws are taken to hold beyond the measured values. Padding or a cap, such as a sliding window, that none of the runs reaches is not foreseen.")
 	if m.WaitsForStreams {
 		note("Some frees wait for a stream. They are taken to wait as they did in the largest run, but the host may get further ahead of a GPU that has more to do.")
 	}

@@ -37,6 +37,25 @@ func (f *Fitter) largestMiss(law Law, sizes []int64) (worst int64) {
 	return worst
 }
 
+// Outgrows reports whether the sizes grow clearly faster than a product, and do so from each run to the next.
+func (f *Fitter) Outgrows(sizes []int64, d Degree) bool {
+	const clearly = 1.5
+	c, most := f.column(d.product()), 0.0
+	for i, size := range sizes {
+		for j, smaller := range sizes {
+			if c.values[j] >= c.values[i] {
+				continue
+			}
+			gain := float64(size) / c.values[i] / (float64(smaller) / c.values[j])
+			if min(size, smaller) <= 0 || gain <= 1 {
+				return false
+			}
+			most = max(most, gain)
+		}
+	}
+	return most > clearly
+}
+
 // Proportional returns the law of a size that has no fixed part.
 func (f *Fitter) Proportional(sizes []int64, anchor int, d Degree) Law {
 	c := f.column(d.product())

@@ -105,19 +105,26 @@ func (f *Fitter) column(factors product) column {
 func (f *Fitter) addPadded(plain product, parameter int) {
 	first := slices.IndexFunc(plain, func(f factor) bool { return f.parameter == parameter })
 	for count := 1; count <= min(2, plain.degree()[parameter]); count++ {
-		for divisor := int64(2); divisor <= maxPadding; divisor *= 2 {
-			for _, offset := range []int64{divisor - 1, 0} {
-				rounded, factors := factor{parameter, offset, divisor}, slices.Clone(plain)
-				for i := range count {
-					factors[first+i] = rounded
-				}
-				// With fewer than three different values, any step in a size would pass for padding.
-				if steps := slices.Compact(slices.Sorted(slices.Values(f.column(product{rounded}).values))); len(steps) >= 3 && steps[0] > 0 {
-					f.padded = append(f.padded, f.column(factors))
-				}
+		for _, rounded := range roundings(parameter) {
+			factors := slices.Clone(plain)
+			for i := range count {
+				factors[first+i] = rounded
+			}
+			// With fewer than three different values, any step in a size would pass for padding.
+			if steps := slices.Compact(slices.Sorted(slices.Values(f.column(product{rounded}).values))); len(steps) >= 3 && steps[0] > 0 {
+				f.padded = append(f.padded, f.column(factors))
 			}
 		}
 	}
+}
+
+// roundings has those that round up first, since padding is commoner than cutting off.
+func roundings(parameter int) []factor {
+	var up, down []factor
+	for divisor := int64(2); divisor <= maxPadding; divisor *= 2 {
+		up, down = append(up, factor{parameter, divisor - 1, divisor}), append(down, factor{parameter, 0, divisor})
+	}
+	return append(up, down...)
 }
 
 // Exact returns the simplest law that gives the size at every point.
@@ -129,17 +136,32 @@ func (f *Fitter) Exact(sizes []int64) (Law, bool) {
 		}
 		values[i] = float64(size)
 	}
-	for _, columns := range [][]column{f.plain, f.padded} {
-		for _, c := range columns {
-			if law := (Law{{values[0] / c.values[0], c.product}}); c.gives(law[0].coefficient, values) {
-				return law, true
-			}
-		}
+	if law, found := f.product(values); found {
+		return law, true
 	}
 	if law, found := f.sum(values, slack); found {
 		return law, true
 	}
 	return f.square(values)
+}
+
+// product prefers a coefficient that a program could have. Lengths of 100, 200 and 300 that are
+// padded to 128 grow in proportion too, but only by a factor of 1.28.
+func (f *Fitter) product(values []float64) (odd Law, found bool) {
+	const finestStride = 1 << 16
+	for _, columns := range [][]column{f.plain, f.padded} {
+		for _, c := range columns {
+			coefficient := values[0] / c.values[0]
+			switch {
+			case !c.gives(coefficient, values):
+			case math.Mod(values[0]*finestStride, c.values[0]) == 0:
+				return Law{{coefficient, c.product}}, true
+			case !found:
+				odd, found = Law{{coefficient, c.product}}, true
+			}
+		}
+	}
+	return odd, found
 }
 
 func (c *column) gives(coefficient float64, values []float64) bool {

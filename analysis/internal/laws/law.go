@@ -28,6 +28,14 @@ func (d Degree) Total() (total int) {
 	return total
 }
 
+// Times returns the product of two products.
+func (d Degree) Times(other Degree) Degree {
+	for parameter, power := range other {
+		d[parameter] += power
+	}
+	return d
+}
+
 // At returns the product's value.
 func (d Degree) At(p Point) float64 { return d.product().at(p) }
 

@@ -20,18 +20,19 @@ func TestExactLawsHoldFarAway(t *testing.T) {
 		far    Point
 		size   func(x, y int64) int64
 	}{
-		"constant":            {even, Point{999}, func(_, _ int64) int64 { return 4096 }},
-		"linear":              {even, Point{999}, func(x, _ int64) int64 { return 3072 * x }},
-		"offset":              {even, Point{999}, func(x, _ int64) int64 { return 8 * (x + 1) }},
-		"one less":            {ragged, Point{4097}, func(x, _ int64) int64 { return 50257 * 4 * (x - 1) }},
-		"triangle":            {ragged, Point{4097}, func(x, _ int64) int64 { return x * (x + 1) / 2 }},
-		"padded":              {ragged, Point{4097}, func(x, _ int64) int64 { return 96 * ((x + 15) / 16 * 16) }},
-		"padded rows":         {ragged, Point{4097}, func(x, _ int64) int64 { return 12 * x * ((x + 7) / 8 * 8) }},
-		"shifted square":      {sides, Point{1000}, func(x, _ int64) int64 { return 256 * (x - 2) * (x - 2) }},
-		"patches and a token": {sides, Point{1024}, func(x, _ int64) int64 { n := x*x/256 + 1; return 48 * n * n }},
-		"attention":           {cross, Point{33, 8191}, func(x, y int64) int64 { return 48 * x * y * y }},
-		"labels":              {cross, Point{33, 8191}, func(x, y int64) int64 { return 8 * x * (y + 1) }},
-		"shifted attention":   {cross, Point{33, 8191}, func(x, y int64) int64 { return 48 * x * (y - 1) * (y - 1) }},
+		"constant":             {even, Point{999}, func(_, _ int64) int64 { return 4096 }},
+		"linear":               {even, Point{999}, func(x, _ int64) int64 { return 3072 * x }},
+		"offset":               {even, Point{999}, func(x, _ int64) int64 { return 8 * (x + 1) }},
+		"one less":             {ragged, Point{4097}, func(x, _ int64) int64 { return 50257 * 4 * (x - 1) }},
+		"triangle":             {ragged, Point{4097}, func(x, _ int64) int64 { return x * (x + 1) / 2 }},
+		"padded":               {ragged, Point{4097}, func(x, _ int64) int64 { return 96 * ((x + 15) / 16 * 16) }},
+		"padded in proportion": {ragged, Point{2100}, func(x, _ int64) int64 { return 3072 * ((x + 127) / 128 * 128) }},
+		"padded rows":          {ragged, Point{4097}, func(x, _ int64) int64 { return 12 * x * ((x + 7) / 8 * 8) }},
+		"shifted square":       {sides, Point{1000}, func(x, _ int64) int64 { return 256 * (x - 2) * (x - 2) }},
+		"patches and a token":  {sides, Point{1024}, func(x, _ int64) int64 { n := x*x/256 + 1; return 48 * n * n }},
+		"attention":            {cross, Point{33, 8191}, func(x, y int64) int64 { return 48 * x * y * y }},
+		"labels":               {cross, Point{33, 8191}, func(x, y int64) int64 { return 8 * x * (y + 1) }},
+		"shifted attention":    {cross, Point{33, 8191}, func(x, y int64) int64 { return 48 * x * (y - 1) * (y - 1) }},
 	} {
 		law, found := NewFitter(c.points).Exact(sizesAt(c.points, c.size))
 		if want := c.size(c.far[0], c.far[1]); !found || law.At(c.far) != want {
