@@ -76,7 +76,7 @@ func (b *tab) wantBlockOfTrace(path string) {
 		stack = append(stack, fmt.Sprintf("%s:%d %s", frame.File, frame.Line, frame.Function))
 	}
 	facts := b.text("#block dd")
-	if got := b.text(".stack li"); !slices.Equal(got, stack) || slices.Max(b.sizes("#live")) != event.Size ||
+	if got := b.text(".stack .frame"); !slices.Equal(got, stack) || slices.Max(b.sizes("#live")) != event.Size ||
 		!strings.HasPrefix(facts[0], units.Count(event.Size)+" bytes") || !slices.Contains(facts, fmt.Sprintf("%#x", event.Addr)) {
 		b.Errorf("the block has %q and the stack %q; the trace has %+v and %q", facts, got, event, stack)
 	}

@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,9 +37,12 @@ type stack struct {
 
 type frame struct {
 	// Short is how a call site is written, and Full has the whole path and function.
-	Short string `json:"short"`
-	Full  string `json:"full"`
+	Short  string `json:"short"`
+	Full   string `json:"full"`
+	Python bool   `json:"python,omitempty"`
 }
+
+var pythonFile = regexp.MustCompile(`\.(py|ipynb)$|^<`)
 
 // named is a request's numbers in the tables.
 type named struct{ label, stack, tensor, freedBy int32 }
@@ -87,7 +91,7 @@ func (n *namer) tables() *Names {
 		names.Stacks = append(names.Stacks, s)
 	}
 	for _, call := range frames.keys {
-		names.Frames = append(names.Frames, frame{table.Printable(explain.Site(call).String()), table.Printable(fullName(call))})
+		names.Frames = append(names.Frames, frame{table.Printable(explain.Site(call).String()), table.Printable(fullName(call)), pythonFile.MatchString(call.File)})
 	}
 	for _, id := range n.freers.keys {
 		var name string
@@ -100,8 +104,8 @@ func (n *namer) tables() *Names {
 }
 
 func fullName(call trace.Frame) string {
-	place := call.File
-	if call.Line > 0 {
+	place := strings.TrimPrefix(call.File, "??") // PyTorch's name for an unknown file
+	if call.Line > 0 && place != "" {
 		place += ":" + strconv.Itoa(call.Line)
 	}
 	return joinPresent([]string{place, call.Function}, " ")

@@ -152,7 +152,7 @@ func (s *study) ranksChapter() chapter {
 func (s *study) diffChapter() chapter {
 	a, b, answer := s.runs[0].Input, s.runs[1].Input, words.Diff(s.diff)
 	c := chapter{
-		ID: "diff", Title: "The two runs", Subtitle: fmt.Sprintf("A is %s and B is %s", a.Trace.Name, b.Trace.Name),
+		ID: "diff", Title: "The two runs", Subtitle: s.runs[0].name + ", and " + s.runs[1].name,
 		Verdict: s.verdictOn(answer, s.worst()),
 	}
 	c.illustrate(section.LateFrees, figures.Diff(a, b, s.diff))

@@ -34,9 +34,24 @@ export function blockDetails({ active: { run, layout } }, request, visit) {
     element("dl", {}, ...facts.filter(([, value]) => value).flatMap(([name, ...value]) => [element("dt", {}, name), element("dd", {}, ...value)])),
     ...frames.length === 0 ? [element("p", { className: "aside" }, "The trace has no stack for it.")] : [
       element("h4", {}, "Stack, innermost call first"),
-      element("ol", { className: "stack", tabIndex: 0 }, ...frames.map((frame, i) => element("li", { className: i === own ? "own" : "" }, run.frames[frame].full))),
+      element("div", { className: "stack", tabIndex: 0 }, ...stackLines(run, frames, own)),
     ],
   ];
+}
+
+/**
+ * Folds each run of compiled frames if there are Python frames to read, since PyTorch records dozens.
+ * @param {Run} run @param {number[]} frames @param {number} own
+ */
+function stackLines(run, frames, own) {
+  const line = (/** @type {number} */ i) => element("div", { className: i === own ? "frame own" : "frame" }, run.frames[frames[i]].full);
+  const hasPython = frames.some((frame) => run.frames[frame].python), lines = [];
+  for (let i = 0; i < frames.length;) {
+    const compiled = [];
+    while (hasPython && i < frames.length && !run.frames[frames[i]].python) compiled.push(line(i++));
+    lines.push(compiled.length > 0 ? element("details", {}, element("summary", {}, plural(compiled.length, "compiled frame")), ...compiled) : line(i++));
+  }
+  return lines;
 }
 
 /**
@@ -53,6 +68,6 @@ function lifetime({ run, served, freedRow, wait }, request, visit) {
     ["Free asked", wait[request] > 1 ? event(freed - wait[request]) : ""],
     freed >= run.end ? ["Freed", "not by the last event"] : ["Freed", event(freed), freer ? ` by ${freer}` : ""],
     ["Lifetime", freed >= run.end || early ? "" : plural(freed - made, "event") + time],
-    ["Outlived", overdue > 0 ? "the other run's buffer, from " : "", event(made + overdue)],
+    ["Other run", overdue > 0 ? "has freed its partner by " : "", event(made + overdue)],
   ];
 }

@@ -46,22 +46,22 @@ export function drawChart(painter, scene, plots) {
     if (inside(box, x)) {
       // On the timeline the line ends on top of the stack, or it would hide a peak that is one pixel wide.
       const foot = scene.view.view === "heap" ? box.y + box.height : heightOf(plot, panel.layout.requested[panel.moment]);
-      painter.line([x, box.y, x, foot], painter.theme.ink, 1, active ? [] : [2, 3]);
+      painter.line([x, box.y, x, foot], painter.theme.ink, 1, active && scene.view.view !== "heap" ? [] : [2, 3]);
       painter.line([x - 4, foot, x + 4, foot], painter.theme.ink, 1);
       if (active) painter.area([x - 5, box.y - 6, x + 5, box.y - 6, x, box.y + 1], painter.theme.ink);
     }
-    painter.text(headingOf(scene, panel), box.x, box.y - laneHeight - 4, active ? painter.theme.ink : painter.theme.muted);
+    painter.text(headingOf(panel), box.x, box.y - laneHeight - 4, active ? painter.theme.ink : painter.theme.muted);
   }
   drawPlaceAxis(painter, scene, plots[plots.length - 1]);
 }
 
-/** @param {Scene} scene @param {Panel} panel */
-function headingOf({ view }, { run, layout }) {
+/** @param {Panel} panel */
+function headingOf({ run, layout }) {
   const limit = layout.limit[layout.peakReserved];
   return [
     `${run.name} under ${layout.name}: peak requested ${bytes(layout.requested[layout.peak])}`, `peak reserved ${bytes(layout.reserved[layout.peakReserved])}`,
     ...limit > 0 ? [`limit ${bytes(limit)}`] : [], ...layout.failures.length > 0 ? [plural(layout.failures.length, "OOM")] : [],
-  ].join(", ") + (view.view === "heap" ? ". Addresses, with the gaps between segments closed" : "");
+  ].join(", ");
 }
 
 /** @param {Scene} scene @param {Plot} plot @param {number} place */
@@ -93,11 +93,12 @@ function drawPlaceAxis(painter, scene, plot) {
     painter.line([x, y, x, y + 4], painter.theme.muted, 1);
     painter.text(count(tick), x, y + 16, painter.theme.muted, x > box.x + box.width - 20 ? "end" : "middle");
   }
-  painter.text(axes[axis].name + unitName, box.x + box.width / 2, y + 32, painter.theme.muted, "middle");
+  const upright = scene.view.view === "heap" ? ", against addresses with the gaps between segments closed" : "";
+  painter.text(axes[axis].name + unitName + upright, box.x + box.width / 2, y + 32, painter.theme.muted, "middle");
 }
 
 /**
- * Draws the OOMs first, and then any other marker whose label finds room. Collector runs are too many to label.
+ * Draws the OOMs first, and then any other marker whose label finds room. Collector runs are many, so only one gets a label.
  * @param {Painter} painter @param {Scene} scene @param {Plot} plot
  */
 function drawMarks(painter, scene, plot) {
@@ -106,6 +107,7 @@ function drawMarks(painter, scene, plot) {
   const marks = [...layout.failures.map((i) => ({ kind: "OOM", row: run.row[i] })), ...run.marks];
   for (const kind of ["OOM", "recorded OOM", "step", "mark", "flush", "collector"]) {
     const alarm = kind.endsWith("OOM"), color = alarm ? alarmColor : painter.theme.muted;
+    let named = false;
     for (const mark of marks.filter((m) => m.kind === kind)) {
       const x = Math.round(pixelOf(scene, plot, places[momentOf(run, mark.row)]));
       if (!inside(box, x) || ruled[x]) continue;
@@ -114,8 +116,9 @@ function drawMarks(painter, scene, plot) {
       // A step's marker is its end, so its name stands to the left.
       const text = kind === "step" ? `step ${mark.number}` : (mark.label ?? kind).slice(0, 32), width = 6 * text.length + 8;
       const left = kind === "step" || x + width > labelled.length ? x - width : x;
-      if (kind === "collector" || left < box.x || labelled.subarray(left, left + width).includes(1)) continue;
+      if (kind === "collector" && named || left < box.x || labelled.subarray(left, left + width).includes(1)) continue;
       labelled.fill(1, left, left + width);
+      named = true;
       painter.text(text, left < x ? x - 4 : x + 4, box.y - 5, color, left < x ? "end" : "start");
     }
   }

@@ -27,11 +27,11 @@ function ledgerBar(lines, whole) {
 export function ledger({ index, active: { layout, moment } }) {
   const lines = ledgerAt(layout, moment), reserved = layout.reserved[moment];
   const names = lines.length < index.ledger.length ? [...index.ledger.slice(0, lines.length - 1), "free"] : index.ledger;
-  const line = (/** @type {(Node | string)[]} */ name, /** @type {number} */ value, /** @type {string} */ share) =>
-    element("div", { className: value === 0 ? "zero" : "" }, element("dt", {}, ...name), element("dd", {}, size(value), element("span", { className: "aside" }, share)));
+  const line = (/** @type {(Node | string)[]} */ name, /** @type {number} */ value) =>
+    element("div", { className: value === 0 ? "zero" : "" }, element("dt", {}, ...name), element("dd", {}, size(value), element("span", { className: "aside" }, ` ${percent(value, reserved)}`)));
   return [
     ledgerBar(lines, reserved),
-    element("dl", {}, ...lines.map((value, i) => line([swatch(ledgerColors[i]), names[i]], value, ` ${percent(value, reserved)}`)), line(["reserved"], reserved, "")),
+    element("dl", {}, ...lines.map((value, i) => line([swatch(ledgerColors[i]), names[i]], value)), line(["reserved"], reserved)),
   ];
 }
 
@@ -43,10 +43,10 @@ export async function policyRows({ active: { run, layout, moment } }, update) {
   if (run.policies.length < 2) return [];
   const layouts = await Promise.all(run.policies.map((policy) => loadLayout(run, policy)));
   const most = Math.max(...layouts.map((other) => other.reserved[moment]));
-  return [element("h4", {}, "Each policy at this moment"), ...layouts.map((other, i) => {
+  return [element("h4", {}, "Each policy at this moment, with its OOMs so far"), ...layouts.map((other, i) => {
     const failures = other.failures.filter((request) => run.from[request] <= moment).length;
     return element("button", { className: "row policy", id: `policy-${i}`, ariaCurrent: String(other === layout), onclick: () => update(withPolicy(other.name)) },
-      element("span", {}, other.name, element("span", { className: "alarm" }, failures > 0 ? ` ${plural(failures, "OOM")} so far` : "")),
+      element("span", {}, other.name, element("span", { className: "alarm" }, failures > 0 ? ` ${plural(failures, "OOM")}` : "")),
       ledgerBar(ledgerAt(other, moment), most), size(other.reserved[moment]));
   })];
 }

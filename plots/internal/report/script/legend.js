@@ -10,7 +10,7 @@ import { isOverdue, size, swatch } from "./parts.js";
 /** @param {Scene} scene @param {Theme} theme */
 function entriesOf({ active, panels, grouping: { groups, ofLabel }, view }, theme) {
   const { run, layout, moment } = active, live = liveAt(layout, moment), groupOf = ofLabel[run.index];
-  const entries = groups.map((group) => ({ ...group, bytes: 0 })), overdue = { name: "outlived the other run's", color: alarmColor, query: "is:outlived", bytes: 0 };
+  const entries = groups.map((group) => ({ ...group, bytes: 0 })), overdue = { name: "already freed in the other run", color: alarmColor, query: "is:outlived", bytes: 0 };
   for (const i of live) (isOverdue(active, i) ? overdue : entries[groupOf[run.label[i]]]).bytes += run.size[i];
   const fixed = (/** @type {string} */ name, /** @type {string} */ color, /** @type {number} */ bytes) => ({ name, color, bytes, query: "" });
   const awaiting = bytesOf(run, live.filter((i) => layout.asked[i] <= moment));

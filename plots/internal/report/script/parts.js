@@ -2,7 +2,7 @@
 
 import { element } from "./common.js";
 import { overdueFrom } from "./data.js";
-import { bytes, plural } from "./format.js";
+import { bytes, count, plural } from "./format.js";
 
 /** Writes a size, with its exact value for whoever points at it. @param {number} value */
 export function size(value) {
@@ -43,17 +43,24 @@ export function isOverdue({ layout, moment }, request) {
   return overdueFrom(layout, request) <= moment;
 }
 
+/** Says what a block is, as far as the trace knows: "float32[8, 1024] from softmax". @param {Run} run @param {number} request */
+export function natureOf(run, request) {
+  const label = run.labels[run.label[request]];
+  return [run.tensors[run.tensor[request]] || label.kind, label.operation].filter(Boolean).join(" from ");
+}
+
 /**
- * Returns a button that opens a block.
- * @param {Scene} scene @param {number} request @param {Update} update
+ * Returns a button that opens a block. It may stand for several copies, of which this is the first.
+ * @param {Scene} scene @param {number} request @param {Update} update @param {number} copies
  */
-export function blockRow(scene, request, update) {
-  const { run, layout, matches, moment } = scene.active, label = run.labels[run.label[request]], row = run.row[request];
+export function blockRow(scene, request, update, copies) {
+  const { run, layout, matches, moment } = scene.active, row = run.row[request], nature = natureOf(run, request);
   const tags = [...isOverdue(scene.active, request) ? ["outlived"] : [], ...layout.asked[request] <= moment ? ["awaiting free"] : []];
-  const what = [run.tensors[run.tensor[request]], label.operation].filter(Boolean).join(" from ");
   const button = element("button", { className: `row block${matches?.[request] ? " match" : ""}`, onclick: () => update({ block: row }) },
     size(run.size[request]), swatch(colorOf(scene, request)),
-    element("span", {}, what ? `${what} ` : "", element("span", { className: what ? "aside" : "" }, label.site), ...tags.map((tag) => element("b", { className: `tag ${tag}` }, tag))));
+    element("span", {}, element("b", {}, copies > 1 ? `× ${count(copies)} = ${bytes(copies * run.size[request])} ` : ""), `${nature} `,
+      element("span", { className: nature ? "aside" : "" }, run.labels[run.label[request]].site),
+      ...tags.map((tag) => element("b", { className: `tag ${tag}` }, tag))));
   button.dataset.row = String(row);
   return button;
 }

@@ -5,7 +5,7 @@ import { element, growingList } from "./common.js";
 import { addressOf, blockSize } from "./data.js";
 import { bytes, count, plural } from "./format.js";
 import { segmentsAt } from "./moment.js";
-import { bar, colorOf, isOverdue, size } from "./parts.js";
+import { bar, colorOf, isOverdue, natureOf, size } from "./parts.js";
 
 /** @import { Segment } from "./moment.js" */
 
@@ -30,7 +30,8 @@ function segmentRow(scene, update, segment, matched) {
   const pin = segment.blocks.reduce((last, i) => last < 0 || (layout.to[i] - layout.to[last] || run.size[i] - run.size[last]) > 0 ? i : last, -1);
   const until = () => layout.freedRow[pin] >= run.end ? "to the end" : `until event ${count(layout.freedRow[pin])}`;
   const others = segment.blocks.length > 1 ? `, the longest-lived of ${count(segment.blocks.length)} blocks` : "";
-  const pinned = pin < 0 ? "No block." : `Pinned ${until()} by ${bytes(run.size[pin])} from ${run.labels[run.label[pin]].site}${others}.`;
+  const about = () => [natureOf(run, pin), run.labels[run.label[pin]].site].filter(Boolean).join(", ");
+  const pinned = pin < 0 ? "No block." : `Pinned ${until()} by ${bytes(run.size[pin])}${others}: ${about()}.`;
   const picture = bar(piecesOf(scene, segment));
   const onclick = (/** @type {MouseEvent} */ event) => {
     const { left, width } = picture.getBoundingClientRect(), offset = segment.offset + segment.size * (event.clientX - left) / width;

@@ -14,7 +14,7 @@ export function heightOf({ box, low, high }, bytes) {
  * @param {Plot} plot @param {Grouping} grouping @param {Theme} theme
  */
 export function bandsOf({ panel: { run, layout, matches }, samples }, { groups, ofLabel }, theme) {
-  const kinds = [...groups, { name: "outlived the other run's", color: alarmColor }], overdue = groups.length;
+  const kinds = [...groups, { name: "already freed in the other run", color: alarmColor }], overdue = groups.length;
   const dimmed = matches ? kinds.map(({ name, color }) => ({ name, color: faded(color, theme) })) : [];
   const length = samples.moments.length, last = samples.moments[length - 1];
   const bands = [...kinds, ...dimmed].map(({ name, color }) => ({ name, color, bytes: new Float64Array(length + 1) }));

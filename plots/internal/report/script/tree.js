@@ -9,14 +9,20 @@ import { blockRow, isOverdue, size } from "./parts.js";
 
 const labelOf = (/** @type {Run} */ run, /** @type {number} */ request) => run.labels[run.label[request]];
 
-/** @type {Record<string, {name: string, offered: (run: Run) => boolean, path: PathOf}>} */
+/** @type {Record<string, {name: string, offered: (run: Run) => boolean, path?: PathOf}>} */
 export const lists = {
-  largest: { name: "Largest blocks", offered: () => true, path: () => [] },
+  largest: { name: "Largest blocks", offered: () => true },
   kind: { name: "By kind", offered: (run) => run.labels.some((label) => label.kind), path: (run, i) => [labelOf(run, i).kind, labelOf(run, i).site] },
   site: { name: "By call site", offered: (run) => run.frames.length > 0, path: (run, i) => [labelOf(run, i).site, labelOf(run, i).operation].filter(Boolean) },
   layer: { name: "By layer", offered: (run) => run.labels.some((label) => label.layer.length > 0), path: (run, i) => labelOf(run, i).layer },
-  stack: { name: "By stack", offered: (run) => run.frames.length > 0, path: (run, i) => run.stacks[run.stack[i]].frames.map((frame) => run.frames[frame].short).reverse() },
+  stack: { name: "By stack", offered: (run) => run.frames.length > 0, path: callsOf },
 };
+
+/** Returns a request's calls from the outermost on: those in Python, if it has any. @type {PathOf} */
+function callsOf(run, request) {
+  const frames = run.stacks[run.stack[request]].frames.map((frame) => run.frames[frame]), python = frames.filter((frame) => frame.python);
+  return (python.length > 0 ? python : frames).map((frame) => frame.short).reverse();
+}
 
 /** @param {Scene} scene */
 export function listShown({ view, active }) {
@@ -30,9 +36,26 @@ export function liveList(scene, update) {
   const { run, layout, moment } = scene.active, live = liveAt(layout, moment), { path } = lists[listShown(scene)];
   const merged = layout.requested[moment] - bytesOf(run, live);
   return [
-    live.length > 0 ? branches(scene, update, live.map((request) => ({ request, path: path(run, request) })), 0) : element("p", { className: "aside" }, "No block is live."),
+    ...live.length === 0 ? [element("p", { className: "aside" }, "No block is live.")] : [],
+    path ? branches(scene, update, live.map((request) => ({ request, path: path(run, request) })), 0) : largest(scene, update, live),
     ...merged > 0 ? [element("p", { className: "aside" }, `Small blocks, which this page does not list, hold another ${bytes(merged)}.`)] : [],
   ];
+}
+
+/**
+ * Lists blocks by size, with those that would read alike in one row. Matches of the search come first.
+ * @param {Scene} scene @param {Update} update @param {number[]} live
+ */
+function largest(scene, update, live) {
+  const { run, layout, matches, moment } = scene.active;
+  /** @type {Map<string, number[]>} */
+  const alike = new Map();
+  for (const i of live) {
+    const { kind, site, operation } = labelOf(run, i);
+    kept(alike, [run.size[i], run.tensor[i], kind, site, operation, matches?.[i], isOverdue(scene.active, i), layout.asked[i] <= moment].join(), () => []).push(i);
+  }
+  const rows = [...alike.values()].sort(([a], [b]) => (matches ? matches[b] - matches[a] : 0) || run.size[b] - run.size[a]);
+  return growingList(rows, 14, (requests) => blockRow(scene, requests[0], update, requests.length));
 }
 
 /**
@@ -50,7 +73,7 @@ function branches(scene, update, leaves, depth) {
     return { key, below, bytes: bytesOf(run, requests), matched: matches ? bytesOf(run, requests.filter((i) => matches[i])) : 0 };
   }).sort((a, b) => b.matched - a.matched || b.bytes - a.bytes);
   const whole = scene.active.layout.requested[scene.active.moment];
-  return growingList(rows, depth > 0 ? 8 : 14, (row) => typeof row.key === "number" ? blockRow(scene, row.key, update)
+  return growingList(rows, depth > 0 ? 8 : 14, (row) => typeof row.key === "number" ? blockRow(scene, row.key, update, 1)
     : node(scene, update, row, depth, row === rows[0] && (row.matched > 0 || row.bytes > whole / 5)));
 }
 

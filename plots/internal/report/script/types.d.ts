@@ -44,7 +44,7 @@ interface RunHeader {
   labels: Label[];
   /** Frames come innermost first, and own is the place of the user's line among them. */
   stacks: { frames: number[]; own: number }[];
-  frames: { short: string; full: string }[];
+  frames: { short: string; full: string; python?: boolean }[];
   tensors: string[];
   sites: string[];
 }
