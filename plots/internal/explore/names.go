@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"math/bits"
 	"regexp"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/internal/table"
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -23,6 +25,7 @@ type Names struct {
 
 type label struct {
 	Kind      string   `json:"kind"`
+	Sizes     string   `json:"sizes"`
 	Site      string   `json:"site"`
 	Operation string   `json:"operation"`
 	Stream    string   `json:"stream"`
@@ -47,17 +50,34 @@ var pythonFile = regexp.MustCompile(`\.(py|ipynb)$|^<`)
 // named is a request's numbers in the tables.
 type named struct{ label, stack, tensor, freedBy int32 }
 
-type namer struct {
-	symbols  *trace.Symbols
-	labeller *explain.Labeller
-	labels   dictionary[explain.Label]
-	stacks   dictionary[trace.StackID]
-	freers   dictionary[trace.StackID]
-	tensors  dictionary[string]
+// sizedLabel has a power of two that bounds the request's size, or 0 if the trace has stacks to group by.
+type sizedLabel struct {
+	explain.Label
+	power int
 }
 
-func newNamer(symbols *trace.Symbols, labeller *explain.Labeller) *namer {
-	return &namer{symbols: symbols, labeller: labeller}
+// smallestClass is the power of two up to which all requests form one class.
+const smallestClass = 9
+
+func sizeClass(power int) string {
+	if power == 0 {
+		return ""
+	}
+	upTo := strings.Replace(units.Bytes(1<<power), ".00", "", 1)
+	if power == smallestClass {
+		return "up to " + upTo
+	}
+	return strings.Replace(units.Bytes(1<<(power-1)), ".00", "", 1) + " to " + upTo
+}
+
+type namer struct {
+	hasStacks bool
+	symbols   *trace.Symbols
+	labeller  *explain.Labeller
+	labels    dictionary[sizedLabel]
+	stacks    dictionary[trace.StackID]
+	freers    dictionary[trace.StackID]
+	tensors   dictionary[string]
 }
 
 func (n *namer) name(row int64, e *trace.Event, freedBy trace.StackID) named {
@@ -69,7 +89,11 @@ func (n *namer) name(row int64, e *trace.Event, freedBy trace.StackID) named {
 	if tensor, known := e.Tensor(); known {
 		shape = tensor.String()
 	}
-	return named{n.labels.number(n.labeller.Of(row, e)), n.stacks.number(e.Stack), n.tensors.number(shape), n.freers.number(freedBy)}
+	l := sizedLabel{Label: n.labeller.Of(row, e)}
+	if !n.hasStacks {
+		l.power = max(bits.Len64(uint64(max(e.Size, 1)-1)), smallestClass)
+	}
+	return named{n.labels.number(l), n.stacks.number(e.Stack), n.tensors.number(shape), n.freers.number(freedBy)}
 }
 
 func (n *namer) tables() *Names {
@@ -79,7 +103,7 @@ func (n *namer) tables() *Names {
 		for name := range strings.FieldsFuncSeq(l.Layer, func(r rune) bool { return r == '\n' }) {
 			layer = append(layer, table.Printable(name))
 		}
-		names.Labels = append(names.Labels, label{l.Kind, table.Printable(l.Site), table.Printable(l.Operation), l.Stream, layer})
+		names.Labels = append(names.Labels, label{l.Kind, sizeClass(l.power), table.Printable(l.Site), table.Printable(l.Operation), l.Stream, layer})
 	}
 	var frames dictionary[trace.Frame]
 	for _, id := range n.stacks.keys {

@@ -49,7 +49,8 @@ func (r *recording) encode(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	d := &details{recording: r, header: runHeader{End: r.span.To, Marks: []mark{}}, namer: newNamer(r.Input.Trace.Symbols, labeller)}
+	d := &details{recording: r, header: runHeader{End: r.span.To, Marks: []mark{}}}
+	d.namer = &namer{symbols: r.Input.Trace.Symbols, labeller: labeller, hasStacks: r.Input.Track.AllocFields&trace.FieldStack != 0}
 	err = r.Input.Trace.Scan(ctx, trace.AllFields, func(first int64, events []trace.Event) error {
 		for i := range events {
 			if e := &events[i]; r.Input.Track.Includes(e) {

@@ -37,6 +37,12 @@ func (s *study) addExplorer(ctx context.Context, p *page) (err error) {
 		p.Index.Kinds = append(p.Index.Kinds, kind.String())
 	}
 	p.Index.Start.Run, p.Index.Start.Axis = s.worst().index, s.sharedAxis()
+	// If one kind is nearly all of the peak, colours by kind would show nothing.
+	for _, bytes := range s.worst().account.Kinds {
+		if bytes > s.worst().account.PeakRequested/10*9 {
+			p.Index.Start.By = "site"
+		}
+	}
 	return nil
 }
 

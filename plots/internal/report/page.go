@@ -43,6 +43,7 @@ type index struct {
 	Start  struct {
 		Run  int    `json:"run"`
 		Axis string `json:"axis,omitempty"`
+		By   string `json:"by,omitempty"`
 	} `json:"start"`
 }
 

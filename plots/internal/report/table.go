@@ -1,10 +1,12 @@
 package report
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/allocsim/allocsim/internal/section"
+	"github.com/allocsim/allocsim/internal/table"
 )
 
 // grid is a table as the template takes it.
@@ -19,6 +21,20 @@ type cell struct {
 	Lines  []string
 	Number bool
 }
+
+// Short cells stay on one line, and leave the wrapping to the long ones beside them.
+func (c cell) Short() bool { return len(c.Lines) == 1 && len(c.Lines[0]) <= 16 }
+
+// Pieces returns a line in the pieces between which it may be wrapped.
+func (c cell) Pieces(line string) []string {
+	if c.Number || c.Short() {
+		return []string{table.Printable(line)}
+	}
+	return wrapPoint.FindAllString(table.Printable(line), -1)
+}
+
+// A long path or policy may be wrapped after a slash or a comma.
+var wrapPoint = regexp.MustCompile(`[^/,]*[/,]|[^/,]+`)
 
 func gridOf(s section.Section) grid {
 	var g grid

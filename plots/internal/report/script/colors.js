@@ -27,6 +27,6 @@ export function hex(value) {
  * @param {string} color @param {Theme} theme
  */
 export function faded(color, theme) {
-  const channel = (/** @type {number} */ shift) => Math.round(0.22 * (rgb(color) >> shift & 255) + 0.78 * (rgb(theme.paper) >> shift & 255)) << shift;
+  const channel = (/** @type {number} */ shift) => Math.round(0.3 * (rgb(color) >> shift & 255) + 0.7 * (rgb(theme.paper) >> shift & 255)) << shift;
   return hex(channel(16) | channel(8) | channel(0));
 }

@@ -31,7 +31,8 @@ export function plural(n, noun) {
 
 /** @param {number} part @param {number} whole */
 export function percent(part, whole) {
-  return whole === 0 ? "-" : `${fixed(100 * part / whole, 1)}%`;
+  if (whole === 0) return "-";
+  return part > 0 && part / whole < 0.0005 ? "<0.1%" : `${fixed(100 * part / whole, 1)}%`;
 }
 
 /** @param {number} micros */

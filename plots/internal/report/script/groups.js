@@ -9,6 +9,7 @@ export const groupings = {
   kind: { name: "Kind", path: (label) => label.kind ? [label.kind] : [] },
   site: { name: "Call site", path: (label) => [label.site] },
   layer: { name: "Layer", path: (label) => label.layer },
+  sizes: { name: "Size", path: (label) => [label.sizes] },
   stream: { name: "Stream", path: (label) => [label.stream] },
 };
 

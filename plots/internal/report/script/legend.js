@@ -19,7 +19,7 @@ function entriesOf({ active, panels, grouping: { groups, ofLabel }, view }, them
     ...panels.some((panel) => panel.run.overdueAfter?.some(Boolean)) ? [overdue] : [],
     ...view.view === "heap" && layout.wait.some((rows) => rows > 1) ? [fixed("of these, awaiting free", awaitingColor, awaiting)] : [],
     ...layout.ledger ? [fixed("small blocks, merged", mergedColor, layout.requested[moment] - bytesOf(run, live))] : [],
-    fixed("reserved but idle", theme.free, layout.reserved[moment] - layout.requested[moment]),
+    fixed("reserved beyond requests", theme.free, layout.reserved[moment] - layout.requested[moment]),
   ];
 }
 

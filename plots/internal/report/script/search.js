@@ -4,7 +4,7 @@ import { blockSize, offsetOf } from "./data.js";
 import { byteUnits, layerName } from "./format.js";
 
 const sizeTerm = /^([<>]?)=?(\d[\d,]*(?:\.(\d+))?) ?(?:([kmgtp])i?b?|(b))?$/;
-const fields = ["kind", "site", "layer", "stream"];
+const fields = ["kind", "site", "layer", "sizes", "stream"];
 
 /**
  * @param {Layout} layout @param {string} query

@@ -90,7 +90,7 @@ function node(scene, update, { below, bytes: held, matched }, depth, open) {
   const summary = element("summary", { className: `row${matched > 0 ? " match" : ""}`, title: names.join("\n") }, size(held),
     element("span", {}, `${name} `, element("span", { className: "aside" }, notes.join(", ")),
       ...below.some((leaf) => isOverdue(scene.active, leaf.request)) ? [element("b", { className: "tag outlived" }, "outlived")] : []));
-  summary.style.setProperty("--share", percent(held, whole));
+  summary.style.setProperty("--share", `${100 * held / (whole || 1)}%`);
   const details = element("details", { open }, summary);
   const fill = () => details.open && details.childElementCount === 1 && details.append(branches(scene, update, below, end));
   details.ontoggle = fill;

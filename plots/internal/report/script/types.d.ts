@@ -33,7 +33,8 @@ interface View {
 
 type Columns = Record<string, Float64Array>;
 
-interface Label { kind: string; site: string; operation: string; stream: string; layer: string[] }
+/** Sizes is the size class, which stands in for the call site in a trace without stacks. */
+interface Label { kind: string; sizes: string; site: string; operation: string; stream: string; layer: string[] }
 interface Mark { kind: string; row: number; label?: string; number?: number }
 
 interface RunHeader {

@@ -12,13 +12,15 @@ import { search } from "./search.js";
  */
 export function groupingsOffered(runs) {
   const varies = (/** @type {string} */ by) => runs.some(({ labels }) => new Set(labels.map((label) => groupings[by].path(label).join())).size > 1);
-  return Object.keys(groupings).filter((by) => by === "site" || varies(by));
+  const offered = Object.keys(groupings).filter(varies);
+  return offered.length > 0 ? offered : ["site"];
 }
 
 /** @param {PageIndex} index @param {Run[]} runs @returns {View} */
 export function defaultView(index, runs) {
   const open = { from: null, to: null, low: null, high: null, at: null, block: null };
-  return { run: 0, view: "timeline", policy: "", by: groupingsOffered(runs)[0], axis: "event", list: "largest", q: "", ...open, ...index.start };
+  const offered = groupingsOffered(runs), by = offered.find((name) => name === index.start.by) ?? offered[0];
+  return { run: 0, view: "timeline", policy: "", axis: "event", list: "largest", q: "", ...open, ...index.start, by };
 }
 
 /**
