@@ -52,10 +52,10 @@ func TestHeapDrawsASolutionAtItsOwnOffsets(t *testing.T) {
 	var got []string
 	for i, kind := range data["kind"] {
 		if kind != "segment" {
-			got = append(got, fmt.Sprint(data["size_bytes"][i], " at ", data["offset_bytes"][i]))
+			got = append(got, fmt.Sprint(kind, " ", data["size_bytes"][i], " at ", data["offset_bytes"][i]))
 		}
 	}
-	if want := []string{"4 at 8", "8 at 0", "2 at 9"}; !slices.Equal(got, want) {
+	if want := []string{"in_use_at_peak 4 at 8", "in_use_at_peak 8 at 0", "in_use 2 at 9"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -5,7 +5,6 @@ package commands
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -134,39 +133,3 @@ func TestBrowserThinsALongTraceAndStaysExact(t *testing.T) {
 	b.do(chromedp.MouseClickXY(b.chartAt(0.3, 0.5)))
 	b.wantLedgerOfExplain(path)
 }
-
-// BenchmarkBrowserLongTrace gives a page's size, the time until it can be used, and the time of a frame while zooming.
-func BenchmarkBrowserLongTrace(t *testing.B) {
-	for _, events := range []int{1_000_000, 10_000_000} {
-		t.Run(strconv.Itoa(events), func(t *testing.B) {
-			path, b := generated(t, events), newTab(t)
-			file := b.report(path)
-			for t.Loop() {
-				t.StopTimer()
-				act(b, chromedp.Navigate("about:blank"))
-				t.StartTimer()
-				b.do(chromedp.Navigate(fileURL(file)))
-			}
-			info, err := os.Stat(file)
-			if err != nil {
-				t.Fatal(err)
-			}
-			t.ReportMetric(float64(info.Size())/1e6, "MB")
-			for _, view := range []string{"timeline", "heap"} {
-				b.goTo("view=" + view)
-				t.ReportMetric(eval[float64](b, zoomFrames), "ms/"+view+"-frame")
-			}
-			b.wantLedgerOfExplain(path)
-		})
-	}
-}
-
-// zoomFrames turns the wheel once in every frame, from the whole run inwards and back, and gives the mean time of a frame.
-const zoomFrames = `(async () => {
-	const frames = 120, start = performance.now();
-	for (let i = 0; i < frames; i++) {
-		chart.dispatchEvent(new WheelEvent("wheel", { ctrlKey: true, clientX: 600, deltaY: i < frames / 2 ? -10 : 10 }));
-		do await new Promise(requestAnimationFrame); while (explorer.ariaBusy === "true");
-	}
-	return (performance.now() - start) / frames;
-})()`

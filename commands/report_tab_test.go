@@ -101,7 +101,7 @@ func (b *tab) do(action chromedp.Action[chromedp.Void]) {
 	b.Helper()
 	act(b, action)
 	eval[bool](b, `new Promise((done) => {
-		const check = () => document.querySelector("#explorer[aria-busy=false]") ? done(true) : setTimeout(check, 5);
+		const check = () => document.querySelector("[aria-busy=true]") ? setTimeout(check, 5) : done(true);
 		requestAnimationFrame(() => setTimeout(check));
 	})`)
 }

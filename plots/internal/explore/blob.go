@@ -21,7 +21,7 @@ type blob struct {
 type column struct {
 	Name  string `json:"name"`
 	Count int    `json:"count"`
-	// Unit divides every value, and the stored numbers leave it out.
+	// Unit divides every value, and the stored numbers leave it out. A column of zeros has the unit 0, and stores nothing.
 	Unit int64 `json:"unit"`
 	// Steps says that each stored number is the difference from the value before.
 	Steps bool `json:"steps"`
@@ -44,7 +44,9 @@ func (b *blob) add(c column, value func(i int) int64) {
 			c.Unit = gcd(c.Unit, max(values[i], -values[i]))
 		}
 	}
-	c.Unit = max(c.Unit, 1)
+	if b.Columns = append(b.Columns, c); c.Unit == 0 {
+		return
+	}
 	var before int64
 	for _, v := range values {
 		b.numbers = binary.AppendVarint(b.numbers, (v-before)/c.Unit)
@@ -52,7 +54,6 @@ func (b *blob) add(c column, value func(i int) int64) {
 			before = v
 		}
 	}
-	b.Columns = append(b.Columns, c)
 }
 
 func gcd(a, b int64) int64 {

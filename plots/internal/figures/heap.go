@@ -34,6 +34,8 @@ type heapMap struct {
 	mosaic mosaic
 	marks  marks
 	used   [heapLayers]bool
+	// peak is, of the moments of peak reserved, the first with the most requested bytes.
+	peak replay.Moment
 }
 
 // mapHeap replays twice: to learn the addresses, and to place the blocks among
@@ -49,6 +51,9 @@ func mapHeap(ctx context.Context, input *replay.Input, options replay.Options, r
 	options.Fields |= markFields(input.Trace)
 	options.Observe = func(step *replay.Step) error {
 		m.marks.observe(step)
+		if step.Row >= options.From && cmp.Or(cmp.Compare(step.Reserved, m.peak.Reserved), cmp.Compare(step.Requested, m.peak.Requested)) > 0 {
+			m.peak = step.Moment
+		}
 		return heap.observe(step)
 	}
 	if m.result, err = input.Run(ctx, options); err != nil {
@@ -71,7 +76,7 @@ func mapHeap(ctx context.Context, input *replay.Input, options replay.Options, r
 	return m, nil
 }
 
-func (m *heapMap) peakRow() int64 { return max(m.result.PeakReserved.Row, m.window.from) }
+func (m *heapMap) peakRow() int64 { return max(m.peak.Row, m.window.from) }
 
 func (m *heapMap) place(kind tenureKind, t tenure) {
 	layer := layerUsed

@@ -83,7 +83,6 @@ const scratch = new Map();
 
 /**
  * Picks for each column the moment with the most requested bytes, so that zooming out loses no peak.
- * The result's indexOf is valid until the same run is sampled again.
  * @param {Panel} panel @param {number} from @param {number} to @param {number} columns
  * @returns {Samples}
  */
@@ -102,9 +101,10 @@ export function sample({ run, x, layout: { requested, reserved } }, from, to, co
     }
     moments[i] = best;
   }
-  const indexes = kept(scratch, run, () => new Int32Array(all + 1)), low = moments[0] ?? 0, high = moments.at(-1) ?? -1;
-  moments.forEach((moment, i) => indexes.fill(i, i > 0 ? moments[i - 1] + 1 : low, moment + 1));
-  return { first, moments, reserved: highest, indexOf: (moment) => moment <= low ? 0 : moment > high ? moments.length : indexes[moment] };
+  const after = kept(scratch, run, () => new Int32Array(all + 1));
+  moments.forEach((moment, i) => after.fill(i, i > 0 ? moments[i - 1] + 1 : 0, moment + 1));
+  after.fill(moments.length, (moments.at(-1) ?? -1) + 1);
+  return { first, moments, reserved: highest, after };
 }
 
 /**

@@ -16,13 +16,14 @@ export async function readBlob(id) {
   const columns = {};
   for (const { name, count, unit, steps } of contents.columns) {
     columns[name] = new Float64Array(count);
-    at = readNumbers(bytes, at, columns[name], unit, steps);
+    if (unit > 0) at = readNumbers(bytes, at, columns[name], unit, steps);
   }
   return { header: contents.header, columns };
 }
 
 /** @param {string} text */
 function fromBase64(text) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(text);
   const binary = atob(text), bytes = new Uint8Array(binary.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
   return bytes;

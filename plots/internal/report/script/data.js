@@ -26,8 +26,9 @@ export function loadLayout(run, policy) {
   const index = Math.max(run.policies.indexOf(policy), 0), id = `run-${run.index}-layout-${index}`;
   return kept(layouts, id, async () => {
     const { header, columns } = await readBlob(id);
-    const layout = /** @type {Layout} */ ({ .../** @type {LayoutHeader} */ (header), ...columns, run, name: run.policies[index] });
-    addLifetimes(layout, columns);
+    const { freedLater, extraUnits, roundingUnit, segmentRow, segmentLife, ...lasting } = columns;
+    const layout = /** @type {Layout} */ ({ .../** @type {LayoutHeader} */ (header), ...lasting, run, name: run.policies[index] });
+    addLifetimes(layout, { freedLater, extraUnits, roundingUnit, segmentRow, segmentLife });
     addTotals(layout, columns);
     return layout;
   });
@@ -35,15 +36,17 @@ export function loadLayout(run, policy) {
 
 /** @param {Layout} layout @param {Columns} columns */
 function addLifetimes(layout, { freedLater, extraUnits, roundingUnit: [unit], segmentRow, segmentLife }) {
-  const { run, served, wait } = layout, requests = run.row.length;
-  const askedRow = new Float64Array(requests);
-  Object.assign(layout, { freedRow: new Float64Array(requests), rounded: new Float64Array(requests), failures: [] });
+  const { run, served, wait } = layout, { row, life, size } = run, requests = row.length, failures = [];
+  const askedRow = new Float64Array(requests), freedRow = new Float64Array(requests), rounded = new Float64Array(requests);
+  let waits = false;
   for (let i = 0; i < requests; i++) {
-    layout.freedRow[i] = run.row[i] + (served[i] ? run.life[i] + freedLater[i] : 0);
-    askedRow[i] = layout.freedRow[i] - wait[i];
-    layout.rounded[i] = (Math.ceil(run.size[i] / unit) + extraUnits[i]) * unit;
-    if (!served[i]) layout.failures.push(i);
+    waits ||= wait[i] > 1;
+    freedRow[i] = row[i] + (served[i] ? life[i] + freedLater[i] : 0);
+    askedRow[i] = freedRow[i] - wait[i];
+    rounded[i] = (Math.ceil(size[i] / unit) + extraUnits[i]) * unit;
+    if (!served[i]) failures.push(i);
   }
+  Object.assign(layout, { freedRow, rounded, failures, waits });
   layout.to = momentsFrom(run, layout.freedRow);
   layout.asked = momentsFrom(run, askedRow);
   layout.segmentFrom = momentsFrom(run, segmentRow);
@@ -58,9 +61,10 @@ function addTotals(layout, columns) {
   if (ledger.length > 0) {
     ledger[0].forEach((inUse, m) => { requested[m] = inUse + ledger[1][m]; });
   } else {
-    for (let i = 0; i < run.size.length; i++) {
-      requested[run.from[i]] += run.size[i];
-      requested[layout.to[i]] -= run.size[i];
+    const { from, size } = run, { to } = layout;
+    for (let i = 0; i < size.length; i++) {
+      requested[from[i]] += size[i];
+      requested[to[i]] -= size[i];
     }
     for (let m = 1; m < moments; m++) requested[m] += requested[m - 1];
   }

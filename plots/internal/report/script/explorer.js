@@ -80,7 +80,7 @@ async function render() {
     drawn = view;
     const scene = await sceneOf(page.index, page.runs, drawn);
     paint(scene);
-    await fillPanes(scene);
+    fillPanes(scene);
   }
   explorer.ariaBusy = "false";
 }
@@ -100,28 +100,34 @@ const filledFor = new Map();
  * @param {string} id @param {unknown[]} inputs @param {() => (Node | string)[] | Promise<(Node | string)[]>} contents
  */
 async function fill(id, inputs, contents) {
-  if (filledFor.get(id) === JSON.stringify(inputs)) return;
-  filledFor.set(id, JSON.stringify(inputs));
-  const nodes = await contents(), pane = find(id, HTMLElement), focused = pane.contains(document.activeElement) ? document.activeElement : null;
+  const key = JSON.stringify(inputs), pane = find(id, HTMLElement);
+  if (filledFor.get(id) === key) return;
+  filledFor.set(id, key);
+  let nodes = contents();
+  if (nodes instanceof Promise) {
+    pane.ariaBusy = "true";
+    nodes = await nodes;
+    if (filledFor.get(id) !== key) return;
+  }
+  const focused = pane.contains(document.activeElement) ? document.activeElement : null;
+  pane.ariaBusy = "false";
   pane.replaceChildren(...nodes);
   // The keys keep working only while the focus stays in the explorer.
   if (focused) (document.getElementById(focused.id || "chart") ?? canvas).focus({ preventScroll: true });
 }
 
 /** @param {Scene} scene */
-async function fillPanes(scene) {
+function fillPanes(scene) {
   const { view: { run, q, by, list, view: kind }, active } = scene, heap = kind === "heap", layout = [run, active.layout.name], moment = [...layout, active.moment];
   const request = blockShown(scene);
   syncControls(scene);
-  await Promise.all([
-    fill("found", [...layout, q], () => searchResult(active, () => shown.scene, update)),
-    fill("legend", [...moment, q, by, heap, darkScheme.matches], () => legend(scene, darkScheme.matches ? dark : light, update)),
-    fill("moment", moment, () => momentHeading(scene)),
-    fill("ledger", moment, () => ledger(scene)),
-    fill("policies", [...moment, heap], () => heap ? policyRows(scene, update) : []),
-    fill("live", [...moment, q, by, list, heap], () => heap ? segmentList(scene, update) : liveList(scene, update)),
-    fill("block", [...layout, request], () => blockDetails(scene, request, (row) => update({ ...visiting(shown.scene, momentOf(active.run, row)), block: active.run.row[request] }))),
-  ]);
+  fill("found", [...layout, q], () => searchResult(active, () => shown.scene, update));
+  fill("legend", [...moment, q, by, heap, darkScheme.matches], () => legend(scene, darkScheme.matches ? dark : light, update));
+  fill("moment", moment, () => momentHeading(scene));
+  fill("ledger", moment, () => ledger(scene));
+  fill("policies", [...moment, heap], () => heap ? policyRows(scene, update) : []);
+  fill("live", [...moment, q, by, list, heap], () => heap ? segmentList(scene, update) : liveList(scene, update));
+  fill("block", [...layout, request], () => blockDetails(scene, request, (row) => update({ ...visiting(shown.scene, momentOf(active.run, row)), block: active.run.row[request] })));
   for (const row of explorer.querySelectorAll("button")) {
     if (row.dataset.row) row.ariaCurrent = String(Number(row.dataset.row) === active.run.row[request]);
   }

@@ -19,9 +19,11 @@ export function bytes(n) {
   return `${fixed(value, 2)} ${byteUnits[unit]}`;
 }
 
+const english = new Intl.NumberFormat("en", { maximumFractionDigits: 6 });
+
 /** @param {number} n */
 export function count(n) {
-  return n.toLocaleString("en", { maximumFractionDigits: 6 });
+  return english.format(n);
 }
 
 /** @param {number} n @param {string} noun */

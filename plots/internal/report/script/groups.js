@@ -13,22 +13,22 @@ export const groupings = {
   stream: { name: "Stream", path: (label) => [label.stream] },
 };
 
-/** @typedef {{path: string[], weight: number, heaviestChild: number, own: number, area: number, bytes: number}} Candidate */
+/** @typedef {{path: string[], weight: number, heaviestChild: number, own: number, area: number, bytes: number, blocks: number}} Candidate */
 
 /**
  * Weighs each label by its share of the peak and its share of the whole run.
  * @param {Layout} layout
  */
 function weigh({ run, to, peak, requested }) {
-  const figures = run.labels.map(() => ({ area: 0, bytes: 0, atPeak: 0 }));
-  let area = 0;
+  const figures = run.labels.map(() => ({ area: 0, bytes: 0, blocks: 0, atPeak: 0 })), { from, label, size } = run;
   for (let i = 0; i < to.length; i++) {
-    const own = figures[run.label[i]], size = run.size[i];
-    own.area += size * (to[i] - run.from[i]);
-    area += size * (to[i] - run.from[i]);
-    own.bytes += size;
-    if (run.from[i] <= peak && peak < to[i]) own.atPeak += size;
+    const own = figures[label[i] | 0];
+    own.area += size[i] * (to[i] - from[i]);
+    own.bytes += size[i];
+    own.blocks++;
+    if (from[i] <= peak && peak < to[i]) own.atPeak += size[i];
   }
+  const area = figures.reduce((sum, own) => sum + own.area, 0);
   return figures.map((own) => ({ ...own, weight: own.area / (area || 1) + own.atPeak / (requested[peak] || 1) }));
 }
 
@@ -43,7 +43,7 @@ export function chooseGroups(layouts, by, kinds) {
   const labels = layouts.map((layout) => weigh(layout).map((figures, i) => {
     const path = groupings[by].path(layout.run.labels[i]);
     const along = path.map((_, depth) => path.slice(0, depth + 1))
-      .map((start) => kept(nodes, start.join("\n"), () => ({ path: start, weight: 0, heaviestChild: 0, own: 0, area: 0, bytes: 0 })));
+      .map((start) => kept(nodes, start.join("\n"), () => ({ path: start, weight: 0, heaviestChild: 0, own: 0, area: 0, bytes: 0, blocks: 0 })));
     along.forEach((node, depth) => {
       node.weight += figures.weight;
       if (depth > 0) along[depth - 1].heaviestChild = Math.max(along[depth - 1].heaviestChild, node.weight);
@@ -53,12 +53,12 @@ export function chooseGroups(layouts, by, kinds) {
   // A node that only leads to one child would say less than that child does.
   const heaviest = [...nodes.values()].filter((node) => node.heaviestChild < 0.9 * node.weight)
     .sort((a, b) => b.weight - a.weight).slice(0, groupColors.length);
-  const owners = labels.map((ofRun) => ofRun.map(({ along, weight, area, bytes }) => {
+  const owners = labels.map((ofRun) => ofRun.map(({ along, weight, area, bytes, blocks }) => {
     const node = along.findLast((candidate) => heaviest.includes(candidate));
-    return node && Object.assign(node, { own: node.own + weight, area: node.area + area, bytes: node.bytes + bytes });
+    return node && Object.assign(node, { own: node.own + weight, area: node.area + area, bytes: node.bytes + bytes, blocks: node.blocks + blocks });
   }));
   // What lives longest lies at the bottom, where it makes a level floor for the rest.
-  const order = (/** @type {Candidate} */ node) => by === "kind" ? kinds.indexOf(node.path[0]) : -node.area / node.bytes;
+  const order = (/** @type {Candidate} */ node) => by === "kind" ? kinds.indexOf(node.path[0]) : by === "sizes" ? -node.bytes / node.blocks : -node.area / node.bytes;
   const chosen = heaviest.filter((node) => node.own > 0).sort((a, b) => order(a) - order(b));
   const groups = chosen.map((node, i) => {
     const name = layerName(node.path), partial = node.own < node.weight * (1 - 1e-9);

@@ -21,7 +21,7 @@ function addTile({ box, samples, low, high }, start, end, offset, size, color) {
     tiles.values = larger;
   }
   const scale = box.height / (high - low), { values } = tiles, at = 5 * tiles.count++;
-  const bottom = Math.max(Math.min(Math.round((high - offset) * scale), box.height), 1), top = Math.max(Math.round((high - offset - size) * scale), 0);
+  const bottom = Math.max(Math.min((high - offset) * scale + 0.5, box.height), 1) | 0, top = Math.max((high - offset - size) * scale + 0.5, 0) | 0;
   // A rectangle that is high enough gives up a row of pixels, to stand apart from the one above.
   const height = bottom - top > 3 ? bottom - top - 1 : Math.max(bottom - top, 1);
   values[at] = samples.first + start;
@@ -36,19 +36,19 @@ function addTile({ box, samples, low, high }, start, end, offset, size, color) {
  * @param {Plot} plot @param {Grouping} grouping @param {Theme} theme @param {number} found 1 or 0.
  */
 function addBlocks(plot, { groups, ofLabel }, theme, found) {
-  const { samples, panel: { run, layout, matches } } = plot, last = samples.moments.length, lastMoment = samples.moments[last - 1];
+  const { samples, panel: { run, layout, matches } } = plot, lastMoment = samples.moments[samples.moments.length - 1];
   const [awaiting, overdue, ...colors] = [awaitingColor, alarmColor, ...groups.map((group) => group.color)].map((color) => rgb(found ? color : faded(color, theme)));
-  const groupOf = ofLabel[run.index];
-  for (let i = 0; i < run.from.length && run.from[i] <= lastMoment; i++) {
-    if (matches && matches[i] !== found || layout.to[i] <= samples.moments[0] || !layout.served[i]) continue;
-    // A match is drawn even if it lived only between two samples.
-    const start = samples.indexOf(run.from[i]), end = Math.min(Math.max(samples.indexOf(layout.to[i]), matches && found ? start + 1 : 0), last);
-    if (start === end) continue;
-    const offset = layout.offset[i], size = blockSize(layout, i);
-    addTile(plot, start, end, offset, size, colors[groupOf[run.label[i]]]);
+  const groupOf = ofLabel[run.index], { from, label, overdueAfter } = run, { to, served, offset, rounded, tail, wait } = layout, { after } = samples;
+  // A match is drawn even if it lived only between two samples.
+  const leastWidth = matches && found ? 1 : 0;
+  for (let i = 0; i < from.length && from[i] <= lastMoment; i++) {
+    const start = after[from[i]], end = Math.max(after[to[i]], start + leastWidth);
+    if (start === end || after[to[i]] === 0 || !served[i] || matches && matches[i] !== found) continue;
+    const size = rounded[i] + tail[i];
+    addTile(plot, start, end, offset[i], size, colors[groupOf[label[i] | 0]]);
     // PyTorch records every free as two events, which is no wait.
-    if (layout.wait[i] > 1) addTile(plot, samples.indexOf(layout.asked[i]), end, offset, size, awaiting);
-    if (run.overdueAfter?.[i]) addTile(plot, samples.indexOf(overdueFrom(layout, i)), end, offset, size, overdue);
+    if (wait[i] > 1) addTile(plot, after[layout.asked[i]], end, offset[i], size, awaiting);
+    if (overdueAfter?.[i]) addTile(plot, after[overdueFrom(layout, i)], end, offset[i], size, overdue);
   }
 }
 
@@ -56,12 +56,12 @@ function addBlocks(plot, { groups, ofLabel }, theme, found) {
 export function drawHeap(painter, plot, grouping, chosen) {
   const { box, samples, panel: { run, layout, matches } } = plot, free = rgb(painter.theme.free);
   tiles.count = 0;
-  layout.segmentFrom.forEach((from, i) => addTile(plot, samples.indexOf(from), samples.indexOf(layout.segmentTo[i]), layout.segmentOffset[i], layout.segmentSize[i], free));
+  layout.segmentFrom.forEach((from, i) => addTile(plot, samples.after[from], samples.after[layout.segmentTo[i]], layout.segmentOffset[i], layout.segmentSize[i], free));
   if (matches) addBlocks(plot, grouping, painter.theme, 0);
   addBlocks(plot, grouping, painter.theme, 1);
   painter.tiles(tiles, box);
   if (chosen < 0 || !layout.served[chosen]) return;
-  const start = samples.indexOf(run.from[chosen]), end = samples.indexOf(layout.to[chosen]), offset = layout.offset[chosen];
+  const start = samples.after[run.from[chosen]], end = samples.after[layout.to[chosen]], offset = layout.offset[chosen];
   const top = heightOf(plot, offset + blockSize(layout, chosen));
   if (end > 0 && start < samples.moments.length) {
     painter.line(corners(box.x + samples.first + start, top, end - start, heightOf(plot, offset) - top), painter.theme.ink, 1.5);

@@ -41,7 +41,8 @@ export function ledger({ index, active: { layout, moment } }) {
  */
 export async function policyRows({ active: { run, layout, moment } }, update) {
   if (run.policies.length < 2) return [];
-  const layouts = await Promise.all(run.policies.map((policy) => loadLayout(run, policy)));
+  const layouts = [];
+  for (const policy of run.policies) layouts.push(await loadLayout(run, policy)); // one at a time, so that the page answers in between
   const most = Math.max(...layouts.map((other) => other.reserved[moment]));
   return [element("h4", {}, "Each policy at this moment, with its OOMs so far"), ...layouts.map((other, i) => {
     const failures = other.failures.filter((request) => run.from[request] <= moment).length;

@@ -8,7 +8,7 @@ import { corners } from "./painter.js";
 import { isOverdue, size, swatch } from "./parts.js";
 
 /** @param {Scene} scene @param {Theme} theme */
-function entriesOf({ active, panels, grouping: { groups, ofLabel }, view }, theme) {
+function entriesOf({ active, grouping: { groups, ofLabel }, view }, theme) {
   const { run, layout, moment } = active, live = liveAt(layout, moment), groupOf = ofLabel[run.index];
   const entries = groups.map((group) => ({ ...group, bytes: 0 })), overdue = { name: "already freed in the other run", color: alarmColor, query: "is:outlived", bytes: 0 };
   for (const i of live) (isOverdue(active, i) ? overdue : entries[groupOf[run.label[i]]]).bytes += run.size[i];
@@ -16,8 +16,8 @@ function entriesOf({ active, panels, grouping: { groups, ofLabel }, view }, them
   const awaiting = bytesOf(run, live.filter((i) => layout.asked[i] <= moment));
   return [
     ...entries.filter((_, group) => groupOf.includes(group)),
-    ...panels.some((panel) => panel.run.overdueAfter?.some(Boolean)) ? [overdue] : [],
-    ...view.view === "heap" && layout.wait.some((rows) => rows > 1) ? [fixed("of these, awaiting free", awaitingColor, awaiting)] : [],
+    ...run.overdueAfter ? [overdue] : [],
+    ...view.view === "heap" && layout.waits ? [fixed("of these, awaiting free", awaitingColor, awaiting)] : [],
     ...layout.ledger ? [fixed("small blocks, merged", mergedColor, layout.requested[moment] - bytesOf(run, live))] : [],
     fixed("reserved beyond requests", theme.free, layout.reserved[moment] - layout.requested[moment]),
   ];
@@ -26,7 +26,7 @@ function entriesOf({ active, panels, grouping: { groups, ofLabel }, view }, them
 /** @param {Scene} scene @param {Theme} theme @param {Update} update */
 export function legend(scene, theme, update) {
   return entriesOf(scene, theme).map(({ name, color, query, bytes }) => {
-    const content = [swatch(color), element("span", {}, name), size(bytes)], pressed = scene.view.q === query;
+    const content = [swatch(color), element("span", {}, `${name}:`), size(bytes)], pressed = scene.view.q === query;
     if (!query) return element("span", { className: "key" }, ...content);
     const onclick = () => update({ q: pressed ? "" : query });
     return element("button", { className: "key", id: `key-${color.slice(1)}`, title: "Light up these blocks", ariaPressed: String(pressed), onclick }, ...content);

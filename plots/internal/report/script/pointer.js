@@ -1,11 +1,9 @@
 // Turns what the mouse or a finger does on the chart into changes of the view, and shows what it points at.
 
-import { light } from "./colors.js";
 import { clamp, element, find } from "./common.js";
 import { bytes, count, duration } from "./format.js";
 import { blockNear } from "./heap.js";
 import { panned, showing, zoomed } from "./moves.js";
-import { bandsOf } from "./timeline.js";
 
 /** @typedef {{scene: Scene, plots: Plot[]}} Shown */
 /** @typedef {{x: number, y: number}} Point */
@@ -55,7 +53,7 @@ function describe(shown, point) {
     return block < 0 ? lines : [...lines, `${bytes(run.size[block])} ${run.tensors[run.tensor[block]]}`, run.labels[run.label[block]].site];
   }
   let top = 0;
-  const band = bandsOf(plot, shown.scene.grouping, light).find((b) => (top += b.bytes[column]) > level);
+  const band = plot.bands?.find((b) => (top += b.bytes[column]) > level);
   return band ? [...lines, `${bytes(band.bytes[column])}: ${band.name}`] : lines;
 }
 

@@ -13,24 +13,26 @@ export function heightOf({ box, low, high }, bytes) {
  * the matching part of each group comes first, and the rest follows in faded colours.
  * @param {Plot} plot @param {Grouping} grouping @param {Theme} theme
  */
-export function bandsOf({ panel: { run, layout, matches }, samples }, { groups, ofLabel }, theme) {
+function bandsOf({ panel: { run, layout, matches }, samples }, { groups, ofLabel }, theme) {
   const kinds = [...groups, { name: "already freed in the other run", color: alarmColor }], overdue = groups.length;
   const dimmed = matches ? kinds.map(({ name, color }) => ({ name, color: faded(color, theme) })) : [];
   const length = samples.moments.length, last = samples.moments[length - 1];
   const bands = [...kinds, ...dimmed].map(({ name, color }) => ({ name, color, bytes: new Float64Array(length + 1) }));
-  const changes = bands.map((band) => band.bytes), groupOf = ofLabel[run.index], { from, size, label, overdueAfter } = run;
+  const changes = bands.map((band) => band.bytes), groupOf = ofLabel[run.index], { from, size, label, overdueAfter } = run, { to } = layout, { after } = samples;
   for (let i = 0; i < from.length && from[i] <= last; i++) {
-    const start = samples.indexOf(from[i]), end = samples.indexOf(layout.to[i]);
+    const start = after[from[i]], end = after[to[i]];
     if (start === end) continue;
-    const shift = matches && !matches[i] ? kinds.length : 0, late = overdueAfter?.[i] ? samples.indexOf(overdueFrom(layout, i)) : end;
-    changes[shift + groupOf[label[i]]][start] += size[i];
-    changes[shift + groupOf[label[i]]][late] -= size[i];
+    const shift = matches && !matches[i] ? kinds.length : 0, late = overdueAfter?.[i] ? after[overdueFrom(layout, i)] : end;
+    const own = changes[shift + groupOf[label[i] | 0]];
+    own[start] += size[i];
+    own[late] -= size[i];
+    if (late === end) continue;
     changes[shift + overdue][late] += size[i];
     changes[shift + overdue][end] -= size[i];
   }
   const unlisted = Float64Array.from(samples.moments, (moment) => layout.requested[moment]);
   for (const bytes of changes) {
-    for (let c = 0; c < length; c++) unlisted[c] -= bytes[c] += bytes[c - 1] ?? 0;
+    for (let c = 0; c < length; c++) unlisted[c] -= bytes[c] += c > 0 ? bytes[c - 1] : 0;
   }
   bands.push({ name: "small blocks, merged", color: matches ? faded(mergedColor, theme) : mergedColor, bytes: unlisted });
   return bands.filter((band) => band.bytes.subarray(0, length).some((bytes) => bytes > 0));
@@ -56,7 +58,8 @@ export function drawTimeline(painter, plot, grouping) {
   painter.line(stairs(plot, samples.reserved), painter.theme.ink, 2);
   // Each band is filled down to the floor, from the top one on, so that no seams show between them.
   const tops = Float64Array.from(samples.moments, (moment) => layout.requested[moment]);
-  for (const band of bandsOf(plot, grouping, painter.theme).reverse()) {
+  plot.bands = bandsOf(plot, grouping, painter.theme);
+  for (const band of plot.bands.toReversed()) {
     painter.area(under(tops), band.color);
     tops.forEach((top, c) => { tops[c] = top - band.bytes[c]; });
   }

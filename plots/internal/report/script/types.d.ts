@@ -107,6 +107,8 @@ interface Layout extends LayoutHeader {
   stale: Float64Array;
   /** A series for each line of the ledger, if the run lists only its larger blocks. */
   ledger: Float64Array[] | null;
+  /** Whether any free waited for more than the next event. */
+  waits: boolean;
   /** The requests that failed, and the moments of the two peaks. */
   failures: number[];
   peak: number;
@@ -156,12 +158,15 @@ interface Samples {
   moments: Int32Array;
   /** The most reserved bytes of any moment in the column. */
   reserved: Float64Array;
-  /** Returns the index of the first sample that is not before a moment. */
-  indexOf(moment: number): number;
+  /** By moment, the index of the first sample that is not before it. It is valid until the run is sampled again. */
+  after: Int32Array;
 }
 
 /** A panel at its place in the chart. Its vertical axis runs from low to high bytes. */
-interface Plot { panel: Panel; box: Box; samples: Samples; low: number; high: number }
+interface Plot { panel: Panel; box: Box; samples: Samples; low: number; high: number; bands?: Band[] }
+
+/** A band as it was drawn, with its bytes at each sample. */
+interface Band { name: string; color: string; bytes: Float64Array }
 
 interface Theme { paper: string; ink: string; muted: string; grid: string; free: string }
 
@@ -176,3 +181,6 @@ interface Painter {
   text(text: string, x: number, y: number, color: string, anchor?: "start" | "middle" | "end"): void;
   tiles(tiles: Tiles, box: Box): void;
 }
+
+/** Browsers since 2025 have this. */
+interface Uint8ArrayConstructor { fromBase64?(text: string): Uint8Array<ArrayBuffer> }
