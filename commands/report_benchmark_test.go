@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -39,6 +40,7 @@ func repeatedTraining(t testing.TB, events int) string {
 }
 
 // BenchmarkBrowserLongTrace gives a page's size, the time until it can be used, and the time of a frame while zooming.
+// With $MEMORY_VIZ naming PyTorch's torch/cuda/_memory_viz.py, it also gives the size of that viewer's page.
 func BenchmarkBrowserLongTrace(t *testing.B) {
 	for _, c := range []struct {
 		name   string
@@ -54,18 +56,37 @@ func BenchmarkBrowserLongTrace(t *testing.B) {
 				t.StartTimer()
 				b.do(chromedp.Navigate(fileURL(file)))
 			}
-			info, err := os.Stat(file)
-			if err != nil {
-				t.Fatal(err)
-			}
-			t.ReportMetric(float64(info.Size())/1e6, "MB")
+			t.ReportMetric(megabytes(t, file), "MB")
 			for _, view := range []string{"timeline", "heap"} {
 				b.goTo("view=" + view)
 				t.ReportMetric(eval[float64](b, zoomFrames), "ms/"+view+"-frame")
 			}
 			b.wantLedgerOfExplain(path)
+			if script := os.Getenv("MEMORY_VIZ"); script != "" && c.events <= 1e6 {
+				t.ReportMetric(memoryVizMegabytes(t, script, path), "MB-memory_viz")
+			}
 		})
 	}
+}
+
+func megabytes(t testing.TB, path string) float64 {
+	t.Helper()
+	info, err := os.Stat(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return float64(info.Size()) / 1e6
+}
+
+// memoryVizMegabytes gives the size of the page that PyTorch's _memory_viz.py makes of the same trace.
+func memoryVizMegabytes(t testing.TB, script, path string) float64 {
+	t.Helper()
+	snapshot, page := path+".pickle", path+".html"
+	runOK(t, "export", path, "-o", snapshot)
+	if output, err := exec.CommandContext(t.Context(), "python3", "-I", script, "trace_plot", snapshot, "-o", page).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return megabytes(t, page)
 }
 
 // zoomFrames turns the wheel once in every frame, from the whole run inwards and back, and gives the mean time of a frame.

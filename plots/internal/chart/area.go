@@ -76,8 +76,8 @@ func (a *Area) Bars(fill color.Color, boxes ...Box) {
 func (a *Area) Tiles(fill color.Color, boxes []Box) {
 	hairline := min(max(30/vg.Length(len(boxes)+1), 0.2), 1) // the more there are, the finer
 	a.fillBoxes(fill, boxes, func(r vg.Rectangle) vg.Rectangle {
-		if r.Size().Y > 4*hairline {
-			r.Max.Y -= 0.7 * hairline
+		if height := r.Size().Y; height > 4*hairline {
+			r.Max.Y -= min(height/8, 0.7)
 		}
 		r.Max = vg.Point{X: max(r.Max.X, r.Min.X+hairline), Y: max(r.Max.Y, r.Min.Y+hairline)}
 		return r

@@ -108,7 +108,7 @@ func (l *layout) drawY(a *Area, ticks []Tick, margin []string) {
 	c.Push()
 	c.Translate(vg.Point{X: padding + plainText.size, Y: c.Center().Y})
 	c.Rotate(math.Pi / 2)
-	l.pen.write(c, plainText, vg.Point{}, 0.5, l.pen.shorten(plainText, a.y.Label, c.Size().Y+2*lineHeight))
+	l.pen.write(c, plainText, vg.Point{}, 0.5, l.pen.shorten(plainText, a.y.Label, c.Size().Y+2*panelGap))
 	c.Pop()
 }
 
