@@ -100,6 +100,9 @@ func TestEveryPlotIsValidRepeatableAndSaysWhereItCameFrom(t *testing.T) {
 	want := runJSON[traceIdentity](t, "replay", late)
 	for _, kind := range plotKinds() {
 		args := []string{"plot", kind.name, late, early, "-o", "-", "--title", markupName, "--width", "9in"}
+		if kind.takes("param") {
+			args = append(args, "--param", "batch=2,4", "--to", "batch=8")
+		}
 		text := runOK(t, args...)
 		svg := parseSVG(t, text)
 		if text != runOK(t, args...) || svg.Texts[0] != markupName {

@@ -125,8 +125,8 @@ func TestBrowserSetsTwoRunsSideBySide(t *testing.T) {
 	if got := b.sizes("#key-e0382b"); !strings.HasPrefix(b.text("#moment")[0], "B, ") || len(got) != 1 || got[0] != 3<<29 || b.pixels(alarmRed) < 1000 {
 		t.Errorf("at %q, %v bytes are marked as outliving the other run's", b.text("#moment"), got)
 	}
-	if got := b.text("#live .outlived"); len(got) != 3 {
-		t.Errorf("%d blocks are marked", len(got))
+	if got := b.text("#live .block:has(.outlived)"); len(got) != 1 || !strings.Contains(got[0], "× 3 = 1.50 GiB") {
+		t.Errorf("the marked blocks are %q", got)
 	}
 	if b.do(chromedp.MouseClickXY(b.chartAt(0.5, 0.25))); !strings.HasPrefix(b.text("#moment")[0], "A, ") || len(b.text("#live .outlived")) > 0 {
 		t.Errorf("a click on the upper run leads to %q", b.text("#moment"))
