@@ -103,6 +103,7 @@ func goInExample(t *testing.T, args ...string) string {
 	return string(output)
 }
 
+// The example's Go files are those of release 0.1.0, so this also shows that a policy written for it still works.
 func TestGoPolicyInAModuleOfItsOwn(t *testing.T) {
 	goInExample(t, "test", ".")
 	wantCompared(t, goInExample(t, "run", ".", "compare", holeTrace(t), "--policy", "arena", "--json"), "arena", 64<<20, 64<<20)

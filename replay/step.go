@@ -39,21 +39,23 @@ const (
 
 // Allocation is a request and the block that it got, which is empty for 0 bytes.
 type Allocation struct {
+	// The fields up to Block are all that most events touch, and fill one cache line.
+	live  bool
+	Asked bool
+	// awaitingAt is its place in engine.awaiting, counted from 1, or 0.
+	awaitingAt int32
+	Request    policies.Request
+	Block      policies.Block
+
 	ID int64
 	// Index is a small number that no other live allocation has.
-	Index   int
-	Request policies.Request
-	Block   policies.Block
+	Index int
 	// Row is the event that made it, and AskedRow the one that let go of it, if Asked.
 	Row, AskedRow int64
 	// Stack and Scope are those of the request, if Options.Fields has them.
 	Stack trace.StackID
 	Scope trace.ScopeID
-	Asked bool
-
-	live bool
-	// awaitingAt is its place in engine.awaiting, counted from 1, or 0.
-	awaitingAt int32
+	_     [24]byte // so that each starts a cache line
 }
 
 // Step is what an observer sees. It and all it points to are valid only during the call.
