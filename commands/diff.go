@@ -71,7 +71,7 @@ func runDiff(in *invocation) error {
 	var gate *gateJSON
 	if allowedFor != nil {
 		allowed := allowedFor(report.A.PeakRequested)
-		gate = &gateJSON{allowed, report.PeakRequestedDelta > allowed}
+		gate = &gateJSON{allowed, report.Exceeds(allowed)}
 		answer.Verdict = slices.Insert(answer.Verdict, 0, words.DiffGate(report, allowed))
 	}
 	if in.wantsJSON() {
@@ -94,6 +94,9 @@ func (in *invocation) allowedGrowth() (func(peak int64) int64, error) {
 	digits, isShare := strings.CutSuffix(in.flags.String("fail-above"), "%")
 	if !isShare {
 		size, err := in.size("fail-above")
+		if _, notBare := strconv.ParseFloat(strings.TrimSpace(digits), 64); notBare == nil && size > 0 {
+			err = fmt.Errorf("--fail-above: %[1]s has no unit; write %[1]s%% or a size such as %[1]sMiB", digits)
+		}
 		return func(int64) int64 { return size }, err
 	}
 	percent, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)

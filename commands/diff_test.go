@@ -44,7 +44,11 @@ func TestDiffAsAGate(t *testing.T) {
 	}
 	wantText(t, runOK(t, "diff", logged, quiet, "--fail-above", "0"), "Passed")
 	a, b := testfiles.Write(t, "a.csv", promptFrees), testfiles.Write(t, "b.csv", lateFrees)
-	for amount, want := range map[string]int{"100%": 0, "99.9%": 1, "20MiB": 0, "20971519": 1, "-1%": 2, "NaN%": 2, "much": 2, "": 2} {
+	failing := testfiles.Write(t, "c.csv", promptFrees+"oom,,20GiB\n")
+	if got := runWithStdin(t, "", "diff", a, failing, "--fail-above", "50%"); got.status != 1 || !strings.Contains(got.stdout, "FAILED: B ran out of memory, and A did not.") {
+		t.Errorf("a run that starts to fail: %+v", got)
+	}
+	for amount, want := range map[string]int{"100%": 0, "99.9%": 1, "20MiB": 0, "20971519B": 1, "2": 2, "-1%": 2, "NaN%": 2, "much": 2, "": 2} {
 		if got := runWithStdin(t, "", "diff", a, b, "--json", "--fail-above="+amount); got.status != want || want == 1 && !strings.Contains(got.stdout, `"failed": true`) {
 			t.Errorf("--fail-above %s: status %d, want %d", amount, got.status, want)
 		}

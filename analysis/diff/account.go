@@ -3,7 +3,9 @@ package diff
 import (
 	"context"
 
+	"github.com/allocsim/allocsim/analysis/internal/sites"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
 )
 
 // Account leads from one run's requested peak to its allocated and reserved peaks.
@@ -16,9 +18,35 @@ type Account struct {
 	ToAllocated []Part `json:"to_allocated"`
 	ToReserved  []Part `json:"to_reserved"`
 
+	// Failures is nil if no request failed in the recording.
+	Failures *Failures `json:"recorded_failures,omitempty"`
+
 	// Input is the run, and Replay the replay of it that the figures come from.
 	Input  *replay.Input  `json:"-"`
 	Replay *replay.Result `json:"-"`
+}
+
+// Failures are the requests that ran out of memory in a recording. They add to no peak.
+type Failures struct {
+	Count int64 `json:"count"`
+	// Bytes and Site describe the largest.
+	Bytes int64      `json:"largest_bytes"`
+	Site  sites.Site `json:"site,omitzero"`
+}
+
+func failuresOf(ctx context.Context, input *replay.Input) (*Failures, error) {
+	f := &Failures{Count: input.Track.Count(trace.OOM)}
+	if f.Count == 0 {
+		return nil, nil
+	}
+	return f, input.Trace.Scan(ctx, trace.FieldSize|trace.FieldStack, func(_ int64, events []trace.Event) error {
+		for i := range events {
+			if e := &events[i]; e.Kind == trace.OOM && e.Size > f.Bytes && input.Track.Includes(e) {
+				f.Bytes, f.Site = e.Size, sites.Of(input.Trace.Stack(e.Stack))
+			}
+		}
+		return nil
+	})
 }
 
 // Part is one term of an account. Every account has the same terms in the same order.
@@ -53,10 +81,14 @@ func accountFor(ctx context.Context, input *replay.Input, options replay.Options
 	if err != nil {
 		return Account{}, err
 	}
+	failures, err := failuresOf(ctx, input)
+	if err != nil {
+		return Account{}, err
+	}
 	allocated, reserved := result.PeakAllocated.Allocated, result.PeakReserved.Reserved
 	failed := Part{FailedRequests, at.Requested - peak}
 	return Account{
-		PeakRequested: peak, PeakAllocated: allocated, PeakReserved: reserved, Input: input, Replay: result,
+		PeakRequested: peak, PeakAllocated: allocated, PeakReserved: reserved, Failures: failures, Input: input, Replay: result,
 		ToAllocated: []Part{
 			failed,
 			{AwaitingFree, -ledger.AwaitingFree},

@@ -78,8 +78,8 @@ func wrongSeeds(t *testing.T, seeds uint64, noStacks bool, change func(*workload
 func TestRequestsThatFailedAreMentioned(t *testing.T) {
 	failing := programtest.New(t)
 	failing.Add(trace.Event{Kind: trace.OOM, Size: 5000}, "")
-	if r := compare(t, programtest.New(t).Trace(), failing.Trace()); !strings.Contains(strings.Join(words.Diff(r).Notes, " "), "0 in A and 1 in B, are not compared") {
-		t.Errorf("got %v", words.Diff(r).Notes)
+	if r := compare(t, programtest.New(t).Trace(), failing.Trace()); !strings.Contains(words.Diff(r).Sentences()[0], "B ran out of memory once, asking for up to 4.88 KiB") || !r.Exceeds(1<<40) {
+		t.Errorf("got %v", words.Diff(r))
 	}
 }
 

@@ -104,6 +104,12 @@ func (r *Report) MainCause() *Cause {
 	return nil
 }
 
+// Exceeds reports whether the requested peak grew by more than is allowed. So it does if only
+// B ran out of memory, since B's peak then leaves out what it could not get.
+func (r *Report) Exceeds(allowed int64) bool {
+	return r.PeakRequestedDelta > allowed || r.B.Failures != nil && r.A.Failures == nil
+}
+
 // SamePeaks reports whether the requested, allocated and reserved peaks are all unchanged.
 func (r *Report) SamePeaks() bool {
 	return r.PeakRequestedDelta == 0 && r.PeakAllocatedDelta == 0 && r.PeakReservedDelta == 0

@@ -21,18 +21,6 @@ func Diff(report *diff.Report) Answer {
 	return Answer{Verdict: r.verdict(), Sections: r.tables(), Notes: distinct(slices.Concat(r.notes(), r.notesOfRuns()))}
 }
 
-// DiffGate says whether the requested peak grew by more than is allowed, and if so at which line.
-func DiffGate(r *diff.Report, allowed int64) Finding {
-	if r.PeakRequestedDelta <= allowed {
-		return Finding{Text: fmt.Sprintf("Passed: the requested peak may grow by %s.", units.Bytes(allowed))}
-	}
-	text := fmt.Sprintf("FAILED: the requested peak grew by more than the %s allowed", units.Bytes(allowed))
-	if main := r.MainCause().MainSites(); len(main) > 0 && changedPlace(main[0]) != "" {
-		text += ", most of all at " + changedPlace(main[0])
-	}
-	return Finding{Text: text + "."}
-}
-
 // DiffCause names a cause in a few words, as for a label.
 func DiffCause(cause diff.Name) string {
 	return map[diff.Name]string{diff.LateFree: "late frees", diff.StreamWait: "waits for a stream", diff.DifferentRequests: "different requests"}[cause]
@@ -44,50 +32,9 @@ func (r diffWords) isPyTorch() bool {
 	return cmp.Or(r.B.Input.Trace.Meta.Framework, r.A.Input.Trace.Meta.Framework) == "pytorch"
 }
 
-// verdict has what moved, its main cause and one thing to do.
-func (r diffWords) verdict() []Finding {
-	verdict := findings(joinSentences(r.headline(), r.doubt(), r.reservedChange()))
-	c := r.MainCause()
-	if c == nil {
-		return append(verdict, findings(r.allocatorAdvice())...)
-	}
-	text := explainCause(c, r.isPyTorch())
-	cause := Finding{Text: text.gist, Topic: causeTopic(c)}
-	return append(verdict, cause, Finding{Text: "What to do: " + text.action})
-}
-
-func (r diffWords) reservedChange() string {
-	if r.SamePeaks() {
-		return ""
-	}
-	return fmt.Sprintf("Peak reserved %s.", movement(r.PeakReservedDelta))
-}
-
-// allocatorAdvice is for runs that ask for the same peak and reserve different amounts.
-func (r diffWords) allocatorAdvice() string {
-	if r.PeakReservedDelta == 0 {
-		return ""
-	}
-	more, less := "B", "A"
-	if r.PeakReservedDelta < 0 {
-		more, less = less, more
-	}
-	if differ := r.allocatorsDiffer(); differ != "" {
-		return fmt.Sprintf("%s What to do: run %s with the allocator settings of %s.", differ, more, less)
-	}
-	return fmt.Sprintf("What to do: the difference is in how the allocator laid out the requests, so run 'allocsim tune' on %s.", more)
-}
-
-func (r diffWords) allocatorsDiffer() string {
-	if a, b := r.A.Replay.Settings.Policy.String(), r.B.Replay.Settings.Policy.String(); a != b {
-		return fmt.Sprintf("The allocators differ: A ran under %s and B under %s.", a, b)
-	}
-	return ""
-}
-
 // summary is the whole answer without its tables.
 func (r diffWords) summary() []string {
-	summary := []string{joinSentences(r.headline(), r.doubt())}
+	summary := []string{joinSentences(r.failures(), r.headline(), r.doubt())}
 	var advice []string
 	for i := range r.Causes {
 		c := &r.Causes[i]
@@ -96,7 +43,7 @@ func (r diffWords) summary() []string {
 			summary, advice = append(summary, text.explanation()), append(advice, text.advice())
 		}
 	}
-	if text := joinSentences(r.reservedChange(), r.beyondRequested(), r.experiment()); text != "" {
+	if text := joinSentences(r.reservedChange(), r.beyondRequested(), r.allocatorsDiffer(), r.experiment()); text != "" {
 		summary = append(summary, text)
 	}
 	if len(advice) > 0 {
@@ -129,11 +76,11 @@ func joinSentences(all ...string) string {
 func (r diffWords) headline() string {
 	peak := units.Bytes(r.A.PeakRequested)
 	switch {
-	case r.Parting == nil && r.SamePeaks():
+	case r.Parting == nil && r.SamePeaks() && r.failures() == "":
 		return fmt.Sprintf("There is no difference: both runs make the same %s, free them at the same points and peak at %s requested.",
 			units.Plural(r.Pairing.Paired, "request"), peak)
 	case r.Parting == nil:
-		return fmt.Sprintf("Both runs make the same %s, free them at the same points and peak at %s requested.", units.Plural(r.Pairing.Paired, "request"), peak)
+		return fmt.Sprintf("Both runs get the same %s, free them at the same points and peak at %s requested.", units.Plural(r.Pairing.Paired, "request"), peak)
 	case len(r.Causes) == 0:
 		return fmt.Sprintf("There is no difference in peak requested memory, which is %s in both runs, although they are not alike. They first part %s.", peak, partingPlace(r.Parting))
 	}
@@ -189,10 +136,7 @@ func (r diffWords) beyondRequested() string {
 		part := largestChange(r.A.ToReserved, r.B.ToReserved)
 		text += fmt.Sprintf(" What the allocator reserves beyond the requested peak %s; the largest part of that is \"%s\" (%s).", movement(own), diffPartTitles[part.Name], signedBytes(part.Bytes))
 	}
-	if r.MainCause() == nil {
-		return text // the verdict names the allocators
-	}
-	return joinSentences(text, r.allocatorsDiffer())
+	return text
 }
 
 func largestChange(a, b []diff.Part) (largest diff.Part) {

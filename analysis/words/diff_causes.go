@@ -22,7 +22,9 @@ type causeStory struct {
 	// subject names the buffers; the parties' figures are those of the first site.
 	subject string
 	// share is a sentence on how much of the cause they are, or empty.
-	share   string
+	share string
+	// bytes is how much more they hold at the peak.
+	bytes   int64
 	pytorch bool
 }
 
@@ -48,6 +50,7 @@ func explainCause(c *diff.Cause, pytorch bool) causeText {
 	if c.Bytes < 0 {
 		s.more, s.less = s.less, s.more
 	}
+	s.bytes = magnitude(main[0].Bytes)
 	s.subject, s.share = buffersOf(main[0]), firstSiteShare(main, c.Bytes)
 	switch {
 	case c.Cause == diff.DifferentRequests:
@@ -236,7 +239,8 @@ func (s *causeStory) differentRequests() causeText {
 		explanation = fmt.Sprintf("%s asks for more%s: up to %s at a time, against %s in %s.",
 			more.name, at, units.Bytes(more.LargestBytes), units.Bytes(less.LargestBytes), less.name)
 	default:
-		explanation = fmt.Sprintf("%s makes %s%s, where %s makes %s.", more.name, more.requests(), at, less.name, less.requests())
+		explanation = fmt.Sprintf("%s makes %s%s, where %s makes %s. At the peak they hold %s more in %[1]s.",
+			more.name, more.requests(), at, less.name, less.requests(), units.Bytes(s.bytes))
 	}
 	return causeText{
 		gist:   joinSentences(explanation, s.share),

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/internal/units"
-	"github.com/allocsim/allocsim/trace"
 )
 
 func (r diffWords) notes() (notes []string) {
@@ -22,9 +21,6 @@ func (r diffWords) notes() (notes []string) {
 	}
 	if levelA, levelB := a.Input.Track.Level, b.Input.Track.Level; levelA != levelB {
 		note("A has the %s's requests and B the %s's, which are not alike; --level picks one for both.", levelA, levelB)
-	}
-	if failedA, failedB := a.Input.Track.Count(trace.OOM), b.Input.Track.Count(trace.OOM); failedA+failedB > 0 {
-		note("Requests that failed in the recording, %s in A and %s in B, are not compared, and add to no requested peak.", units.Count(failedA), units.Count(failedB))
 	}
 	if oomsA, oomsB := r.A.Replay.OOMs, r.B.Replay.OOMs; oomsA+oomsB > 0 {
 		note("The replay of A has %s and that of B %s. A request that fails adds to no allocated or reserved peak.", units.Plural(oomsA, "OOM"), units.Count(oomsB))
