@@ -149,7 +149,7 @@ func TestCompareKeepsTheBoundOfARecordingThatFailed(t *testing.T) {
 	if row := runJSON[comparisonOutput](t, args...).Results[0]; row.OOMs != 1 || *row.MinLimitBytes < units.TiB {
 		t.Errorf("%+v", row)
 	}
-	wantText(t, runOK(t, args...), "The recorded run ran out of memory. Peaks, times and ledgers are for 139.80 GiB", "limits lift that bound")
+	wantText(t, runOK(t, args...), "The recorded run ran out of memory in 139.80 GiB, where none of these policies fits. The ranking lifts that bound:")
 }
 
 func TestAMinLimitThatThePolicyOverstepsIsNoted(t *testing.T) {

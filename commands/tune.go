@@ -31,10 +31,12 @@ func runTune(in *invocation) error {
 		return err
 	}
 	answer := words.Tune(in.ctx, advice)
+	settings := advice.Current.Result.Settings
+	settings.DeviceMemory += advice.Outside
 	if in.wantsJSON() {
-		return in.printJSON(describe(input, advice.Current.Result.Settings), adviceJSON(advice, answer), notesJSON(answer.Notes))
+		return in.printJSON(describe(input, settings), adviceJSON(advice, answer), notesJSON(answer.Notes))
 	}
-	answer.Notes = append([]string{"Tuned on " + heading(input, advice.Current.Result.Settings) + "."}, answer.Notes...)
+	answer.Notes = append([]string{"Tuned on " + heading(input, settings) + "."}, answer.Notes...)
 	in.printf("%s", answer)
 	return nil
 }
@@ -79,6 +81,7 @@ func adviceJSON(a *tune.Advice, answer words.Answer) any {
 		ReservedSaving int64       `json:"peak_reserved_saving_bytes"`
 		LimitSaving    int64       `json:"min_limit_saving_bytes"`
 		LowerBound     int64       `json:"lower_bound_bytes"`
+		Outside        int64       `json:"outside_pool_bytes"`
 		Best           *trialJSON  `json:"best"`
 		Current        *trialJSON  `json:"current"`
 		Baseline       *trialJSON  `json:"baseline"`
@@ -87,7 +90,7 @@ func adviceJSON(a *tune.Advice, answer words.Answer) any {
 		Pace           paceJSON    `json:"pace"`
 		Others         []briefJSON `json:"others"`
 	}{
-		answer.Sentences(), a.Helps(), answer.Paste, words.TuneNeeds(a), reservedSaving, limitSaving, a.Bound,
+		answer.Sentences(), a.Helps(), answer.Paste, words.TuneNeeds(a), reservedSaving, limitSaving, a.Bound, a.Outside,
 		figuresOfTrial(a.Best), figuresOfTrial(a.Current), figuresOfTrial(a.Baseline), figuresOfTrial(a.Offered), words.TuneRunLine(a), figuresOfPace(a.Pace), others,
 	}
 }

@@ -69,6 +69,25 @@ func TestTuneOpensWithAFailureThatItCannotRepeat(t *testing.T) {
 	wantText(t, runOK(t, "tune", path, "--limit", "100MiB"), "The run fits in 100.00 MiB, with 20.00 MiB to spare.")
 }
 
+func TestTuneLeavesRoomForTheContextOnADevice(t *testing.T) {
+	args := []string{testfiles.Path(t, "traces/cnn-training.arrow"), "--device-memory", "4500MiB"}
+	spare := runJSON[struct {
+		Fit struct {
+			Spare int64 `json:"spare_bytes"`
+		}
+	}](t, append([]string{"explain"}, args...)...).Fit.Spare
+	wantText(t, runOK(t, append([]string{"tune"}, args...)...), "for the context and other libraries. With the setting below it fits",
+		fmt.Sprintf("The run needs %s more than the 4.39 GiB it has, counting", units.Bytes(-spare)))
+}
+
+func TestTunePrintsNoLineThatStillFails(t *testing.T) {
+	args := []string{"tune", testfiles.Path(t, "traces/cnn-training.arrow"), "--limit", "3140MiB"}
+	wantText(t, runOK(t, args...), "No setting helps enough to make it fit. The nearest, caching:expandable_segments=true", "The run does fit under allocsim's own allocator")
+	if got := runJSON[adviceOutput](t, args...); got.Helps || got.Paste != "" {
+		t.Errorf("%+v", got)
+	}
+}
+
 func TestTuneUnderALimitAvoidsOOMsFirst(t *testing.T) {
 	// A growing pool cannot join its regions, but one taken whole can serve both requests.
 	path := testfiles.Write(t, "t.csv", "op,id,size\nalloc,a,31457280\nfree,a,\nalloc,b,62914560\n")
@@ -119,7 +138,7 @@ func TestWithOutsideDataTuneClaimsNoSavingThatComesOfTheRecordingAlone(t *testin
 		t.Errorf("an empty heap must not count as a saving: %+v", midRun)
 	}
 	text := runOK(t, "tune", testfiles.Shared(t, "recordings/pytorch/churn1-limit.pickle.gz"))
-	if wantText(t, text, "more than the 3.16 GiB it has. No setting tried makes it fit.", "keeps that bound"); strings.Contains(text, "below it fits") {
+	if wantText(t, text, "more than the 3.16 GiB it has. No setting helps enough to make it fit.", "keeps that bound"); strings.Contains(text, "_ALLOC_CONF") {
 		t.Error(text)
 	}
 }

@@ -6,11 +6,10 @@ import (
 	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/internal/parallel"
-	"github.com/allocsim/allocsim/replay"
 )
 
 // conclude holds the winner of a search to the current setting again, with full searches of both.
-func (j judge) conclude(ctx context.Context, s *search) (*Advice, error) {
+func (j judge) conclude(ctx context.Context, s *search, outside int64) (*Advice, error) {
 	start := s.trials[0]
 	finalists := []*Trial{start}
 	if s.best != start {
@@ -23,14 +22,18 @@ func (j judge) conclude(ctx context.Context, s *search) (*Advice, error) {
 	current, best := confirmed[0], confirmed[len(confirmed)-1]
 	a := &Advice{
 		Input: j.Input, Options: j.Options, Bound: j.Bound, RunBound: j.RunBound, LimitBound: j.LimitBound, Pace: j.Pace,
-		HasRequests: hasRequests(j.Input), WaitingHelps: j.WaitingHelps(), Room: roomOf(j.Options, current),
+		HasRequests: hasRequests(j.Input), WaitingHelps: j.WaitingHelps(), Room: roomOf(j.Options, current), Outside: outside,
 		Current: current, Best: current, Baseline: current, Refused: s.refused, judge: j,
 	}
 	if j.beats(start, current) {
 		a.Baseline = start
 	}
 	if best != current && j.beats(best, a.Baseline) && !a.NothingFits() {
-		a.Best = best
+		if best.Fails {
+			a.Nearest = best
+		} else {
+			a.Best = best
+		}
 	}
 	for _, t := range s.byPromise(s.trials[1:]) {
 		if t != s.best || !a.Helps() {
@@ -39,14 +42,6 @@ func (j judge) conclude(ctx context.Context, s *search) (*Advice, error) {
 	}
 	a.Waits = j.Waits(a.Best.Smallest) || j.Waits(a.Baseline.Smallest)
 	return a, a.addAlternatives(ctx)
-}
-
-// roomOf leaves out the recorded GPU's memory unless the run does not fit it, since nobody asked about that.
-func roomOf(options replay.Options, current *Trial) int64 {
-	if s := current.Result.Settings; s.Limit > 0 || s.Bound > 0 || options.DeviceMemory > 0 || current.Fails {
-		return s.Room()
-	}
-	return 0
 }
 
 // confirm returns a trial with the figures that the replay command gives, which
@@ -71,10 +66,12 @@ func (j judge) confirm(ctx context.Context, onModel *Trial) (*Trial, error) {
 }
 
 func (a *Advice) addAlternatives(ctx context.Context) (err error) {
-	if a.NothingFits() || !a.HasRequests {
+	if a.NothingFits() || !a.HasRequests || a.MissesAFailure() && !a.Helps() && a.Room > 0 {
 		return nil
 	}
-	a.Fallback, a.Leanest = a.fallback(), a.leanest()
+	if !a.Best.Fails {
+		a.Fallback, a.Leanest = a.fallback(), a.leanest()
+	}
 	for _, t := range []*Trial{a.Fallback, a.Leanest} {
 		if t != nil && err == nil {
 			err = t.searchFully(ctx)
@@ -88,7 +85,7 @@ func (a *Advice) addAlternatives(ctx context.Context) (err error) {
 
 func (a *Advice) fallback() *Trial {
 	hasConditions := func(t *Trial) bool { return len(setting.Needs(t.Result.Settings)) > 0 }
-	if !a.Helps() || a.Best.Fails || !hasConditions(a.Best) {
+	if !a.Helps() || !hasConditions(a.Best) {
 		return nil
 	}
 	for _, t := range a.Others {

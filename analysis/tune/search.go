@@ -185,7 +185,7 @@ func (j judge) try(ctx context.Context, policy policies.Spec) (*Trial, error) {
 	}
 	return &Trial{
 		Policy: policy, Result: result, Fails: whole.OOMs > 0, Slowdown: j.Pace.Slowdown(whole), Slow: !j.IsFast(whole),
-		limits: j.Search(policy), margin: marginOf(policy),
+		limits: j.onAnyDevice().Search(policy), margin: marginOf(policy),
 	}, nil
 }
 

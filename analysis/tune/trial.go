@@ -78,6 +78,12 @@ func (t *Trial) trouble() int {
 	return 0
 }
 
+// winsOnTime prefers the simpler setting unless the other is clearly faster, since the times are only estimates.
+func (t *Trial) winsOnTime(rival *Trial) bool {
+	const clearlyLess = 2.0 / 3
+	return t.Slowdown < clearlyLess*rival.Slowdown || t.margin < rival.margin && rival.Slowdown >= clearlyLess*t.Slowdown
+}
+
 // judge compares trials. It counts no figure as lower than its bound, because what
 // lies beneath was saved by waiting for the GPU and not by the setting.
 type judge struct{ *fit.Workload }
@@ -98,10 +104,15 @@ func (j judge) floor() int64 { return max(1, (j.RunBound+fit.Step-1)/fit.Step) *
 // The cost of each is the weighted geometric mean of its two figures, raised by its margin.
 func (j judge) ceiling(t, rival *Trial) int64 {
 	switch {
-	case t.trouble() > rival.trouble():
+	case t.Fails && !rival.Fails:
 		return 0
-	case t.trouble() < rival.trouble():
+	case rival.Fails && !t.Fails:
 		return math.MaxInt64 - 1
+	case !t.Fails && (t.Slow || rival.Slow):
+		if t.winsOnTime(rival) {
+			return math.MaxInt64 - 1
+		}
+		return 0
 	}
 	handicap := (1 + rival.margin) / (1 + t.margin)
 	factor := handicap

@@ -23,9 +23,12 @@ type Advice struct {
 	Bound, RunBound int64
 	// LimitBound is the least that any allocator needs: RunBound without the frees that it can wait for.
 	LimitBound int64
-	// Room is the memory that the run must fit in, or 0 if that is not in question.
+	// Room is the memory that the pool must fit in, or 0 if that is not in question.
 	Room int64
-	Pace Pace
+	// Outside is what the recorded process held beyond its pool, if the run is to fit a whole device.
+	// It has been taken off Room and off Options.DeviceMemory.
+	Outside int64
+	Pace    Pace
 
 	// Current and Best have the figures that a replay gives. They are the same
 	// trial if nothing helps.
@@ -37,6 +40,8 @@ type Advice struct {
 	Others []*Trial
 	// Fallback is a setting that also helps and has no conditions, if Best has some. It may be nil.
 	Fallback *Trial
+	// Nearest is the setting that needs least, if some allocator could fit the run but no setting does. It may be nil.
+	Nearest *Trial
 	// Leanest is a setting that lost on peak reserved, but stays fast under a clearly lower limit than Best and Baseline. It may be nil.
 	Leanest *Trial
 	// Offered is a policy of allocsim's own that could serve the program, if it does much better than Best. It may be nil.
@@ -69,7 +74,7 @@ func (a *Advice) NothingFits() bool { return a.Room > 0 && a.Current.Fails && a.
 // it was not given more memory. The trials then cannot show which setting would have avoided the failure.
 func (a *Advice) MissesAFailure() bool {
 	givenMemory := a.Options.Limit != 0 || a.Options.MemoryFraction != 0 || a.Options.DeviceMemory != 0
-	return !a.Baseline.Fails && (a.Current.Fails || a.Current.Result.RecordedOOMs > 0 && !givenMemory && a.Options.Policy.Definition == nil)
+	return a.Current.Result.RecordedOOMs > 0 && !a.Baseline.Fails && (a.Current.Fails || !givenMemory && a.Options.Policy.Definition == nil)
 }
 
 // Savings returns what Best takes off the Baseline's peak reserved and smallest limit.
@@ -95,10 +100,20 @@ func Run(ctx context.Context, input *replay.Input, options replay.Options) (*Adv
 	if err := fit.Load(ctx, input); err != nil {
 		return nil, err
 	}
+	outside, err := outsideThePool(ctx, input, options, settings)
+	if err != nil {
+		return nil, err
+	}
+	options.DeviceMemory -= outside
 	w, err := fit.NewWorkload(ctx, input, options)
 	if err != nil {
 		return nil, err
 	}
+	misleads, err := recordingMisleads(ctx, w, settings)
+	if err != nil {
+		return nil, err
+	}
+	w.Options.Modelled = options.Modelled || misleads
 	// Only the current setting could keep to the recording, with its starting heap and
 	// its refusals. A rival that merely lacks those would seem to save memory.
 	onModel := *w
@@ -107,5 +122,5 @@ func Run(ctx context.Context, input *replay.Input, options replay.Options) (*Adv
 	if err := s.run(ctx, settings.Policy); err != nil {
 		return nil, err
 	}
-	return judge{w}.conclude(ctx, s)
+	return judge{w}.conclude(ctx, s, outside)
 }

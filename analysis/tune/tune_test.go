@@ -19,8 +19,8 @@ func trial(reserved, limit int64, margin float64) *Trial {
 	return &Trial{Result: result, Fails: reserved == 0, Fast: fit.Fit{Limit: limit * units.MiB}, margin: margin}
 }
 
-func slow(t *Trial) *Trial {
-	t.Slow = true
+func slow(slowdown float64, t *Trial) *Trial {
+	t.Slow, t.Slowdown = true, slowdown
 	return t
 }
 
@@ -43,9 +43,11 @@ func TestWhatMakesOneSettingBetter(t *testing.T) {
 		"a second option that helps":        {trial(1400, 1500, twoOptions), trial(1500, 1500, oneOption), true},
 		"a second option that gives back":   {trial(1510, 1200, twoOptions), trial(1500, 1500, oneOption), false},
 		"a simpler setting, nearly as good": {trial(1506, 1506, oneOption), trial(1500, 1500, twoOptions), true},
-		"fast, at any price":                {trial(9000, 9000, twoOptions), slow(trial(1500, 1500, 0)), true},
-		"a saving by thrashing":             {slow(trial(1000, 1000, oneOption)), current, false},
-		"slow, but no OOM":                  {slow(trial(9000, 9000, oneOption)), trial(0, 1500, 0), true},
+		"fast, at any price":                {trial(9000, 9000, twoOptions), slow(0.05, trial(1500, 1500, 0)), true},
+		"a saving by thrashing":             {slow(0.05, trial(1000, 1000, oneOption)), current, false},
+		"slow, but no OOM":                  {slow(0.05, trial(9000, 9000, oneOption)), trial(0, 1500, 0), true},
+		"barely faster":                     {slow(0.014, trial(1500, 1400, oneOption)), slow(0.015, trial(1500, 1500, 0)), false},
+		"much faster":                       {slow(0.02, trial(1500, 1600, oneOption)), slow(0.1, trial(1500, 1500, 0)), true},
 		"no OOM, at any price":              {trial(9000, 9000, twoOptions), trial(0, 1500, 0), true},
 		"an OOM, however small":             {trial(0, 1000, oneOption), current, false},
 		"both fail, but one comes nearer":   {trial(0, 1200, oneOption), trial(0, 1500, 0), true},

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/policies"
@@ -35,10 +36,9 @@ func CompareLabels(c *compare.Comparison) Labels {
 		labels.Traces[inputs[i]] = cmp.Or(c.Names[path(inputs[i])], name)
 	}
 	rows := c.Groups[0].Rows
-	bare := func(r compare.Row) string { return shortCommand(r.Policy)[0] }
 	brief := func(r compare.Row) string { return briefPolicy(r.Policy) }
 	full := func(r compare.Row) string { return r.Policy.String() }
-	for i, name := range shortestApart(rows, bare, brief, full) {
+	for i, name := range shortestApart(rows, brief, full) {
 		labels.Policies = append(labels.Policies, cmp.Or(c.Names[full(rows[i])], name))
 	}
 	return labels
@@ -77,13 +77,18 @@ func shortCommand(policy policies.Spec) []string {
 	return command
 }
 
-// briefPolicy keeps the first word of each option that is not at its default, as in "caching expandable".
+// briefPolicy keeps a word for each option that is not at its default, as in "caching expandable" and "slab on-demand".
 func briefPolicy(policy policies.Spec) string {
 	name := strings.Join(shortCommand(policy), " ")
 	for _, option := range policy.Changed() {
 		word, _, _ := strings.Cut(option.Name, "_")
-		if name += " " + word; policy.Text(option.Name) != "true" {
-			name += "=" + policy.Text(option.Name)
+		switch value := policy.Text(option.Name); {
+		case value == "true":
+			name += " " + word
+		case value != "false" && unicode.IsLetter(rune((value + " ")[0])):
+			name += " " + strings.ReplaceAll(value, "_", "-")
+		default:
+			name += " " + word + "=" + value
 		}
 	}
 	return name

@@ -10,7 +10,6 @@ import (
 	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace"
 )
 
 var flagMeanings = map[compare.Flag]string{
@@ -35,7 +34,7 @@ func (w comparing) notes(ctx context.Context) []string {
 			flags = append(flags, row.Flags...)
 		}
 		name := w.labels.Traces[group.Input]
-		if byTrace.add(name, slices.Concat(paceNotes(group.Pace), group.Input.Notes, boundNotes(group), windowCaveats(group.Options))); w.hasRows {
+		if byTrace.add(name, slices.Concat(paceNotes(group.Pace), group.Input.Notes, w.boundNotes(group), windowCaveats(group.Options))); w.hasRows {
 			byTrace.add(name, w.rowNotes(ctx, group))
 		}
 	}
@@ -57,14 +56,13 @@ func estimateNote(result *replay.Result) string {
 		"taking it again and waiting for the GPU, over the run's time after its first step.", result.Costs.GPU)
 }
 
-// boundNotes says which figures keep the memory of a recording that ran out of it.
-func boundNotes(g compare.Group) []string {
-	room := g.Rows[0].Result.Settings.Room()
-	if g.Input.Track.Count(trace.OOM) == 0 || g.Limit != 0 || g.Options.DeviceMemory != 0 || room == 0 {
+// boundNotes says which figures keep the memory of a recording that ran out of it, unless the verdict does.
+func (w comparing) boundNotes(g compare.Group) []string {
+	if !keepsFailedBound(g) || w.Measure == "" {
 		return nil
 	}
 	return []string{fmt.Sprintf("The recorded run ran out of memory. Peaks, times and ledgers are for %s of memory; "+
-		"the fast and min limits lift that bound, to say what the run would need.", units.Bytes(room))}
+		"the fast and min limits lift that bound, to say what the run would need.", units.Bytes(g.Rows[0].Result.Settings.Room()))}
 }
 
 // paceNotes states the fallback for a trace that lacks steps or times.
@@ -86,13 +84,16 @@ func (w comparing) rowNotes(ctx context.Context, g compare.Group) []string {
 		if row.Measured != nil {
 			byPolicy.add(w.fullName(row), row.Measured.Notes)
 		}
-		// A row that reuses blocks across streams has a flag to say so.
-		if row.Result.AddressSource != replay.FromRecording && (whatIf == nil || whatIf.Settings.Policy.CrossStream) {
-			whatIf = row.Result
+		if row.Result.AddressSource != replay.FromRecording && whatIf == nil {
+			whatIf = new(*row.Result)
 		}
 	}
 	notes := byPolicy.sentences()
 	if whatIf != nil {
+		// A row that reuses blocks across streams has a flag to say so, and needs no second note.
+		if own, known := g.Input.RecordedPolicy(); known && slices.ContainsFunc(g.Rows, func(r compare.Row) bool { return r.Has(compare.CrossStream) }) {
+			whatIf.Settings.Policy = own
+		}
 		notes = append(notes, g.Input.Trust(ctx, whatIf)...)
 	}
 	return notes

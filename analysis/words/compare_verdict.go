@@ -9,6 +9,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/trace"
 )
 
 func (w comparing) verdict() string {
@@ -23,7 +24,10 @@ func (w comparing) verdict() string {
 	if g.Bound == 0 {
 		return "There are no requests to compare the policies on."
 	}
-	return joinSentences(w.fastest(g), w.recorded(g), w.leanest(g))
+	if g.Input.Track.Count(trace.Alloc, trace.OOM) == 0 {
+		return "The trace has a heap but no requests, so the figures below say little about the policies. Record the allocator's history as well as its heap."
+	}
+	return joinSentences(w.failure(g), w.fastest(g), w.recorded(g), w.leanest(g))
 }
 
 func (w comparing) bestMean(m compare.Matrix) string {
@@ -69,6 +73,30 @@ func (w comparing) bestOf(line compare.Line, what string) string {
 	return joinSentences(fmt.Sprintf("%s %s %s: %s times %s.", section.List(best), agreeing(best, "has", "have"), what, ratioText(value), MeasureBase(w.Measure)), warning)
 }
 
+// failure says which policies would have saved a recording that ran out of memory.
+func (w comparing) failure(g compare.Group) string {
+	if !keepsFailedBound(g) {
+		return ""
+	}
+	var fitting []string
+	for _, row := range g.Rows {
+		if !row.Has(compare.OutOfMemory) {
+			fitting = append(fitting, w.fullName(row))
+		}
+	}
+	outcome := "none of these policies fits"
+	if len(fitting) > 0 {
+		outcome = section.List(fitting) + " " + agreeing(fitting, "fits", "fit")
+	}
+	return fmt.Sprintf("The recorded run ran out of memory in %s, where %s. The ranking lifts that bound:", units.Bytes(g.Rows[0].Result.Settings.Room()), outcome)
+}
+
+// keepsFailedBound reports whether a group has the memory of a recording that ran out of it.
+func keepsFailedBound(g compare.Group) bool {
+	givenMemory := g.Limit != 0 || g.Options.DeviceMemory != 0 || g.Options.MemoryFraction != 0
+	return g.Input.Track.Count(trace.OOM) > 0 && !givenMemory && g.Rows[0].Result.Settings.Room() > 0
+}
+
 func (w comparing) fastest(g compare.Group) string {
 	var best []string
 	var winner compare.Row
@@ -91,7 +119,7 @@ func unlikeRivals(name string, flags compare.Flags) string {
 	case slices.Contains(flags, compare.IgnoresPools):
 		return name + " ignores the private pools of CUDA graphs, which a real allocator must not do."
 	case slices.Contains(flags, compare.CrossStream):
-		return name + " reuses blocks across streams, which not all the policies do."
+		return name + " reuses freed blocks across streams, which gives it an edge over the policies that do not."
 	}
 	return ""
 }

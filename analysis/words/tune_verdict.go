@@ -20,6 +20,10 @@ func (a tuning) summary() []string {
 			"The figures below say what %s would do in its place.", a.Current.Policy.Name), a.conditions()}
 	case !a.Best.Smallest.Found():
 		return []string{"No setting helps. No limit lets the trace run: a request is too large, or the device's memory too small."}
+	case a.MissesAFailure() && a.Room > 0 && !a.Helps():
+		return []string{a.fit()}
+	case a.Baseline.Fails && !a.Helps():
+		return []string{joinSentences(a.fit(), a.noSettingFits())}
 	case !a.Helps():
 		return []string{joinSentences(a.fit(), a.whyNothingHelps()), a.lowestLimits(), a.tradeOff()}
 	}
@@ -27,8 +31,8 @@ func (a tuning) summary() []string {
 }
 
 func (a tuning) nothingFits() string {
-	text := fmt.Sprintf("The run needs at least %s more than the %s it has. No setting helps: the program itself asks for %s at its peak, so no allocator can make it fit.",
-		units.Bytes(a.LimitBound-a.Room), units.Bytes(a.Room), units.Bytes(a.LimitBound))
+	text := fmt.Sprintf("The run needs at least %s more than %s. No setting helps: the program itself asks for %s at its peak, so no allocator can make it fit.",
+		units.Bytes(a.LimitBound-a.Room), a.available(), units.Bytes(a.LimitBound))
 	if smallest := a.Current.Smallest; smallest.Found() {
 		text += fmt.Sprintf(" With its current settings it needs %s.", units.Bytes(smallest.Limit))
 	}
@@ -48,13 +52,24 @@ func (a tuning) fit() string {
 	case a.Room == 0:
 		return ""
 	case !t.Fails:
-		return fmt.Sprintf("The run fits in %s, with %s to spare%s.", units.Bytes(a.Room), a.spare(t), priceOf(t))
+		return fmt.Sprintf("The run fits in %s, with %s to spare%s%s.", units.Bytes(a.Room+a.Outside), a.spare(t), a.counting(), priceOf(t))
 	case t.Smallest.Limit > a.Room:
-		return fmt.Sprintf("The run needs %s more than the %s it has.", units.Bytes(t.Smallest.Limit-a.Room), units.Bytes(a.Room))
+		return fmt.Sprintf("The run needs %s more than %s.", units.Bytes(t.Smallest.Limit-a.Room), a.available())
 	case t.Smallest.Found():
-		return fmt.Sprintf("The run does not fit in %s, although by luck of placement it fits in %s.", units.Bytes(a.Room), units.Bytes(t.Smallest.Limit))
+		return fmt.Sprintf("The run does not fit in %s, although by luck of placement it fits in %s.", a.available(), units.Bytes(t.Smallest.Limit))
 	}
-	return fmt.Sprintf("The run does not fit in %s.", units.Bytes(a.Room))
+	return fmt.Sprintf("The run does not fit in %s.", a.available())
+}
+
+func (a tuning) available() string {
+	return "the " + units.Bytes(a.Room+a.Outside) + " it has" + a.counting()
+}
+
+func (a tuning) counting() string {
+	if a.Outside == 0 {
+		return ""
+	}
+	return ", counting " + units.Bytes(a.Outside) + " for the context and other libraries"
 }
 
 func (a tuning) spare(t *tune.Trial) string {
@@ -76,10 +91,6 @@ func (a tuning) saving() string {
 	from, to := a.Baseline, a.Best
 	const with = "With the setting below"
 	switch {
-	case to.Fails && a.Room > 0 && to.Smallest.Limit > a.Room:
-		return fmt.Sprintf("No setting tried makes it fit. The one below comes nearest, and still needs %s more.", units.Bytes(to.Smallest.Limit-a.Room))
-	case to.Fails:
-		return "No setting tried avoids running out of memory here, but the one below comes nearest."
 	case from.Fails && a.Room > 0:
 		return fmt.Sprintf("%s it fits, with %s to spare%s.", with, a.spare(to), priceOf(to))
 	case from.Fails:
@@ -102,6 +113,15 @@ func sizeChange(from, to int64) string {
 	return fmt.Sprintf("%s from %s to %s, by %s (%s)", verb, units.Bytes(from), units.Bytes(to), units.Bytes(by), units.Percent(by, from))
 }
 
+// noSettingFits names the nearest setting but gives no line to paste, since the run would still fail with it.
+func (a tuning) noSettingFits() string {
+	text := "No setting helps enough to make it fit."
+	if t := a.Nearest; t != nil && a.Room > 0 && t.Smallest.Limit > a.Room {
+		text += fmt.Sprintf(" The nearest, %s, still needs %s more.", t.Policy, units.Bytes(t.Smallest.Limit-a.Room))
+	}
+	return text + fmt.Sprintf(" The program itself asks for %s at its peak; 'allocsim explain' says what holds it.", units.Bytes(a.RunBound))
+}
+
 func (a tuning) whyNothingHelps() string {
 	if len(a.Current.Policy.Tuning) == 0 {
 		return fmt.Sprintf("No setting helps: %s has none to tune. 'allocsim compare' tries other allocators.", a.Current.Policy.Name)
@@ -111,10 +131,7 @@ func (a tuning) whyNothingHelps() string {
 	}
 	text := fmt.Sprintf("No setting helps: of %s tried, none is clearly better than the current one.", units.Plural(len(a.Others)+1, "setting"))
 	reserved := a.Baseline.Result.PeakReserved.Reserved
-	switch {
-	case a.Baseline.Fails:
-		return text + fmt.Sprintf(" The program itself asks for %s at its peak; 'allocsim explain' says where that goes.", units.Bytes(a.RunBound))
-	case reserved > a.Bound:
+	if reserved > a.Bound {
 		unless := ""
 		if a.WaitingHelps {
 			unless = " without waiting for frees to complete"
@@ -127,7 +144,8 @@ func (a tuning) whyNothingHelps() string {
 
 // lowestLimits says how far the limit can be lowered, and never names a slow limit without its price.
 func (a tuning) lowestLimits() string {
-	if !a.HasRequests {
+	// A run can be fast on a device yet slow under a limit of that size, which the allocator tests more strictly.
+	if !a.HasRequests || a.Room > 0 && !a.Best.Slow && a.Best.Fast.Limit > a.Room {
 		return ""
 	}
 	subject, fast, smallest := "The run", a.Best.Fast, a.Best.Smallest
@@ -152,7 +170,7 @@ func (a tuning) lowestLimits() string {
 // limitWithShare gives a limit for reading, and then as it would be set.
 func (a tuning) limitWithShare(f tune.Fit) string {
 	share := ""
-	if total := f.Result.Settings.DeviceMemory; total >= f.Limit {
+	if total := a.Current.Result.Settings.DeviceMemory + a.Outside; total-a.Outside >= f.Limit {
 		share = fmt.Sprintf(", %.3f of the GPU", math.Ceil(1000*float64(f.Limit)/float64(total))/1000)
 	} else if total > 0 {
 		share = ", more than this GPU has"
@@ -166,8 +184,12 @@ func (a tuning) tradeOff() string {
 	if t == nil || !t.Fast.Found() {
 		return ""
 	}
-	return fmt.Sprintf("Where memory is short, %s needs less: it keeps its speed down to %s, though here it reserves %s. Tune with %s to weigh the settings under a limit.",
-		t.Policy, units.Bytes(t.Fast.Limit), units.Bytes(t.Result.PeakReserved.Reserved), a.Input.Controls.Limit)
+	text := fmt.Sprintf("Where memory is short, %s needs less: it keeps its speed down to %s, though here it reserves %s.",
+		t.Policy, units.Bytes(t.Fast.Limit), units.Bytes(t.Result.PeakReserved.Reserved))
+	if a.Options.Limit == 0 {
+		text += fmt.Sprintf(" Tune with %s to weigh the settings under a limit.", a.Input.Controls.Limit)
+	}
+	return text
 }
 
 // conditions says what the line needs, and names a setting that helps without that.
@@ -186,7 +208,7 @@ func (a tuning) offerSection() Section {
 	case a.Best.Fails:
 		s.Say("The run does fit under allocsim's own allocator, %s%s.", t.Policy, priceOf(t))
 	case a.Best.Slow && !t.Slow:
-		s.Say("Under allocsim's own allocator, %s, the estimated slowdown is only %s.", t.Policy, slowdownText(t.Slowdown))
+		s.Say("Under allocsim's own allocator, %s, the run keeps its speed.", t.Policy)
 	default:
 		s.Say("Under allocsim's own allocator, %s, peak reserved is %s, which is %s less than with any setting%s.",
 			t.Policy, units.Bytes(reserved), units.Bytes(best-reserved), priceOf(t))
