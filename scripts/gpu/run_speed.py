@@ -28,7 +28,7 @@ SCRIPTS = {
     "lora": (CORPUS / "lora_trainer.py", 70),
     "fsdp": (CORPUS / "fsdp_training.py", 35),
     "moe": (CORPUS / "moe_training.py", 60),
-    "detection": (CORPUS / "detection_training.py", 15),
+    "detection": (CORPUS / "detection_training.py", 10),
     "server": (CORPUS / "threaded_server.py", 15),
     "allocations": (HERE / "programs/run_allocations.py", 20),
 }
