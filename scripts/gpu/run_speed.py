@@ -29,7 +29,7 @@ SCRIPTS = {
     "fsdp": (CORPUS / "fsdp_training.py", 35),
     "moe": (CORPUS / "moe_training.py", 60),
     "detection": (CORPUS / "detection_training.py", 10),
-    "server": (CORPUS / "threaded_server.py", 15),
+    "server": (CORPUS / "threaded_server.py", 10),
     "allocations": (HERE / "programs/run_allocations.py", 20),
 }
 PYTORCH_SETTINGS = {"native": "", "expandable": "expandable_segments:True"}
