@@ -101,7 +101,7 @@ func TestEveryPlotIsValidRepeatableAndSaysWhereItCameFrom(t *testing.T) {
 	for _, kind := range plotKinds() {
 		args := []string{"plot", kind.name, late, early, "-o", "-", "--title", markupName, "--width", "9in"}
 		if kind.takes("param") {
-			args = append(args, "--param", "batch=2,4", "--to", "batch=8")
+			args = append(args, late, "--param", "batch=2,4,6", "--to", "batch=8")
 		}
 		text := runOK(t, args...)
 		svg := parseSVG(t, text)
