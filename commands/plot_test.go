@@ -97,12 +97,13 @@ func highestAndSum(t *testing.T, cells []string) (highest, sum int64) {
 
 func TestEveryPlotIsValidRepeatableAndSaysWhereItCameFrom(t *testing.T) {
 	early, late := markupTrace(t, false), markupTrace(t, true)
-	want := runJSON[traceIdentity](t, "replay", late)
 	for _, kind := range plotKinds() {
-		args := []string{"plot", kind.name, late, early, "-o", "-", "--title", markupName, "--width", "9in"}
+		args := []string{"plot", kind.name, late, early}
 		if kind.takes("param") {
-			args = append(args, late, "--param", "batch=2,4,6", "--to", "batch=8")
+			args = onSmallRuns(t, args[:2], "--to", "batch=8")
 		}
+		args = append(args, "-o", "-", "--title", markupName, "--width", "9in")
+		want := runJSON[traceIdentity](t, "replay", args[2])
 		text := runOK(t, args...)
 		svg := parseSVG(t, text)
 		if text != runOK(t, args...) || svg.Texts[0] != markupName {

@@ -168,6 +168,14 @@ func TestBrowserGoesToAnOOMAndNamesWhatPinsTheSegment(t *testing.T) {
 	}
 }
 
+func TestBrowserKeepsARecordedFailureWhoseCauseTheTraceLacks(t *testing.T) {
+	path, b := testfiles.Write(t, "failed.csv", "op,id,size\nalloc,a,1048576\noom,,4194304\nfree,a,\n"), newTab(t)
+	b.report(path)
+	b.click("#failure")
+	wantText(t, b.text("#moment")[0], "a request for 4.00 MiB fails")
+	b.wantLedgerOfExplain(path)
+}
+
 func TestBrowserShowsNamesAsTextAtEveryWidthAndInBothSchemes(t *testing.T) {
 	b := newTab(t)
 	b.report(markupTrace(t, true), "--title", markupName)

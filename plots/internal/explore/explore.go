@@ -8,6 +8,7 @@ package explore
 import (
 	"context"
 
+	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/plots/internal/watch"
 	"github.com/allocsim/allocsim/replay"
 )
@@ -69,33 +70,45 @@ type Layout struct {
 	Data string `json:"-"`
 }
 
-// Pack replays the source again, and encodes what it sees.
+// Pack replays the source again, on all cores, and encodes what it sees.
 func Pack(ctx context.Context, source Source, budget Budget) (*Run, error) {
-	span, err := watch.SpanOf(ctx, source.Input, source.Replays[0].Options)
+	r := &recording{Source: source}
+	data, err := parallel.OnCore(ctx, func() (_ string, err error) {
+		if r.span, err = watch.SpanOf(ctx, source.Input, source.Replays[0].Options); err != nil {
+			return "", err
+		}
+		if err := r.choose(ctx, budget); err != nil {
+			return "", err
+		}
+		return r.encode(ctx)
+	})
 	if err != nil {
 		return nil, err
 	}
-	r := &recording{Source: source, span: span}
-	if err := r.choose(ctx, budget); err != nil {
+	run := &Run{Name: source.Name, Data: data, Moments: len(r.moments), Blocks: len(r.requests), AllBlocks: r.allRequests, Thinned: r.thinned}
+	run.Layouts, err = r.layouts(ctx, budget.Bytes-len(data))
+	return run, err
+}
+
+// layouts encodes the first replay, and as many others as have room in so many bytes.
+func (r *recording) layouts(ctx context.Context, room int) ([]Layout, error) {
+	encode := func(ctx context.Context, replay Replay) (Layout, error) {
+		data, err := parallel.OnCore(ctx, func() (string, error) { return r.encodeLayout(ctx, replay) })
+		return Layout{replay.Name, data}, err
+	}
+	first, err := encode(ctx, r.Replays[0])
+	if err != nil {
 		return nil, err
 	}
-	run := &Run{Name: source.Name, Moments: len(r.moments), Blocks: len(r.requests), AllBlocks: r.allRequests, Thinned: r.thinned}
-	if run.Data, err = r.encode(ctx); err != nil {
-		return nil, err
-	}
-	room := budget.Bytes - len(run.Data)
-	for i, replay := range source.Replays {
-		// The first layout's size is a fair guess at another's, and saves replaying one that has no room.
-		if i > 0 && room < len(run.Layouts[0].Data) {
-			break
-		}
-		data, err := r.encodeLayout(ctx, replay)
-		if err != nil {
-			return nil, err
-		}
-		if i == 0 || len(data) <= room {
-			run.Layouts, room = append(run.Layouts, Layout{replay.Name, data}), room-len(data)
+	// The first layout's size is a fair guess at another's, and saves replaying those that have no room.
+	room -= len(first.Data)
+	rest := r.Replays[1:]
+	others, err := parallel.Map(ctx, rest[:min(max(room, 0)/len(first.Data), len(rest))], encode)
+	layouts := []Layout{first}
+	for _, layout := range others {
+		if len(layout.Data) <= room {
+			layouts, room = append(layouts, layout), room-len(layout.Data)
 		}
 	}
-	return run, nil
+	return layouts, err
 }

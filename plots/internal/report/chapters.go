@@ -121,7 +121,7 @@ func subtitleOf(r run) string {
 }
 
 func (c *chapter) addFigures(ctx context.Context, r run) error {
-	atPeak, err := explain.UsageAt(ctx, r.Input, r.Options, r.account.Result, explain.Point{Name: explain.PeakRequested})
+	atPeak, err := explain.UsageAt(ctx, r.Input, r.explained, r.account.Result, explain.Point{Name: explain.PeakRequested})
 	if err != nil || atPeak.Total.All.Count == 0 {
 		return err
 	}

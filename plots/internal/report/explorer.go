@@ -22,7 +22,7 @@ func (s *study) addExplorer(ctx context.Context, p *page) (err error) {
 		sources[i] = explore.Source{Name: r.name, Input: r.Input, Replays: s.replaysOf(r), Pairing: pairings[i]}
 	}
 	p.Index.Runs, err = parallel.Map(ctx, sources, func(ctx context.Context, source explore.Source) (*explore.Run, error) {
-		return parallel.OnCore(ctx, func() (*explore.Run, error) { return explore.Pack(ctx, source, explore.BudgetFor(len(sources))) })
+		return explore.Pack(ctx, source, explore.BudgetFor(len(sources)))
 	})
 	if err != nil {
 		return err
@@ -61,7 +61,7 @@ func (s *study) sharedAxis() string {
 // replaysOf lists a run's own replay, and then those that the comparison made of its trace.
 func (s *study) replaysOf(r run) []explore.Replay {
 	own := r.account.Result
-	replays := []explore.Replay{{Name: own.Settings.Policy.String(), Options: r.Options, Result: own}}
+	replays := []explore.Replay{{Name: own.Settings.Policy.String(), Options: r.explained, Result: own}}
 	if s.Comparison == nil {
 		return replays
 	}

@@ -42,6 +42,8 @@ type run struct {
 	index   int
 	name    string
 	account *explain.Account
+	// explained are the options of the account's replay.
+	explained replay.Options
 }
 
 // Write runs the analyses and writes the page. The same request gives the same bytes.
@@ -74,7 +76,9 @@ func (s *study) analyse(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r := run{subject, i, figures.ShortName(paths[i], paths), account}
+		r := run{subject, i, figures.ShortName(paths[i], paths), account, subject.Options}
+		// explain lets recorded failures fail again even if the trace lacks their cause, and the explorer must show the same run.
+		r.explained.KeepFailures = account.Unchanged && account.Result.RecordedOOMs > 0 && account.Result.RepeatedOOMs == account.Result.RecordedOOMs
 		if s.areRanks() {
 			r.name = fmt.Sprintf("rank %d (%s)", *subject.Input.Trace.Meta.Rank, r.name)
 		}

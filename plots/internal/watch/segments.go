@@ -11,8 +11,8 @@ import (
 // Listing a policy's segments takes time in proportion to its heap. To keep the whole
 // replay linear, listings draw on a budget that is counted in segments and blocks.
 const (
-	startingBudget = 1_000_000
-	budgetPerStep  = 8
+	startingBudget = 500_000
+	budgetPerStep  = 4
 )
 
 // Segments follows the segments that a policy holds. It lists them after each change, as
