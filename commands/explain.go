@@ -98,7 +98,9 @@ func (in *invocation) explainRanks() error {
 	var accounts []*explain.Account
 	for _, path := range in.args {
 		input, err := in.openInput(path)
-		if err != nil {
+		if errors.Is(err, formats.ErrNotTrace) {
+			return fmt.Errorf("%w; several files must all be traces, so explain a text by itself, or join the texts with cat", err)
+		} else if err != nil {
 			return err
 		}
 		account, _, err := in.account(input)

@@ -201,3 +201,14 @@ func TestTheWorstRankIsExplained(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+func TestACardHasToHoldTheContextToo(t *testing.T) {
+	got := verdictOf(t, testfiles.Path(t, "traces/transformer-training.arrow"), "--device-memory", "16GiB")
+	if wantText(t, got.text(), "its pool fits, but not beside", "expandable_segments:True"); got.FailureCount != 0 || got.Fit.Spare >= 0 {
+		t.Errorf("%d failures, %+v", got.FailureCount, got.Fit)
+	}
+}
+
+func TestAPolicyThatThrashesIsNotCalledFine(t *testing.T) {
+	wantText(t, verdictOf(t, testfiles.Path(t, "traces/transformer-training.arrow"), "--policy", "direct").text(), "loses an estimated")
+}

@@ -63,6 +63,10 @@ type Account struct {
 	// Excess says why the pool held more than was requested, and Savings what would make it hold less.
 	Excess  excess.Reason   `json:"excess_reason,omitempty"`
 	Savings setting.Savings `json:"-"`
+	// Slowdown is the estimated share of time that the policy loses by giving memory back and taking it again.
+	Slowdown float64 `json:"estimated_slowdown"`
+	// PolicyGiven says that the options name a policy.
+	PolicyGiven bool `json:"-"`
 	// Trains says that the trace has a backward pass.
 	Trains bool `json:"-"`
 	// Passes counts the times that the model is seen to run.
@@ -111,13 +115,7 @@ func Trace(ctx context.Context, in *replay.Input, options replay.Options, query 
 	if a.Outside, err = oom.FindOutside(ctx, in, options); err != nil {
 		return nil, err
 	}
-	if a.Fit, err = a.findFit(ctx, options); err != nil {
-		return nil, err
-	}
-	if a.Excess != "" && a.Count == 0 {
-		a.Savings, err = setting.Search(ctx, in, options, result)
-	}
-	return a, err
+	return a, a.advise(ctx, options)
 }
 
 // withoutBound gives a replay a larger GPU than any run needs.
@@ -133,7 +131,7 @@ func open(ctx context.Context, in *replay.Input, options replay.Options, query Q
 		return nil, err
 	}
 	a := &Account{
-		Input: in, Query: query, Unchanged: oom.Unchanged(options), Result: result, By: query.By, Notes: in.NotesOn(ctx, result),
+		Input: in, Query: query, Unchanged: oom.Unchanged(options), PolicyGiven: options.Policy.Definition != nil, Result: result, By: query.By, Notes: in.NotesOn(ctx, result),
 		PeakReserved: result.PeakReserved.Reserved, PeakAllocated: result.PeakAllocated.Allocated, PeakRequested: result.PeakRequested.Requested,
 	}
 	return a, a.watch(ctx, options)

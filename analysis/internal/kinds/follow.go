@@ -52,7 +52,7 @@ type follower struct {
 
 func newFollower(t *trace.Trace) *follower {
 	return &follower{
-		phases: phaseFinder{symbols: t.Symbols, places: map[placeKey]place{}}, byRow: make([]Kind, t.Len()), current: outside, firstPass: t.Len(),
+		phases: phaseFinder{symbols: t.Symbols, places: map[placeKey]place{}, frames: map[trace.Frame]frameSigns{}}, byRow: make([]Kind, t.Len()), current: outside, firstPass: t.Len(),
 		parameterSizes: map[int64]int{}, gradientSizes: map[int64]int{}, kept: map[trace.StackID]bool{},
 	}
 }

@@ -50,6 +50,7 @@ type placeKey struct {
 type phaseFinder struct {
 	symbols *trace.Symbols
 	places  map[placeKey]place
+	frames  map[trace.Frame]frameSigns
 	// sawScopes says that some event was inside a recorded layer.
 	sawScopes bool
 }
@@ -60,7 +61,7 @@ func (f *phaseFinder) of(e *trace.Event) place {
 	if !seen {
 		scopes := f.symbols.Scope(e.Scope)
 		f.sawScopes = f.sawScopes || slices.ContainsFunc(scopes, func(s trace.Scope) bool { return s.Kind == trace.ModuleScope })
-		p = placeOf(f.symbols.Stack(e.Stack), scopes)
+		p = f.placeOf(f.symbols.Stack(e.Stack), scopes)
 		f.places[key] = p
 	}
 	return p
@@ -76,15 +77,33 @@ var (
 // signs are the phases that some frame or scope points to.
 type signs [phaseCount]bool
 
-func placeOf(frames []trace.Frame, scopes []trace.Scope) (p place) {
+// frameSigns is what one frame says. Stacks share most of their frames, and the patterns are slow.
+type frameSigns struct {
+	place
+	signs signs
+}
+
+func (f *phaseFinder) readFrame(frame trace.Frame) frameSigns {
+	frame.Line = 0
+	read, seen := f.frames[frame]
+	if !seen {
+		read.signs.readFrame(frame)
+		read.workspace = workspaces.MatchString(frame.Function) && sites.OriginOf(frame) >= sites.Native
+		read.movesModel = movesModel.MatchString(frame.Function)
+		read.convolution = strings.Contains(frame.Function, "_conv_forward") || strings.Contains(frame.Function, "onvolution")
+		f.frames[frame] = read
+	}
+	return read
+}
+
+func (f *phaseFinder) placeOf(frames []trace.Frame, scopes []trace.Scope) (p place) {
 	var s signs
 	for _, frame := range frames {
-		s.readFrame(frame)
-		if sites.OriginOf(frame) >= sites.Native && workspaces.MatchString(frame.Function) {
-			p.workspace = true
+		read := f.readFrame(frame)
+		p.workspace, p.movesModel, p.convolution = p.workspace || read.workspace, p.movesModel || read.movesModel, p.convolution || read.convolution
+		for phase, seen := range read.signs {
+			s[phase] = s[phase] || seen
 		}
-		p.movesModel = p.movesModel || movesModel.MatchString(frame.Function)
-		p.convolution = p.convolution || strings.Contains(frame.Function, "_conv_forward") || strings.Contains(frame.Function, "onvolution")
 	}
 	s.readScopes(scopes)
 	if p.phase = s.phase(); p.phase == outside && len(frames)+len(scopes) == 0 {

@@ -78,7 +78,7 @@ func (f *Failure) remarkOnText() {
 		f.remarkOn(HeldOutside, outside.Bytes)
 	}
 	switch {
-	case f.Cause == Limit && e.Reserved.Known:
+	case f.Cause == Limit && e.Reserved.Plus(e.Request).Bytes > e.Limit.Bytes:
 		f.remarkOn(CapNeeded, e.Reserved.Plus(e.Request).Bytes)
 	case f.Cause == Capacity && e.Dump && e.Limit.Known && !e.refusedGrowth():
 		f.remark(LimitMayBeFraction)

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -58,6 +59,9 @@ type Change struct {
 	FailsAt      *int64 `json:"new_failure_event"`
 	PeakReserved int64  `json:"peak_reserved_bytes"`
 
+	// Slowdown is the estimated share of time that goes to giving memory back and taking it again.
+	Slowdown float64 `json:"estimated_slowdown"`
+
 	served   []int64
 	failures int64
 }
@@ -79,11 +83,17 @@ type trials struct {
 	// recurring are the rows that fail both in the run and in the unchanged trial; expected fail in either.
 	recurring, expected []int64
 	remedies            Remedies
+	pace                fit.Pace
 }
 
 func (w *Watcher) findRemedies(ctx context.Context) (*Remedies, error) {
 	t := &trials{Watcher: w, remedies: Remedies{Changes: []Change{}}}
 	t.setConditions()
+	workload, err := fit.NewWorkload(ctx, t.in, t.base)
+	if err != nil {
+		return nil, err
+	}
+	t.pace, t.base.ChurnFrom = workload.Pace, workload.Pace.From
 	for _, step := range []func(context.Context) error{t.runControl, t.runUnlimited, t.trySettings, t.tryOtherChanges} {
 		if err := step(ctx); err != nil {
 			return nil, err
@@ -106,7 +116,8 @@ func has(rows []int64, row int64) bool {
 
 func compareChanges(a, b Change) int {
 	end := func(c Change) int64 { return *cmp.Or(c.FailsAt, new(int64(math.MaxInt64))) }
-	return cmp.Or(b.Avoided-a.Avoided, cmp.Compare(end(b), end(a)), cmp.Compare(a.failures, b.failures))
+	return cmp.Or(b.Avoided-a.Avoided, cmp.Compare(end(b), end(a)), cmp.Compare(a.failures, b.failures),
+		cmp.Compare(max(a.Slowdown, fit.DefaultBudget), max(b.Slowdown, fit.DefaultBudget)))
 }
 
 // setConditions gives the trials the memory that the failing run had. Without a bound, every change would seem to fit.
@@ -249,6 +260,7 @@ func (t *trials) try(ctx context.Context, options replay.Options, kind ChangeKin
 	result, err := t.in.Run(ctx, options)
 	if err == nil {
 		c.Avoided, c.PeakReserved, c.failures = len(c.served), result.PeakReserved.Reserved, result.OOMs
+		c.Slowdown = setting.Slowdown(t.pace, result)
 	}
 	return c, err
 }

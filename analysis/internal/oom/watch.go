@@ -21,6 +21,8 @@ type Findings struct {
 	// NowFit counts the recording's failures that the replay served.
 	NowFit   int64     `json:"recorded_failures_that_now_fit,omitempty"`
 	Remedies *Remedies `json:"remedies,omitempty"`
+	// LimitNeeded is the smallest limit found to serve the run, or 0 if none was looked for.
+	LimitNeeded int64 `json:"-"`
 	// WentOn says that the recorded program carried on after its last failure.
 	WentOn bool `json:"-"`
 }
@@ -169,6 +171,7 @@ func (w *Watcher) fail(s *replay.Step) {
 		w.walk(&f, s)
 	}
 	if f.Awaiting > 0 {
+		f.Remarks = slices.DeleteFunc(f.Remarks, func(r Remark) bool { return r.Kind == HolesUnderCap && f.usableHole >= *f.Request })
 		f.remarkOn(AwaitingFree, f.Awaiting)
 	}
 	if e := &f.Evidence; e.Limit.Known && !e.DeviceFree.Known {

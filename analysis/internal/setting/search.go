@@ -3,6 +3,7 @@ package setting
 import (
 	"context"
 
+	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
@@ -14,6 +15,7 @@ import (
 type Trial struct {
 	Settings     replay.Settings
 	PeakReserved int64
+	Slowdown     float64
 }
 
 // Savings is what other settings, or another policy, would do to peak reserved.
@@ -22,6 +24,21 @@ type Savings struct {
 	Setting *Trial
 	// Offered is a policy that 'allocsim run' could serve the program with, or nil if that would not save much more.
 	Offered *Trial
+}
+
+// A slowdown is mentioned from Noticeable on, and a saving is not offered at an unbearable one.
+const (
+	Noticeable = 0.03
+	unbearable = 0.10
+)
+
+// Slowdown estimates the share of time that a replay loses to the driver. It is 0 for a trace
+// without times, since a share of an assumed duration is no ground for advice.
+func Slowdown(pace fit.Pace, result *replay.Result) float64 {
+	if pace.Assumed {
+		return 0
+	}
+	return pace.Slowdown(result)
 }
 
 // longTrace is the number of events from which only the policy's first option is tried.
@@ -45,7 +62,8 @@ func OfferedFor(in *replay.Input) (policies.Spec, bool) {
 	return policies.Spec{}, false
 }
 
-// Search changes one option at a time. Package tune also tries them together, and weighs the limit and time.
+// Search changes one option at a time. If the current options fail or are slow, any change that does not is offered.
+// Package tune also tries them together, and weighs the limit and time.
 func Search(ctx context.Context, in *replay.Input, options replay.Options, current *replay.Result) (savings Savings, err error) {
 	policy := current.Settings.Policy
 	specs := []policies.Spec{policy}
@@ -61,14 +79,16 @@ func Search(ctx context.Context, in *replay.Input, options replay.Options, curre
 		specs = append(specs, offered)
 	}
 	options.Modelled, options.Observe, options.StopAtOOM = true, nil, true
+	workload, err := fit.NewWorkload(ctx, in, options)
+	if err != nil {
+		return savings, err
+	}
 	trials, err := parallel.Map(ctx, specs, func(ctx context.Context, spec policies.Spec) (*Trial, error) {
-		options := options
-		options.Policy = spec
-		result, err := parallel.OnCore(ctx, func() (*replay.Result, error) { return in.Run(ctx, options) })
-		if err != nil || result.OOMs > 0 || result.MixesPools {
+		result, err := workload.Run(ctx, workload.Under(spec, 0))
+		if err != nil || result.OOMs > 0 || result.MixesPools || Slowdown(workload.Pace, result) > unbearable {
 			return nil, ctx.Err() // a setting that cannot be replayed here is no candidate
 		}
-		return &Trial{result.Settings, result.PeakReserved.Reserved}, nil
+		return &Trial{result.Settings, result.PeakReserved.Reserved, Slowdown(workload.Pace, result)}, nil
 	})
 	if err != nil {
 		return savings, err
@@ -82,10 +102,10 @@ func Search(ctx context.Context, in *replay.Input, options replay.Options, curre
 		switch {
 		case i == 0 || t == nil:
 		case canOffer && i == len(trials)-1:
-			if WorthRunning(best, t.PeakReserved) {
+			if WorthRunning(best, t.PeakReserved) || trials[0] == nil && savings.Setting == nil {
 				savings.Offered = t
 			}
-		case Worthwhile(best, t.PeakReserved):
+		case Worthwhile(best, t.PeakReserved), trials[0] == nil && savings.Setting == nil:
 			savings.Setting, best = t, t.PeakReserved
 		}
 	}

@@ -71,8 +71,8 @@ var forms = []form{
 	},
 	{source: CUDARuntime, signs: []string{"out of memory"}, start: `(?:CUDA|HIP)error:outofmemory|cudaruntimeerror\(2\):outofmemory`},
 	{
-		source: CuPy, signs: []string{"Out of memory allocating"}, start: `Outofmemoryallocating\d`,
-		figures: figurePatterns{request: `allocating#bytes`, reserved: `allocatedsofar:#bytes`, limit: `limitsetto:#bytes`},
+		source: CuPy, signs: []string{"Out of memory allocating", "out of memory to allocate"}, start: `Outofmemoryallocating\d|outofmemorytoallocate\d+bytes\(total`,
+		figures: figurePatterns{request: `allocat(?:ing|e)#bytes`, reserved: `allocatedsofar:#bytes`, limit: `limitsetto:#bytes`},
 		finish: func(f *Failure, _ string) {
 			f.Capped = f.Limit.Known && f.Reserved.Bytes+f.Request.Bytes > f.Limit.Bytes
 		},
@@ -80,6 +80,9 @@ var forms = []form{
 	{
 		source: RMM, signs: []string{"[FAILURE", "out_of_memory"}, start: `Upstream\d+B\]\[FAILURE|out_of_memory:(?:RMMfailure|CUDAerror)`,
 		figures: figurePatterns{request: `^Upstream#B|failedtoallocate%`, reserved: `trysize=%`, limit: `trysize=[^,]+,%`},
+		finish: func(f *Failure, text string) {
+			f.Capped = !f.Limit.Known && strings.Contains(text, "Maximumpoolsizeexceeded")
+		},
 	},
 	{
 		source: ONNXRuntime, signs: []string{"Available memory of"}, start: `Availablememoryof\d+issmallerthanrequestedbytesof\d`, endsInNumber: true,

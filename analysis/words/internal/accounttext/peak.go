@@ -31,13 +31,15 @@ func (t text) peak() string {
 	}
 	s.Say(opening, units.Bytes(t.PeakRequested))
 	if b := t.dominantBuffers(); b != nil {
-		s.Say("%s, %s, is %s made by %s (%s).", t.howMuch(b.Bytes), t.withShare(b.Bytes), buffersText(b), b.Operation, placeText(b))
+		s.Say("%s is %s made by %s (%s).", t.howMuch(b.Bytes), buffersText(b), b.Operation, placeText(b))
 		t.sayKinds(&s, b)
 	} else {
 		t.sayKinds(&s, nil)
 		t.sayLines(&s)
 	}
-	if old := t.old(); 10*old >= t.PeakRequested {
+	if old := t.old(); old == t.PeakRequested {
+		s.Say("All of it dates from before the recording, which does not show what it is.")
+	} else if 10*old >= t.PeakRequested {
 		s.Say("%s dates from before the recording, which does not show what it is.", t.withShare(old))
 	}
 	return s.Paragraph()
@@ -48,10 +50,13 @@ func (t text) withShare(bytes int64) string {
 }
 
 func (t text) howMuch(bytes int64) string {
-	if 2*bytes > t.PeakRequested {
-		return "Most of it"
+	switch {
+	case bytes == t.PeakRequested:
+		return "All of it"
+	case 2*bytes > t.PeakRequested:
+		return "Most of it, " + t.withShare(bytes) + ","
 	}
-	return "Its largest part"
+	return "Its largest part, " + t.withShare(bytes) + ","
 }
 
 // dominantBuffers returns a few like buffers that make up a third of the peak or more, if there are such.
@@ -162,7 +167,7 @@ func (t text) sayLines(s *section.Section) {
 		s.Say("The line that holds most is %s.", t.firstLines(lines)[0])
 	case len(t.Largest) > 0 && !t.Largest[0].Old:
 		b := &t.Largest[0]
-		s.Say("%s, %s, is %s; the trace has no stacks to say from where.", t.howMuch(b.Bytes), t.withShare(b.Bytes), strings.TrimSuffix(buffersText(b), ","))
+		s.Say("%s is %s; the trace has no stacks to say from where.", t.howMuch(b.Bytes), strings.TrimSuffix(buffersText(b), ","))
 	}
 }
 

@@ -2,6 +2,7 @@ package accounttext
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/allocsim/allocsim/analysis/internal/excess"
 	"github.com/allocsim/allocsim/analysis/internal/kinds"
@@ -45,11 +46,22 @@ func (t text) pool(mayAdvise bool) (paragraph, command string) {
 		return t.withoutHistory(), oomtext.CaptureLine
 	case t.Input.Trace.Meta.Source == "minimalloc-csv" && t.Unchanged:
 		return "This file is a placement problem, and that peak is its lower bound. To place its buffers:", setting.ShellLine("allocsim", "plan", t.Input.Trace.Name)
-	case t.Input.Unmodelled != nil && t.Unchanged:
+	case t.unmodelled():
 		s.Say("The run used NVIDIA's own pool (cudaMallocAsync), which has no model here, so how much that pool held is not replayed.")
-		return join(s.Paragraph(), t.howToUseLess()), ""
+		return join(s.Paragraph(), t.ifMemoryIsShort()), ""
 	case t.hasNoPool():
 		s.Say("These are requests to the driver, so there is no pool to tune.")
+	case t.Slow():
+		s.Say("%s %s for that, and loses an estimated %.0f%% in time by giving memory back and taking it again.", t.holder(), units.Bytes(t.PeakReserved), 100*t.Slowdown)
+		if t.Savings == (setting.Savings{}) {
+			s.Say("No single setting avoids that; 'allocsim compare' shows the limit that each policy needs for full speed.")
+		}
+	case t.Fit != nil && t.Fit.Spare < 0:
+		if t.Savings == (setting.Savings{}) {
+			s.Say("No single setting makes it fit.")
+		} else {
+			s.Say("The allocator can make room.")
+		}
 	case t.Excess == "" || t.Savings == setting.Savings{} && !t.matters(t.PeakReserved-t.PeakRequested):
 		s.Say("%s %s for that, so nothing needs changing in the allocator.", t.holder(), units.Bytes(t.PeakReserved))
 	default:
@@ -59,14 +71,14 @@ func (t text) pool(mayAdvise bool) (paragraph, command string) {
 		}
 	}
 	if best := t.Savings.Setting; best != nil {
-		s.Say("Set %s and it holds %s.", setting.Line(best.Settings), units.Bytes(best.PeakReserved))
+		s.Say("Set %s and it holds %s%s.", setting.Line(best.Settings), units.Bytes(best.PeakReserved), oomtext.Price(best.Slowdown))
 		s.Sentences = append(s.Sentences, setting.Needs(best.Settings)...)
 	}
 	if offered := t.Savings.Offered; offered != nil {
-		s.Say("With allocsim's %s allocator it holds %s:", offered.Settings.Policy.Name, units.Bytes(offered.PeakReserved))
+		s.Say("With allocsim's %s allocator it holds %s%s:", offered.Settings.Policy.Name, units.Bytes(offered.PeakReserved), oomtext.Price(offered.Slowdown))
 		command = setting.RunLine(t.Input, offered.Settings.Policy)
 	} else if t.Savings.Setting == nil && mayAdvise {
-		return join(s.Paragraph(), t.howToUseLess()), ""
+		return join(s.Paragraph(), t.ifMemoryIsShort()), ""
 	}
 	return s.Paragraph(), command
 }
@@ -88,12 +100,19 @@ func (t text) hasNoPool() bool {
 }
 
 var remediesByKind = map[kinds.Kind]string{
-	kinds.Parameters:  "To use less, store the parameters in a smaller type, or shard them.",
-	kinds.Gradients:   "To use less, shard the gradients, or train fewer parameters.",
-	kinds.Optimizer:   "To use less, shard the optimizer's state, or choose an optimizer with less of it.",
-	kinds.Activations: "To use less, lower the batch size.",
-	kinds.Temporaries: "To use less, lower the batch size, or compute the largest operation in pieces.",
-	kinds.Workspaces:  "To use less, cap cuDNN's workspaces with CUDNN_CONV_WSCAP_DBG, in MiB.",
+	kinds.Parameters:  "Store the parameters in a smaller type, or shard them.",
+	kinds.Gradients:   "Shard the gradients, or train fewer parameters.",
+	kinds.Optimizer:   "Shard the optimizer's state, or choose an optimizer with less of it.",
+	kinds.Activations: "Lower the batch size.",
+	kinds.Temporaries: "Lower the batch size, or compute the largest operation in pieces.",
+	kinds.Workspaces:  "Cap cuDNN's workspaces with CUDNN_CONV_WSCAP_DBG, in MiB.",
+}
+
+func (t text) ifMemoryIsShort() string {
+	if how := t.howToUseLess(); how != "" {
+		return "To use less, " + strings.ToLower(how[:1]) + how[1:]
+	}
+	return ""
 }
 
 // howToUseLess goes by the largest kind.
@@ -106,7 +125,7 @@ func (t text) howToUseLess() string {
 	case len(large) == 0 || t.Kinds[large[0]] < t.Kinds[kinds.Other]/2:
 		return ""
 	case large[0] == kinds.Activations && t.Trains:
-		return "To use less, lower the batch size or checkpoint activations."
+		return "Lower the batch size or checkpoint activations."
 	}
 	return remediesByKind[large[0]]
 }

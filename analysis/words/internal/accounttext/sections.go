@@ -45,7 +45,7 @@ func Sections(a *explain.Account, top int) []Evidence {
 		add(t.habitBears(s.Topic), s)
 	}
 	if !asked {
-		add(a.Excess != "" && !t.hasNoPool() && (a.Input.Unmodelled == nil || !a.Unchanged) || a.PeakRequested == 0, usagetext.Of(a.Usage).LedgerSection(a.Result))
+		add(a.Excess != "" && !t.hasNoPool() && !t.unmodelled() || a.PeakRequested == 0, usagetext.Of(a.Usage).LedgerSection(a.Result))
 	}
 	if held.Total.Live.Count > 0 && held.HasSites() {
 		add(true, held.SiteSection(top))

@@ -35,24 +35,27 @@ func Verdict(a *explain.Account) (paragraphs []Paragraph, command string) {
 		}
 	}
 	peak := func() { add(t.peak(), section.Kinds, &a.Peak.At.Row) }
+	if predicted := a.Input.Trace.Meta.Predicted; predicted != "" {
+		add(fmt.Sprintf("This run was not recorded, but predicted for %s.", predicted), "", nil)
+	}
 	if a.Count > 0 {
 		what, todo, command := oomtext.Verdict(a.Findings, a.Input.Target)
-		event := oomtext.First(a.Findings).Event
-		add(join(t.fit(), what), section.Failure, event)
+		first := oomtext.First(a.Findings)
+		add(join(t.fit(), what), section.Failure, first.Event)
+		if first.Advice == oom.UseLess {
+			todo = join(todo, t.howToUseLess())
+		}
 		if command != "" {
+			peak() // before the advice, which the command has to follow
+		}
+		if add(todo, section.Failure, first.Event); command == "" {
 			peak()
-			add(todo, section.Failure, event)
-			return paragraphs, command
 		}
-		add(todo, section.Failure, event)
-		if peak(); oomtext.First(a.Findings).Advice == oom.UseLess {
-			paragraphs[len(paragraphs)-1].Text = join(t.peak(), t.howToUseLess())
-		}
-		return paragraphs, ""
+		return paragraphs, command
 	}
 	add(join(t.fit(), t.nowFit()), section.Ledger, &a.Result.PeakReserved.Row)
 	if peak(); a.Fit == nil && a.NowFit == 0 && a.Input.Track.Count(trace.Alloc) > 0 {
-		paragraphs[0].Text += " Nothing ran out of memory."
+		paragraphs[len(paragraphs)-1].Text += " Nothing ran out of memory."
 	}
 	habit, topic, event := t.habit()
 	add(habit, topic, event)
@@ -70,20 +73,33 @@ func (t text) fit() string {
 	if f == nil {
 		return ""
 	}
-	memory, outside := units.Bytes(f.Memory), ""
-	if f.Outside > 0 {
-		outside = fmt.Sprintf(", counting %s for the context and libraries", units.Bytes(f.Outside))
-	}
+	memory, short := units.Bytes(f.Memory), f.Needed-f.Memory
+	var s section.Section
 	switch {
-	case f.Needed == 0 && t.Count > 0, t.Count > 0 && f.Spare >= 0:
-		return fmt.Sprintf("The run does not fit in %s.", memory)
-	case f.Spare < 0 && t.Input.Track.Count(trace.OOM) > 0:
-		return fmt.Sprintf("The run needs at least %s more than %s%s.", units.Bytes(-f.Spare), memory, outside)
+	case t.Count > 0 && short <= 0:
+		s.Say("The run does not fit in %s.", memory)
+	case t.Count > 0 && t.Input.Track.Count(trace.OOM) > 0:
+		s.Say("The run needs at least %s more than %s.", units.Bytes(short), memory)
+	case short > 0:
+		s.Say("The run needs %s more than %s.", units.Bytes(short), memory)
 	case f.Spare < 0:
-		return fmt.Sprintf("The run needs %s more than %s%s.", units.Bytes(-f.Spare), memory, outside)
+		s.Say("The run needs %s more than %s: its pool fits, but not beside the %s that the context and libraries took.", units.Bytes(-f.Spare), memory, units.Bytes(f.Outside))
+	case f.Outside > 0:
+		s.Say("The run fits in %s, with %s to spare beside the %s that the context and libraries took.", memory, units.Bytes(f.Spare), units.Bytes(f.Outside))
+	default:
+		s.Say("The run fits in %s, with %s to spare.", memory, units.Bytes(f.Spare))
 	}
-	return fmt.Sprintf("The run fits in %s, with %s to spare%s.", memory, units.Bytes(f.Spare), outside)
+	if f.Outside > 0 && (t.Count > 0 || short > 0) {
+		s.Say("That is for the pool; the context and libraries take another %s.", units.Bytes(f.Outside))
+	}
+	if t.unmodelled() {
+		s.Say("NVIDIA's pool has no model, so this is what %s would do.", t.Result.Settings.Policy)
+	}
+	return s.Paragraph()
 }
+
+// unmodelled holds if another policy stands in for the recorded one, and the user did not ask for that.
+func (t text) unmodelled() bool { return t.Input.Unmodelled != nil && !t.PolicyGiven }
 
 func (t text) nowFit() string {
 	if t.NowFit == 0 {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/analysis/internal/oom"
+	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace/formats/reports"
@@ -27,7 +28,7 @@ func Verdict(all *oom.Findings, target policies.Target) (what, todo, line string
 	if all.WentOn {
 		what += " The program carried on."
 	}
-	a := advisor{failure: f, e: &f.Evidence, remedies: all.Remedies, target: target}
+	a := advisor{failure: f, e: &f.Evidence, remedies: all.Remedies, limitNeeded: all.LimitNeeded, target: target}
 	a.target.Windows, a.target.Release = target.Windows || f.Evidence.Windows, cmp.Or(target.Release, f.Evidence.Release)
 	todo = a.advise()
 	return what, todo, a.line
@@ -70,10 +71,11 @@ func (f failure) subject() string {
 
 type advisor struct {
 	failure
-	e        *oom.Evidence
-	remedies *oom.Remedies
-	target   policies.Target
-	line     string
+	e           *oom.Evidence
+	remedies    *oom.Remedies
+	target      policies.Target
+	limitNeeded int64
+	line        string
 }
 
 func (a *advisor) advise() string {
@@ -96,6 +98,8 @@ func (a *advisor) freeTheDevice() string {
 	const find = "nvidia-smi lists what is running there."
 	others, neighbours := a.e.HeldByOthers(), a.e.Neighbours()
 	switch {
+	case a.e.Source == reports.VLLM && 10*a.e.DeviceFree.Bytes < a.e.DeviceTotal.Bytes:
+		return "Stop what else is using the GPU; nvidia-smi lists it."
 	case a.e.Source == reports.VLLM:
 		return fmt.Sprintf("Stop what else is using the GPU (nvidia-smi lists it), or start vLLM with --gpu-memory-utilization %.2f or less.",
 			math.Floor(100*float64(a.e.DeviceFree.Bytes)/float64(max(1, a.e.DeviceTotal.Bytes)))/100)
@@ -121,17 +125,25 @@ func (a *advisor) raiseLimit() string {
 		text += " (" + knob + ")"
 	}
 	switch needed := a.e.Reserved.Plus(a.e.Request); {
-	case a.remedies != nil && a.remedies.UnlimitedReserved > 0:
-		text += fmt.Sprintf(": without it, the pool grows to %s and nothing fails.", units.Bytes(a.remedies.UnlimitedReserved))
-	case needed.Known:
+	case a.limitNeeded > a.e.Limit.Bytes:
+		text += fmt.Sprintf(" to at least %s, the smallest under which a replay has no failure.", units.Bytes(a.limitNeeded))
+	case needed.Bytes > a.e.Limit.Bytes:
 		text += fmt.Sprintf(": this request needs at least %s.", size(needed))
 	default:
 		text += "."
 	}
 	if cure := a.remedies.Cure(oom.OtherSetting); cure != nil {
-		return text + fmt.Sprintf(" If the limit has to stay, set %s, which serves the whole run under it.", cure.Change)
+		return text + fmt.Sprintf(" If the limit has to stay, set %s, which serves the whole run under it%s.", cure.Change, Price(cure.Slowdown))
 	}
 	return strings.TrimSpace(text + " " + habitsOf(a.e.Source, a.target).besidesLimit)
+}
+
+// Price ends a sentence on a change that would slow the program down.
+func Price(slowdown float64) string {
+	if slowdown <= setting.Noticeable {
+		return ""
+	}
+	return fmt.Sprintf(", though it is an estimated %.0f%% slower", 100*slowdown)
 }
 
 func (a *advisor) freeSooner() string {
@@ -149,17 +161,21 @@ func (a *advisor) freeSooner() string {
 
 func (a *advisor) changeSetting() string {
 	if cure := a.remedies.Cure(oom.OtherSetting); cure != nil {
-		return strings.TrimSpace(fmt.Sprintf("Set %s. In a replay with the same %s, nothing fails then. %s", cure.Change, units.Bytes(a.remedies.Memory), strings.Join(cure.Needs, " ")))
+		return strings.TrimSpace(fmt.Sprintf("Set %s. In a replay with the same %s, nothing fails then%s. %s", cure.Change, units.Bytes(a.remedies.Memory), Price(cure.Slowdown), strings.Join(cure.Needs, " ")))
 	}
 	if cure := a.remedies.Cure(oom.OtherPolicy); cure != nil {
 		a.line = cure.Line
-		return fmt.Sprintf("No single setting serves the run in %s, but in a replay the %s allocator does:", units.Bytes(a.remedies.Memory), cure.Settings.Policy.Name)
+		return fmt.Sprintf("No single setting serves the run in %s, but in a replay the %s allocator does%s:", units.Bytes(a.remedies.Memory), cure.Settings.Policy.Name, Price(cure.Slowdown))
 	}
 	proof := "a trace would show whether it is enough"
 	if a.Event != nil {
 		proof = "no replay can show whether it is enough"
 	}
-	return fmt.Sprintf("%s The pool had %s cached that this may put to use; %s.", habitsOf(a.e.Source, a.target).againstFragmentation, size(a.e.Winnable()), proof)
+	remedy := habitsOf(a.e.Source, a.target).againstFragmentation
+	if a.e.ROCm {
+		remedy = strings.Replace(remedy, "PYTORCH_CUDA_", "PYTORCH_HIP_", 1)
+	}
+	return fmt.Sprintf("%s The pool had %s cached that this may put to use; %s.", remedy, size(a.e.Winnable()), proof)
 }
 
 func (a *advisor) useLess() string {
@@ -220,12 +236,14 @@ func (a *advisor) mostToWin() string {
 
 func (a *advisor) recordMore() string {
 	if a.Event != nil {
-		return fmt.Sprintf("To decide, allocsim needs %s.", a.Missing)
+		return fmt.Sprintf("To tell the cause, allocsim needs %s.", a.Missing)
 	}
 	record := "record the run and explain that:"
 	switch {
 	case a.e.ROCm || a.e.Windows && a.e.Source == reports.PyTorch:
 		record = "call torch.cuda.memory._record_memory_history() at the start and _dump_snapshot() after the failure, and explain that snapshot."
+	case a.e.Dump && a.Ground == oom.FreeUnknown:
+		record, a.line = "run again with the allocator's dump switched on, and explain that log:", "TF_CPP_MIN_LOG_LEVEL=0 python your_script.py 2>run.log"
 	case a.e.Dump && a.e.Source == "":
 		a.line = habitsOf(reports.TensorFlow, a.target).record
 	default:

@@ -109,7 +109,7 @@ func (f failure) sections(inVerdict bool) []section.Section {
 		s.Say("%s", f.remark(r))
 	}
 	if f.Missing != "" && (f.Event == nil || !inVerdict) {
-		s.Say("What is missing is %s.", f.Missing)
+		s.Say("To tell the cause, allocsim needs %s.", f.Missing)
 	}
 	f.addBalance(&s)
 	if len(s.Sentences)+len(s.Rows) == 0 {

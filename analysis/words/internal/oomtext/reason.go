@@ -56,6 +56,9 @@ func (f failure) reason() string {
 	case oom.TooMuchInUse:
 		return fmt.Sprintf("With %s in use, no more than %s can have been free.", size(e.InUse), size(e.MostFree()))
 	}
+	if e.DeviceFree.Known {
+		return fmt.Sprintf("The device had %s free, and how much the pool had cached is not known.", size(e.DeviceFree))
+	}
 	return "How much was free is not known."
 }
 
@@ -82,16 +85,16 @@ func whereFree(e *oom.Evidence) string {
 	return fmt.Sprintf(" (%s in the pool and %s more under the limit)", size(e.Cached), size(headroom))
 }
 
-// missing says what it would take to decide an unknown cause, in words that follow "What is missing is".
+// missing says what it would take to decide an unknown cause, in words that follow "needs".
 func (f failure) missing() string {
-	const refusal = "why the driver refused: another process may have held the memory for a moment, or the system may limit the process"
+	const refusal = "the reason why the driver refused: another process may have held the memory for a moment, or the system may limit the process"
 	switch e := &f.Evidence; {
 	case f.Cause != oom.Unknown:
 		return ""
 	case f.Ground == oom.RoomUnderCap:
 		return refusal
 	case f.Ground == oom.RoomAndNoCap:
-		return "whether a memory fraction was set, which some releases of PyTorch leave out of the message; if none was, " + refusal
+		return "to know whether a memory fraction was set, which some releases of PyTorch leave out of the message; if none was, " + refusal
 	case f.Ground == oom.PoolAtMaximum:
 		return "the bytes in use and the holes between them, which the pool's log has"
 	case f.Ground == oom.NoRequestSize && e.Source == reports.PyTorchAsync:
@@ -102,6 +105,8 @@ func (f failure) missing() string {
 		return "the heap at the moment of the failure, which a trace has"
 	case f.Ground == oom.NoRequestSize && e.Dump:
 		return `the line "Allocator (...) ran out of memory trying to allocate", and the list of chunks that follows it`
+	case f.Ground == oom.NoRequestSize && e.Source != reports.PyTorch && e.Source != reports.CUDARuntime:
+		return "the size of the request and of the pool, which this message leaves out"
 	case f.Ground == oom.NoRequestSize:
 		return `a message with "Tried to allocate" and its figures. A bare "CUDA error: out of memory" comes from outside the pool, ` +
 			"as when the context or a library finds the device already full"
