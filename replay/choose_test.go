@@ -101,3 +101,21 @@ func TestAnRMMLogIsReplayedOnItsOwnAddresses(t *testing.T) {
 		t.Errorf("a what-if has a bound of %d", r.Settings.Bound)
 	}
 }
+
+func TestALargerDeviceDoesNotRepeatARecordedFailure(t *testing.T) {
+	const tight = 1400 * mib
+	input, want := snapshotCase{capacity: tight}.record(t, churn(1))
+	for size, ooms := range map[int64]int64{0: want.OOMs, tight: want.OOMs, 140 << 30: 0} {
+		if got := replayed(t, input, Options{DeviceMemory: size}).OOMs; got != ooms || want.OOMs == 0 {
+			t.Errorf("%d OOMs on a device of %d bytes, want %d", got, size, ooms)
+		}
+	}
+}
+
+func TestAStartingHeapAboveTheLimitIsNotTakenUp(t *testing.T) {
+	input := open(t, "testdata/resnet18-truncated.pickle.gz")
+	r := replayed(t, input, Options{Limit: 400 * mib})
+	if wantNote(t, r.Notes, "larger than the limit"); r.PeakReserved.Reserved > 400*mib || r.AddressSource != FromModel {
+		t.Errorf("%d reserved, on addresses %s", r.PeakReserved.Reserved, r.Addresses)
+	}
+}

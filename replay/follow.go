@@ -44,7 +44,9 @@ func newFollower(r *run, d *recorded.Device) *follower {
 	f := &follower{run: r, device: d, explicit: r.in.hasSegments(), partedAt: -1, release: heldEvent{row: -1}}
 	failures := r.in.Track.Count(trace.OOM)
 	f.mayGuess = r.in.hasReleases() || f.explicit && failures > 0
-	f.reproduces = failures > 0 && (r.verifier != nil || r.in.policyKnown && r.Settings.ownLimit)
+	// On a larger device than the recorded one, only that size and the limit refuse a request.
+	ownDevice := r.options.DeviceMemory <= max(r.in.Bound, r.in.Trace.Meta.GPU(r.in.Track.Device).TotalBytes)
+	f.reproduces = failures > 0 && (r.verifier != nil || r.in.policyKnown && r.Settings.ownLimit && ownDevice)
 	if f.reproduces && r.in.failsUnderUnknownLimit(r.limit) {
 		if r.in.Track.Level == trace.DriverLevel {
 			r.note("The recorded run ran out of memory. In this replay the device refuses the same requests.")

@@ -23,6 +23,10 @@ func (f *follower) restoreStart(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	if held := s.segments.total(); f.verifier == nil && !f.Settings.ownLimit && f.limit > 0 && held > f.limit {
+		f.note("The recorded starting heap of %s is larger than the limit, so it is not taken up.", units.Bytes(held))
+		return false, nil
+	}
 	live := make([]policies.RecordedBlock, len(s.blocks))
 	for i, block := range s.blocks {
 		live[i] = policies.RecordedBlock{Addr: block.event.Addr, Requested: block.event.Size, Size: block.event.BlockSize, Room: block.room}

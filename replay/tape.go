@@ -83,6 +83,8 @@ func (r *run) tapeIfDue(ctx context.Context) (*tape, error) {
 			return nil, err
 		}
 		recorder := &tapeRecorder{flushes: flushes, laneIDs: map[lane]uint32{}}
+		// Most traces need no more than this, and growing would double the peak of memory.
+		recorder.ops = make([]op, 0, r.in.Track.Count(trace.Alloc, trace.Free)+r.in.Trace.Len()/64)
 		err = r.in.scan(ctx, trace.FieldID|trace.FieldSize|trace.FieldStream|trace.FieldPool|trace.FieldLabel, recorder.add)
 		return &recorder.tape, err
 	})
