@@ -9,16 +9,19 @@ import (
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 )
 
-// TestTheManualsExamples runs each command of the page, and looks for the output shown below it.
+// TestTheManualsExamples runs each command of the pages, and looks for the output shown below it.
 func TestTheManualsExamples(t *testing.T) {
-	page, err := os.ReadFile(testfiles.Path(t, "docs/explain.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
 	t.Chdir(testfiles.Path(t, "."))
-	examples := strings.Split(strings.ReplaceAll(string(page), "\r", ""), "\n$ allocsim ")[1:]
-	if len(examples) < 5 {
-		t.Fatalf("the page has %d commands", len(examples))
+	var examples []string
+	for name, least := range map[string]int{"README.md": 2, "docs/explain.md": 5} {
+		page, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		found := strings.Split(strings.ReplaceAll(string(page), "\r", ""), "\n$ allocsim ")[1:]
+		if examples = append(examples, found...); len(found) < least {
+			t.Fatalf("%s has %d commands", name, len(found))
+		}
 	}
 	for _, example := range examples {
 		example, _, _ = strings.Cut(example, "\n```")
