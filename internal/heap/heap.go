@@ -1,6 +1,6 @@
 // Package heap is the structure beneath every best-fit allocator here: segments
 // cut into linked blocks, and ordered sets of the free ones. It makes no
-// decisions, and holds the speed so that policies can stay plain.
+// decisions. All the tuning for speed is here, so that the policies can be written plainly.
 package heap
 
 import (
