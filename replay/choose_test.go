@@ -119,3 +119,10 @@ func TestAStartingHeapAboveTheLimitIsNotTakenUp(t *testing.T) {
 		t.Errorf("%d reserved, on addresses %s", r.PeakReserved.Reserved, r.Addresses)
 	}
 }
+
+func TestFailuresRepeatAlsoWhenTheAllocatorIsNotNamed(t *testing.T) {
+	unnamed := build(t, trace.Meta{}, eventsOf(t, open(t, "testdata/churn1-limit.pickle.gz")))
+	if r := replayed(t, unnamed, Options{Policy: spec(t, "caching")}); r.OOMs != 79 || r.AddressSource != FromRecording {
+		t.Errorf("%d OOMs on addresses %s; PyTorch counted 79", r.OOMs, r.Addresses)
+	}
+}

@@ -46,16 +46,20 @@ func newFollower(r *run, d *recorded.Device) *follower {
 	f.mayGuess = r.in.hasReleases() || f.explicit && failures > 0
 	// On a larger device than the recorded one, only that size and the limit refuse a request.
 	ownDevice := r.options.DeviceMemory <= max(r.in.Bound, r.in.Trace.Meta.GPU(r.in.Track.Device).TotalBytes)
-	f.reproduces = failures > 0 && (r.verifier != nil || r.in.policyKnown && r.Settings.ownLimit && ownDevice)
-	if f.reproduces && r.in.failsUnderUnknownLimit(r.limit) {
-		if r.in.Track.Level == trace.DriverLevel {
-			r.note("The recorded run ran out of memory. In this replay the device refuses the same requests.")
-		} else {
-			r.note("The recorded run ran out of memory, and the trace gives no limit. In this replay the device refuses the same requests, "+
-				"and the pool cannot grow beyond its recorded peak. If the run had a memory fraction, %s states it.", r.in.Controls.Limit)
-		}
-	}
+	f.reproduces = failures > 0 && (r.verifier != nil || (r.in.policyKnown || f.explicit) && r.Settings.ownLimit && ownDevice)
 	return f
+}
+
+// noteRefusals is for a replay that kept to the recording to its end.
+func (f *follower) noteRefusals() {
+	switch {
+	case !f.reproduces || !f.in.failsUnderUnknownLimit(f.limit):
+	case f.in.Track.Level == trace.DriverLevel:
+		f.note("The recorded run ran out of memory. In this replay the device refuses the same requests.")
+	default:
+		f.note("The recorded run ran out of memory, and the trace gives no limit. In this replay the device refuses the same requests, "+
+			"and the pool cannot grow beyond its recorded peak. If the run had a memory fraction, %s states it.", f.in.Controls.Limit)
+	}
 }
 
 func (f *follower) fields() trace.Fields {

@@ -49,9 +49,10 @@ func (e *engine) served(request policies.Request, block policies.Block, err erro
 		slot = e.newSlot(event)
 	}
 	a := e.enter(slot, event, request, block)
-	if event.Kind == trace.Alloc {
+	switch event.Kind {
+	case trace.Alloc:
 		e.Allocations++
-	} else if event.Kind == trace.OOM {
+	case trace.OOM:
 		e.RecordedOOMs++
 	}
 	e.notePeaks()

@@ -63,7 +63,7 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	default:
 		d, source = model.New(settings.capacity), FromModel
 	}
-	around := surroundings{controls: r.in.Controls, symbols: r.in.Trace.Symbols, poolName: r.in.Trace.Symbols.Pool, watchPools: r.in.hasPrivatePools()}
+	around := surroundings{controls: r.in.Controls, symbols: r.in.Trace.Symbols, poolName: r.in.Trace.Pool, watchPools: r.in.hasPrivatePools()}
 	if around.foresight, err = r.in.foresight(ctx, settings); err != nil {
 		return err
 	}
@@ -87,6 +87,9 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	}
 	if !r.inWindow {
 		r.openWindow()
+	}
+	if r.follower != nil {
+		r.follower.noteRefusals()
 	}
 	r.noteSettings()
 	r.noteBound()

@@ -11,10 +11,12 @@ import (
 )
 
 const (
-	// An input gets a tape once it has had this many replays without one, since a
-	// tape takes about as long to make as a replay and its memory follows the trace's length.
-	replaysBeforeTape = 2
-	longestTape       = 16 << 20
+	// An input gets a tape once it has had this many replays without one, since a tape takes
+	// about as long to make as a replay. Its memory follows the trace's length, so a long
+	// trace gets one only when the replays are evidently those of a search.
+	replaysBeforeTape, replaysBeforeLongTape = 2, 12
+	longTape                                 = 2 << 20
+	longestTape                              = 16 << 20
 )
 
 // tape is an input's events with all the work done that is the same in every replay:
@@ -72,9 +74,12 @@ func (t *tape) firstFrom(row int64) int {
 
 // tapeIfDue returns the input's tape if this replay can use one and the input is worth it, or else nil.
 func (r *run) tapeIfDue(ctx context.Context) (*tape, error) {
-	s := r.Settings
+	s, due := r.Settings, int64(replaysBeforeTape)
+	if r.in.Trace.Len() > longTape {
+		due = replaysBeforeLongTape
+	}
 	if r.follower != nil || r.observe != nil || s.Policy.WantsOrigin || s.Frees != (Frees{}) || s.From != 0 || s.To != 0 ||
-		r.in.Trace.Len() > longestTape || r.in.plainReplays.Add(1) <= replaysBeforeTape {
+		r.in.Trace.Len() > longestTape || r.in.plainReplays.Add(1) <= due {
 		return nil, nil
 	}
 	return r.in.tape.get(func() (*tape, error) {

@@ -14,7 +14,7 @@ func targetOf(t *trace.Trace) policies.Target {
 	const stacksToRead = 16
 	target := policies.Target{Framework: t.Meta.Framework, Release: t.Meta.FrameworkVersion}
 	for id := range trace.StackID(stacksToRead) {
-		for _, frame := range t.Symbols.Stack(id + 1) {
+		for _, frame := range t.Stack(id + 1) {
 			target.Windows = target.Windows || windowsPath.MatchString(frame.File)
 		}
 	}
