@@ -117,3 +117,9 @@ func TestExportSaysWhatTheFormatLeavesOut(t *testing.T) {
 		}
 	}
 }
+
+// The snapshot ran under a memory fraction that it does not record.
+func TestExportDoesNotPromiseOOMsThatItCannotRepeat(t *testing.T) {
+	got := runWithStdin(t, "", "export", testfiles.Path(t, "replay/testdata/churn1-limit-maxsplit.pickle.gz"), "-o", filepath.Join(t.TempDir(), "run.csv"))
+	wantText(t, got.stderr, "can differ from the recording", "other requests may fail", "with the recorded settings, add --policy caching:max_split_size_mb:64")
+}

@@ -37,9 +37,17 @@ func hasBothLevels(t *trace.Trace) bool {
 		hasTrack(func(track trace.Track) bool { return track.Level == trace.DriverLevel })(t)
 }
 
+// failedWithoutKnownLimit is true of a trace whose OOMs a replay can only repeat by following the recorded allocator.
+func failedWithoutKnownLimit(t *trace.Trace) bool {
+	return t.Meta.Allocator != "" && hasTrack(func(track trace.Track) bool {
+		return track.Count(trace.OOM) > 0 && t.Meta.GPU(track.Device).LimitBytes == 0
+	})(t)
+}
+
 var contents = []content{
 	{"the beginnings and ends of CUDA graphs and private pools", true, hasKind(trace.PoolRetain, trace.PoolBegin), []string{"snapshot", "minimalloc"}},
 	{"changes of the limit or the settings", true, hasKind(trace.SetLimit, trace.SetOptions), []string{"snapshot", "minimalloc"}},
+	{"the allocator's name, without which other requests may fail", true, failedWithoutKnownLimit, []string{"csv"}},
 	{"streams", true, hasTrack(func(track trace.Track) bool { return track.Streams > 1 }), []string{"minimalloc"}},
 	{"failed requests", true, hasKind(trace.OOM), []string{"minimalloc"}},
 	{"empty_cache calls", true, hasKind(trace.EmptyCache), []string{"minimalloc"}},
@@ -70,7 +78,11 @@ func (in *invocation) warnOfLosses(t *trace.Trace, format string) {
 		return
 	}
 	if flags := in.flagsAsRecorded(t, format == "snapshot" && t.Meta.Allocator == "caching"); len(flags) > 0 {
-		in.warnf("the %s format does not say how the allocator was set up: to replay it as recorded, add %s", format, strings.Join(flags, " "))
+		aim := "as recorded"
+		if changesReplay {
+			aim = "with the recorded settings"
+		}
+		in.warnf("the %s format does not say how the allocator was set up: to replay it %s, add %s", format, aim, strings.Join(flags, " "))
 	}
 }
 

@@ -8,6 +8,7 @@ package nvml
 import "C" // for forward_linux.c
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -88,9 +89,12 @@ func (d Device) Name() (string, error) {
 }
 
 // Memory returns the GPU's size and what no process holds of it. An integrated
-// GPU has no such figures.
+// GPU has no such figures, and gives [errors.ErrUnsupported].
 func (d Device) Memory() (Memory, error) {
 	info, status := d.handle.GetMemoryInfo_v2()
+	if status == nvml.ERROR_NOT_SUPPORTED {
+		return Memory{}, fmt.Errorf("nvmlDeviceGetMemoryInfo_v2: %w", errors.ErrUnsupported)
+	}
 	return Memory{Total: int64(info.Total - info.Reserved), Free: int64(info.Free)}, failure("nvmlDeviceGetMemoryInfo_v2", status)
 }
 

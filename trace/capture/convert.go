@@ -85,10 +85,7 @@ func (c *converter) add(r *record) error {
 	e.Stack, e.Scope = c.stack(r.stack), c.scope(r.scope)
 	switch {
 	case r.kind == kindSample:
-		e.Kind, e.Size = trace.Sample, int64(r.size)
-		if free := int64(r.block); free != unknownFree {
-			e.DeviceFree, e.Known = free, trace.FieldDeviceFree
-		}
+		e.Kind, e.Size, e.DeviceFree, e.Known = trace.Sample, int64(r.size), int64(r.block), trace.FieldDeviceFree
 	case r.kind == kindStep:
 		e.Kind, e.Device = trace.Step, trace.AllDevices
 	case r.kind == kindGCStart:

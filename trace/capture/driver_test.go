@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -90,15 +91,30 @@ func (u untilSampled) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
-func TestSamplesHoldTheContextToo(t *testing.T) {
+func firstSample(t *testing.T) trace.Event {
+	t.Helper()
 	stdin := untilSampled{filepath.Join(t.TempDir(), "../*/*/*.hook")}
 	opened := recordWith(t, Options{Command: []string{compiled(t, "workload"), "hold"}, Stdin: stdin}).only(t)
 	samples := eventsOf(t, opened, func(e trace.Event) bool { return e.Kind == trace.Sample })
 	if len(samples) == 0 {
 		t.Fatal("no samples")
 	}
-	want(t, "held", samples[0].Size, 64<<20+standin.ContextBytes)
-	want(t, "free", samples[0].DeviceFree, 4<<30-samples[0].Size)
+	return samples[0]
+}
+
+func TestSamplesHoldTheContextToo(t *testing.T) {
+	sample := firstSample(t)
+	want(t, "held", sample.Size, 64<<20+standin.ContextBytes)
+	want(t, "free", sample.DeviceFree, 4<<30-sample.Size)
+}
+
+func TestSamplesOfAnIntegratedGPUHoldTheSystemsFreeMemory(t *testing.T) {
+	t.Setenv("STANDIN_INTEGRATED", "1")
+	var system syscall.Sysinfo_t
+	want(t, "asking the system", syscall.Sysinfo(&system), nil)
+	if free := firstSample(t).DeviceFree; free < 16<<20 || uint64(free) > system.Totalram*uint64(system.Unit) {
+		t.Errorf("%d bytes are free of %d", free, system.Totalram*uint64(system.Unit))
+	}
 }
 
 func TestNativeStacksAndNVTXRanges(t *testing.T) {

@@ -3,6 +3,10 @@
 package capture
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,9 +18,6 @@ import (
 const sampleInterval = 50 * time.Millisecond
 
 type reading struct{ held, free int64 }
-
-// unknownFree stands for the free memory of an integrated GPU, for which NVML has no figure.
-const unknownFree = -1
 
 // sampleUntil gives up silently where there is no NVML; the trace then says that it has no samples.
 func sampleUntil(ended <-chan struct{}, folder string) {
@@ -59,8 +60,19 @@ func readDevice(library *nvml.Library, uuid [16]byte, pid int) (reading, bool) {
 	}
 	memory, err := device.Memory()
 	held, _ := device.ProcessBytes(pid)
-	if err != nil {
-		return reading{held, unknownFree}, held > 0
+	if errors.Is(err, errors.ErrUnsupported) {
+		memory.Free, err = availableSystemMemory() // which is what an integrated GPU allocates from
 	}
-	return reading{held, memory.Free}, true
+	return reading{held, memory.Free}, err == nil
+}
+
+func availableSystemMemory() (int64, error) {
+	text, err := os.ReadFile("/proc/meminfo")
+	if err != nil {
+		return 0, err
+	}
+	var kibibytes int64
+	_, rest, _ := strings.Cut(string(text), "MemAvailable:")
+	_, err = fmt.Sscan(rest, &kibibytes)
+	return kibibytes << 10, err
 }

@@ -74,6 +74,13 @@ func TestShim(t *testing.T) {
 		want(t, "steps", stopped.Count(trace.Step), 3)
 		wantIn(t, stopped.Meta.Notes, "at the end of step 3")
 	})
+	t.Run("calls of other releases", func(t *testing.T) {
+		r := recordWith(t, Options{Command: []string{program, "releases"}})
+		wantEvents(t, r.only(t), trace.PoolLevel,
+			"alloc 7", "set_options 0 max_split_size_mb:32 device=-1", "set_options 0 max_split_size_mb:48 device=-1")
+		want(t, "what PyTorch was told", r.stdout, "max_split_size_mb:32\nmax_split_size_mb:48\n")
+		wantIn(t, r.only(t).Meta.Notes, "by their address")
+	})
 	t.Run("pluggable allocator", func(t *testing.T) {
 		wantIn(t, recordWith(t, Options{Command: []string{program, "pluggable"}}).only(t).Meta.Notes, "a pluggable allocator")
 	})

@@ -19,6 +19,9 @@ static struct : CUDAAllocator {
     reportMemoryUsageToProfiler(this, 512, 512, 512, {1, 0});
     return this;
   }
+  void *allocateWithAddress(size_t size, void *address) override {
+    return track({TraceEntry::ALLOC, size_t(address), size, pool}), address;
+  }
   // In a private pool the free completes only after the call, as under record_stream.
   void raw_delete(void *) override {
     track({TraceEntry::FREE_REQUESTED, size_t(this), 0, pool});
@@ -36,7 +39,10 @@ static CUDAAllocator *current = &allocator;
 
 CUDAAllocator *get() { return current; }
 void plug_in_another() { current = &another; }
+void setAllocatorSettings(const std::string &settings) { puts(settings.c_str()); }
 }
+
+void c10::CachingAllocator::AcceleratorAllocatorConfig::parseArgs(const std::string &settings) { puts(settings.c_str()); }
 
 namespace at {
 static RecordFunctionCallback callbacks[2];

@@ -25,6 +25,12 @@ static void use_pools() {
   allocator->emptyCache({});
 }
 
+static void use_other_releases_calls() {
+  c10::cuda::CUDACachingAllocator::get()->allocateWithAddress(7, (void *)4096);
+  c10::cuda::CUDACachingAllocator::setAllocatorSettings("max_split_size_mb:32");
+  c10::CachingAllocator::AcceleratorAllocatorConfig().parseArgs("max_split_size_mb:48");
+}
+
 static void train_for_ever() {
   for (auto *allocator = c10::cuda::CUDACachingAllocator::get();; puts("step")) {
     at::RecordFunction step(at::RecordScope::USER_SCOPE, "Optimizer.step#SGD.step");
@@ -43,5 +49,6 @@ int main(int count, char **arguments) {
   cuMemAlloc_v2(&segment, 512);
   if (name == "pools") use_pools();
   if (name == "tensors") at::run_operators();
+  if (name == "releases") use_other_releases_calls();
   if (name == "training") train_for_ever();
 }

@@ -31,6 +31,7 @@ struct CUDAAllocator {
   virtual std::string name() { return "native"; }
   virtual void attachAllocatorTraceTracker(std::function<void(const TraceEntry &)>) = 0;
   virtual void *allocate(size_t) = 0;
+  virtual void *allocateWithAddress(size_t, void *) = 0;
   virtual void *raw_alloc(size_t) { return nullptr; }
   virtual void *raw_alloc_with_stream(size_t, void *) { return nullptr; }
   virtual void raw_delete(void *) = 0;
@@ -46,4 +47,11 @@ struct CUDAAllocator {
 
 CUDAAllocator *get();
 void plug_in_another();
+void setAllocatorSettings(const std::string &); // up to 2.9
+}
+
+namespace c10::CachingAllocator {
+struct AcceleratorAllocatorConfig {
+  void parseArgs(const std::string &); // from 2.10
+};
 }
