@@ -29,7 +29,8 @@ type cursor struct {
 }
 
 // Many small holes make a pass slow. While it has taken more than freeSteps and stepsPerItem
-// for each item so far, it gives up the holes below the items that it places.
+// for each item so far, it gives up the holes below the items that it places. In a part
+// with more than manyItems it always does.
 const (
 	freeSteps    = 20_000_000
 	stepsPerItem = 1000
@@ -59,7 +60,7 @@ func (f *firstFit) place(order []int32, offsets []int64) {
 			f.collect(0, f.whole(), piece)
 		}
 		offsets[index] = f.lowestFree(f.items[index].alignment)
-		if allowance += stepsPerItem; f.work <= allowance {
+		if allowance += stepsPerItem; f.work <= allowance && len(f.items) <= manyItems {
 			f.occupy(index, offsets[index], offsets[index])
 		} else {
 			f.occupy(index, offsets[index], 0)
