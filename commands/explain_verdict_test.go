@@ -212,3 +212,11 @@ func TestACardHasToHoldTheContextToo(t *testing.T) {
 func TestAPolicyThatThrashesIsNotCalledFine(t *testing.T) {
 	wantText(t, verdictOf(t, testfiles.Path(t, "traces/transformer-training.arrow"), "--policy", "direct").text(), "loses an estimated")
 }
+
+func TestALimitOfRunIsNotBlamedOnPyTorch(t *testing.T) {
+	p := programtest.New(t)
+	*p.Meta() = trace.Meta{Framework: "pytorch", Allocator: "paged", GPUs: []trace.GPU{{TotalBytes: 8 * units.GiB, LimitBytes: units.GiB}}}
+	p.Alloc(600*units.MiB, "train.py:1:main")
+	p.Add(trace.Event{Kind: trace.OOM, Size: 600 * units.MiB}, "train.py:2:main")
+	wantText(t, verdictOf(t, writeProgram(t, p)).text(), "--limit of allocsim run")
+}

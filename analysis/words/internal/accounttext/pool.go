@@ -30,7 +30,7 @@ var frameworkNames = map[string]string{"pytorch": "PyTorch", "jax": "JAX", "tens
 func (t text) holder() string {
 	own, known := t.Input.RecordedPolicy()
 	policy := t.Result.Settings.Policy
-	if name := frameworkNames[t.Input.Target.Framework]; name != "" && known && own.String() == policy.String() {
+	if name := frameworkNames[t.target().Framework]; name != "" && known && own.String() == policy.String() {
 		return name + " held"
 	}
 	return fmt.Sprintf("Under %s, the pool holds", policy)

@@ -14,6 +14,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/words/internal/oomtext"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -39,7 +40,7 @@ func Verdict(a *explain.Account) (paragraphs []Paragraph, command string) {
 		add(fmt.Sprintf("This run was not recorded, but predicted for %s.", predicted), "", nil)
 	}
 	if a.Count > 0 {
-		what, todo, command := oomtext.Verdict(a.Findings, a.Input.Target)
+		what, todo, command := oomtext.Verdict(a.Findings, t.target())
 		first := oomtext.First(a.Findings)
 		add(join(t.fit(), what), section.Failure, first.Event)
 		if first.Advice == oom.UseLess {
@@ -62,6 +63,15 @@ func Verdict(a *explain.Account) (paragraphs []Paragraph, command string) {
 	pool, command := t.pool(habit == "")
 	add(pool, section.Ledger, &a.Result.PeakReserved.Row)
 	return paragraphs, command
+}
+
+// target tells a program that ran under one of our policies, which PyTorch's own settings do not reach.
+func (t text) target() policies.Target {
+	target := t.Input.Target
+	if own, known := t.Input.RecordedPolicy(); known && own.Paste == nil && target.Framework == "pytorch" && t.Input.Track.Level == trace.PoolLevel {
+		target.Framework = oomtext.UnderRun
+	}
+	return target
 }
 
 func join(sentences ...string) string {

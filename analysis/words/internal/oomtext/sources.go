@@ -20,7 +20,11 @@ type habits struct {
 // CaptureLine records a program.
 const CaptureLine = "allocsim capture -o run.arrow -- python your_script.py"
 
+// UnderRun stands for the framework of a program whose allocator was one of our policies.
+const UnderRun = "allocsim run"
+
 var habitsBySource = map[reports.Source]habits{
+	UnderRun:             {limit: "the --limit of allocsim run, or the program's memory fraction"},
 	reports.PyTorch:      {limit: "torch.cuda.set_per_process_memory_fraction"},
 	reports.PyTorchAsync: {limit: "torch.cuda.set_per_process_memory_fraction", record: "PYTORCH_CUDA_ALLOC_CONF=backend:native " + CaptureLine},
 	reports.TensorFlow: {
@@ -40,7 +44,7 @@ var habitsBySource = map[reports.Source]habits{
 	reports.TensorRTRun: {record: "allocsim capture -o run.arrow -- ./your_program"},
 }
 
-var sourceOfFramework = map[string]reports.Source{"pytorch": reports.PyTorch, "jax": reports.XLA, "tensorflow": reports.TensorFlow, "cupy": reports.CuPy, "rmm": reports.RMM}
+var sourceOfFramework = map[string]reports.Source{"pytorch": reports.PyTorch, "jax": reports.XLA, "tensorflow": reports.TensorFlow, "cupy": reports.CuPy, "rmm": reports.RMM, UnderRun: UnderRun}
 
 func habitsOf(source reports.Source, target policies.Target) habits {
 	source = cmp.Or(source, sourceOfFramework[target.Framework])
