@@ -8,8 +8,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 
 	"github.com/allocsim/allocsim/internal/atomicfile"
@@ -50,16 +53,23 @@ func BenchmarkBrowserLongTrace(t *testing.B) {
 		t.Run(fmt.Sprint(c.name, "-", c.events), func(t *testing.B) {
 			path, b := c.make(t, c.events), newTab(t)
 			file := b.report(path)
+			// On a busy machine, the processor time of the page's main thread says more than the clock does.
+			if _, err := chromedp.Call(b.ctx, performance.Enable, performance.EnableParams{TimeDomain: "threadTicks"}); err != nil {
+				t.Fatal(err)
+			}
 			for t.Loop() {
 				t.StopTimer()
 				act(b, chromedp.Navigate("about:blank"))
 				t.StartTimer()
 				b.do(chromedp.Navigate(fileURL(file)))
 			}
+			t.ReportMetric(b.busyMillis(), "cpu-ms/load")
 			t.ReportMetric(megabytes(t, file), "MB")
 			for _, view := range []string{"timeline", "heap"} {
 				b.goTo("view=" + view)
-				t.ReportMetric(eval[float64](b, zoomFrames), "ms/"+view+"-frame")
+				before := b.busyMillis()
+				t.ReportMetric(eval[float64](b, fmt.Sprintf(zoom, zoomFrames))/zoomFrames, "ms/"+view+"-frame")
+				t.ReportMetric((b.busyMillis()-before)/zoomFrames, "cpu-ms/"+view+"-frame")
 			}
 			b.wantLedgerOfExplain(path)
 			if script := os.Getenv("MEMORY_VIZ"); script != "" && c.events <= 1e6 {
@@ -67,6 +77,16 @@ func BenchmarkBrowserLongTrace(t *testing.B) {
 			}
 		})
 	}
+}
+
+// busyMillis returns the processor time that the main thread has spent on the current page.
+func (b *tab) busyMillis() float64 {
+	b.Helper()
+	result, err := chromedp.Call(b.ctx, performance.GetMetrics, cdp.Empty{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	return 1000 * result.Metrics[slices.IndexFunc(result.Metrics, func(m *performance.Metric) bool { return m.Name == "TaskDuration" })].Value
 }
 
 func megabytes(t testing.TB, path string) float64 {
@@ -89,12 +109,14 @@ func memoryVizMegabytes(t testing.TB, script, path string) float64 {
 	return megabytes(t, page)
 }
 
-// zoomFrames turns the wheel once in every frame, from the whole run inwards and back, and gives the mean time of a frame.
-const zoomFrames = `(async () => {
-	const frames = 120, start = performance.now();
+const zoomFrames = 120
+
+// zoom turns the wheel once in every frame, from the whole run inwards and back, and gives the milliseconds that it took.
+const zoom = `(async () => {
+	const frames = %d, start = performance.now();
 	for (let i = 0; i < frames; i++) {
 		chart.dispatchEvent(new WheelEvent("wheel", { ctrlKey: true, clientX: 600, deltaY: i < frames / 2 ? -10 : 10 }));
 		do await new Promise(requestAnimationFrame); while (explorer.ariaBusy === "true");
 	}
-	return (performance.now() - start) / frames;
+	return performance.now() - start;
 })()`

@@ -77,6 +77,19 @@ func TestBrowserWalkFromTheAnswerToAStack(t *testing.T) {
 	}
 }
 
+func TestBrowserShowsTheLibraryLineThatAFindingNames(t *testing.T) {
+	b := newTab(t)
+	b.report(testfiles.Path(t, "traces/lora-trainer.arrow"), "--policy", "caching")
+	act(b, chromedp.EmulateViewport(800, 900))
+	b.click("#findings .show")
+	for _, place := range []string{"#findings", "#legend", "#live .block", "#block"} {
+		wantText(t, b.text(place)[0], "loss_utils.py:40")
+	}
+	if b.click("[data-list=stack]"); b.view().Get("list") != "stack" {
+		t.Error("at 800 pixels, the last list cannot be clicked")
+	}
+}
+
 func TestBrowserZoomsPansAndKeepsAPeakOfOneEvent(t *testing.T) {
 	var rows strings.Builder
 	rows.WriteString("op,id,size\n")
@@ -154,7 +167,11 @@ func TestBrowserAlignsRanksByStep(t *testing.T) {
 func TestBrowserGoesToAnOOMAndNamesWhatPinsTheSegment(t *testing.T) {
 	b := newTab(t)
 	b.report(testfiles.Write(t, "pinned.csv", pinnedSegment), "--limit", "150MiB", "--policy", "caching")
-	b.click("#failure")
+	opened := b.event()
+	b.click("[data-move=peak]")
+	if b.click("#failure"); b.event() != opened {
+		t.Errorf("the page opens at event %s, and the OOM is at %s", opened, b.event())
+	}
 	b.press("h")
 	wantText(t, strings.Join(b.text("#moment, #block, #live"), "\n"),
 		"Event 3", "Failed request for 100.00 MiB", "98.00 MiB free. Pinned until event 8 by 2.00 MiB")
@@ -162,7 +179,7 @@ func TestBrowserGoesToAnOOMAndNamesWhatPinsTheSegment(t *testing.T) {
 	address := b.text("#block dd")[3]
 	b.goTo("at=3&q=" + address)
 	wantText(t, b.text("#found")[0], "2 blocks match") // the pin, and the large block that lay there before it
-	for query, want := range map[string]string{">2MiB": "2 blocks", ">=2MiB": "3 blocks", "2.00+MiB": "1 block ", "<1KiB": "1 block ", "nothing": "No block"} {
+	for query, want := range map[string]string{">2MiB": "2 blocks", ">=+2+MiB": "3 blocks", "2.00+MiB": "1 block ", "<1KiB": "1 block ", "nothing": "No block"} {
 		b.goTo("q=" + query)
 		wantText(t, b.text("#found")[0], want)
 	}

@@ -16,6 +16,8 @@ type Label struct {
 	// Kind is a key of [Account.Kinds], or empty if the trace does not show kinds.
 	Kind                    string
 	Site, Operation, Stream string
+	// Line is the line, of the program or of a library, that called the framework. Without one it is the Site.
+	Line string
 	// Layer is the path in the tree of layers, a name a line, or empty if the trace shows none.
 	Layer string
 }
@@ -51,6 +53,10 @@ func (l *Labeller) Of(row int64, e *trace.Event) Label {
 		label = Label{Site: site.String(), Operation: sites.Operation(frames), Stream: usage.StreamName(e.Stream), Layer: strings.Join(l.path(e.Stack, e.Scope), "\n")}
 		if key.old && !site.Known() {
 			label.Site = usage.BeforeRecording
+		}
+		label.Line = label.Site
+		if line := sites.Innermost(frames); line.Known() {
+			label.Line = line.String()
 		}
 		l.known[key] = label
 	}

@@ -7,6 +7,7 @@ package explore
 
 import (
 	"context"
+	"slices"
 
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/plots/internal/watch"
@@ -60,6 +61,8 @@ type Run struct {
 
 	// Moments and Blocks count what the data holds, and AllBlocks what the run had.
 	Moments, Blocks, AllBlocks int `json:"-"`
+	// FirstFailure is the row of the first request that the first replay could not serve, or nil.
+	FirstFailure *int64 `json:"-"`
 	// Thinned says that the data holds only some of the moments and blocks.
 	Thinned bool `json:"-"`
 }
@@ -86,6 +89,9 @@ func Pack(ctx context.Context, source Source, budget Budget) (*Run, error) {
 		return nil, err
 	}
 	run := &Run{Name: source.Name, Data: data, Moments: len(r.moments), Blocks: len(r.requests), AllBlocks: r.allRequests, Thinned: r.thinned}
+	if i := slices.IndexFunc(r.requests, func(q request) bool { return q.failed && q.row >= r.span.From }); i >= 0 {
+		run.FirstFailure = &r.requests[i].row
+	}
 	run.Layouts, err = r.layouts(ctx, budget.Bytes-len(data))
 	return run, err
 }

@@ -27,6 +27,7 @@ type label struct {
 	Kind      string   `json:"kind"`
 	Sizes     string   `json:"sizes"`
 	Site      string   `json:"site"`
+	Line      string   `json:"line"`
 	Operation string   `json:"operation"`
 	Stream    string   `json:"stream"`
 	Layer     []string `json:"layer"`
@@ -103,7 +104,7 @@ func (n *namer) tables() *Names {
 		for name := range strings.FieldsFuncSeq(l.Layer, func(r rune) bool { return r == '\n' }) {
 			layer = append(layer, table.Printable(name))
 		}
-		names.Labels = append(names.Labels, label{l.Kind, sizeClass(l.power), table.Printable(l.Site), table.Printable(l.Operation), l.Stream, layer})
+		names.Labels = append(names.Labels, label{l.Kind, sizeClass(l.power), table.Printable(l.Site), table.Printable(l.Line), table.Printable(l.Operation), l.Stream, layer})
 	}
 	var frames dictionary[trace.Frame]
 	for _, id := range n.stacks.keys {

@@ -53,9 +53,6 @@ func WasteAt(ctx context.Context, c *compare.Comparison, points []explain.Point)
 	}
 	moved := copyRows(c)
 	for i, g := range c.Groups {
-		if points[i].Name == explain.PeakReserved {
-			continue // the rows have that ledger already
-		}
 		for j, row := range g.Rows {
 			there, err := explain.UsageAt(ctx, g.Input, g.Under(row.Policy, g.Limit), row.Result, points[i])
 			if err != nil {

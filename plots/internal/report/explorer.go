@@ -36,14 +36,25 @@ func (s *study) addExplorer(ctx context.Context, p *page) (err error) {
 	for _, kind := range explain.Kinds() {
 		p.Index.Kinds = append(p.Index.Kinds, kind.String())
 	}
-	p.Index.Start.Run, p.Index.Start.Axis = s.worst().index, s.sharedAxis()
+	s.chooseStart(&p.Index)
+	return nil
+}
+
+// chooseStart picks the view that the page opens with.
+func (s *study) chooseStart(x *index) {
+	worst := s.worst()
+	x.Start.Run, x.Start.Axis = worst.index, s.sharedAxis()
 	// If one kind is nearly all of the peak, colours by kind would show nothing.
-	for _, bytes := range s.worst().account.Kinds {
-		if bytes > s.worst().account.PeakRequested/10*9 {
-			p.Index.Start.By = "site"
+	for _, bytes := range worst.account.Kinds {
+		if bytes > worst.account.PeakRequested/10*9 {
+			x.Start.By = "line"
 		}
 	}
-	return nil
+	// A snapshot without a history has a heap to show, and a flat timeline.
+	if worst.Input.Track.Count(trace.Alloc, trace.Free) == 0 {
+		x.Start.View = "heap"
+	}
+	x.Start.At = x.Runs[worst.index].FirstFailure
 }
 
 // sharedAxis names the axis of script/axis.js on which the runs line up, if there is one.

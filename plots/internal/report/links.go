@@ -13,11 +13,12 @@ import (
 var views = map[words.Topic]map[string]string{
 	section.Failure:   {"view": "heap"},
 	section.Ledger:    {"view": "heap"},
-	section.Kinds:     {"by": "kind", "list": "kind"},
-	section.Sites:     {"by": "site", "list": "site"},
+	section.Largest:   {"by": "line"},
+	section.Kinds:     {"by": "line"}, // the page opens on the kinds, and the finding goes on to name lines
+	section.Sites:     {"by": "line", "list": "site"},
 	section.Growth:    {"by": "site", "list": "site"},
 	section.Layers:    {"by": "layer", "list": "layer"},
-	section.LateFrees: {"by": "site"},
+	section.LateFrees: {"by": "line"},
 }
 
 // verdictOn links each finding to the view of a run that shows it. Without an event, that is at the peak.

@@ -43,6 +43,8 @@ type index struct {
 	Start  struct {
 		Run  int    `json:"run"`
 		Axis string `json:"axis,omitempty"`
+		View string `json:"view,omitempty"`
+		At   *int64 `json:"at,omitempty"`
 		By   string `json:"by,omitempty"`
 	} `json:"start"`
 }

@@ -24,6 +24,7 @@ export function blockDetails({ active: { run, layout } }, request, visit) {
   const facts = [
     ["Size", plural(size, "byte"), served && blockSize(layout, request) > size ? `, in a block of ${count(blockSize(layout, request))}` : ""],
     ["Tensor", run.tensors[run.tensor[request]]], ["Kind", label.kind], ["Operation", label.operation], ["Call site", label.site],
+    ["Library line", label.line === label.site ? "" : label.line],
     ["Layer", layerName(label.layer)], ["Stream", label.stream.replace(/^stream /, "")],
     ["Address", served && size > 0 ? addressOf(layout, layout.offset[request]) : ""],
     ...lifetime(layout, request, visit),

@@ -8,6 +8,7 @@ import { layerName } from "./format.js";
 export const groupings = {
   kind: { name: "Kind", path: (label) => label.kind ? [label.kind] : [] },
   site: { name: "Call site", path: (label) => [label.site] },
+  line: { name: "Library line", path: (label) => [label.line] },
   layer: { name: "Layer", path: (label) => label.layer },
   sizes: { name: "Size", path: (label) => [label.sizes] },
   stream: { name: "Stream", path: (label) => [label.stream] },
@@ -61,8 +62,10 @@ export function chooseGroups(layouts, by, kinds) {
   const order = (/** @type {Candidate} */ node) => by === "kind" ? kinds.indexOf(node.path[0]) : by === "sizes" ? -node.bytes / node.blocks : -node.area / node.bytes;
   const chosen = heaviest.filter((node) => node.own > 0).sort((a, b) => order(a) - order(b));
   const groups = chosen.map((node, i) => {
-    const name = layerName(node.path), partial = node.own < node.weight * (1 - 1e-9);
-    return { name: partial ? `${name} (the rest)` : name, color: groupColors[by === "kind" ? order(node) : i], query: `${by}:"${name}"` };
+    const whole = layerName(node.path), calls = whole.split(" › "), partial = node.own < node.weight * (1 - 1e-9);
+    // Paths of stack frames are long, and differ at their ends.
+    const name = calls.length > 3 ? ["…", ...calls.slice(-2)].join(" › ") : whole;
+    return { name: partial ? `${name} (the rest)` : name, color: groupColors[by === "kind" ? order(node) : i], query: `${by}:"${whole}"` };
   });
   const numberOf = (/** @type {Candidate | undefined} */ node) => node && chosen.includes(node) ? chosen.indexOf(node) : chosen.length;
   return { groups: [...groups, { name: "all others", color: otherColor, query: "" }], ofLabel: owners.map((ofRun) => Uint8Array.from(ofRun, numberOf)) };

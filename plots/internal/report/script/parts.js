@@ -59,7 +59,7 @@ export function blockRow(scene, request, update, copies) {
   const button = element("button", { className: `row block${matches?.[request] ? " match" : ""}`, onclick: () => update({ block: row }) },
     size(run.size[request]), swatch(colorOf(scene, request)),
     element("span", {}, element("b", {}, copies > 1 ? `× ${count(copies)} = ${bytes(copies * run.size[request])} ` : ""), `${nature} `,
-      element("span", { className: nature ? "aside" : "" }, run.labels[run.label[request]].site),
+      element("span", { className: nature ? "aside" : "" }, run.labels[run.label[request]].line),
       ...tags.map((tag) => element("b", { className: `tag ${tag}` }, tag))));
   button.dataset.row = String(row);
   return button;

@@ -50,7 +50,7 @@ function describe(shown, point) {
   ];
   if (shown.scene.view.view === "heap") {
     const block = blockNear(plot, moment, level);
-    return block < 0 ? lines : [...lines, `${bytes(run.size[block])} ${run.tensors[run.tensor[block]]}`, run.labels[run.label[block]].site];
+    return block < 0 ? lines : [...lines, `${bytes(run.size[block])} ${run.tensors[run.tensor[block]]}`, run.labels[run.label[block]].line];
   }
   let top = 0;
   const band = plot.bands?.find((b) => (top += b.bytes[column]) > level);

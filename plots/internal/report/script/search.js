@@ -4,15 +4,15 @@ import { blockSize, offsetOf } from "./data.js";
 import { byteUnits, layerName } from "./format.js";
 
 const sizeTerm = /^([<>]?)=?(\d[\d,]*(?:\.(\d+))?) ?(?:([kmgtp])i?b?|(b))?$/;
-const fields = ["kind", "site", "layer", "sizes", "stream"];
+const fields = ["kind", "site", "line", "layer", "sizes", "stream"];
 
 /**
  * @param {Layout} layout @param {string} query
  * @returns {Uint8Array | null}
  */
 export function search(layout, query) {
-  // A size may be written with a space, as the page writes it.
-  const terms = query.toLowerCase().match(/\S*"[^"]*"?|[<>]?=?[\d.,]+ (?:[kmgtp]i?)?b\b|\S+/g);
+  // A size may be written with spaces, as the page writes it.
+  const terms = query.toLowerCase().replace(/(^|\s)([<>]=?)\s+(?=\d)/g, "$1$2").match(/\S*"[^"]*"?|[<>]?=?[\d.,]+ (?:[kmgtp]i?)?b\b|\S+/g);
   if (!terms) return null;
   const matches = new Uint8Array(layout.run.row.length).fill(1);
   for (const test of terms.map((term) => testOf(layout, term))) {

@@ -30,7 +30,7 @@ function segmentRow(scene, update, segment, matched) {
   const pin = segment.blocks.reduce((last, i) => last < 0 || (layout.to[i] - layout.to[last] || run.size[i] - run.size[last]) > 0 ? i : last, -1);
   const until = () => layout.freedRow[pin] >= run.end ? "to the end" : `until event ${count(layout.freedRow[pin])}`;
   const others = segment.blocks.length > 1 ? `, the longest-lived of ${count(segment.blocks.length)} blocks` : "";
-  const about = () => [natureOf(run, pin), run.labels[run.label[pin]].site].filter(Boolean).join(", ");
+  const about = () => [natureOf(run, pin), run.labels[run.label[pin]].line].filter(Boolean).join(", ");
   const pinned = pin < 0 ? "No block." : `Pinned ${until()} by ${bytes(run.size[pin])}${others}: ${about()}.`;
   const picture = bar(piecesOf(scene, segment));
   const onclick = (/** @type {MouseEvent} */ event) => {

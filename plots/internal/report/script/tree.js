@@ -12,8 +12,8 @@ const labelOf = (/** @type {Run} */ run, /** @type {number} */ request) => run.l
 /** @type {Record<string, {name: string, offered: (run: Run) => boolean, path?: PathOf}>} */
 export const lists = {
   largest: { name: "Largest blocks", offered: () => true },
-  kind: { name: "By kind", offered: (run) => run.labels.some((label) => label.kind), path: (run, i) => [labelOf(run, i).kind, labelOf(run, i).site] },
-  site: { name: "By call site", offered: (run) => run.frames.length > 0, path: (run, i) => [labelOf(run, i).site, labelOf(run, i).operation].filter(Boolean) },
+  kind: { name: "By kind", offered: (run) => run.labels.some((label) => label.kind), path: (run, i) => [labelOf(run, i).kind, labelOf(run, i).line] },
+  site: { name: "By call site", offered: (run) => run.frames.length > 0, path: (run, i) => [...new Set([labelOf(run, i).site, labelOf(run, i).line, labelOf(run, i).operation])].filter(Boolean) },
   layer: { name: "By layer", offered: (run) => run.labels.some((label) => label.layer.length > 0), path: (run, i) => labelOf(run, i).layer },
   stack: { name: "By stack", offered: (run) => run.frames.length > 0, path: callsOf },
 };
@@ -51,8 +51,8 @@ function largest(scene, update, live) {
   /** @type {Map<string, number[]>} */
   const alike = new Map();
   for (const i of live) {
-    const { kind, site, operation } = labelOf(run, i);
-    kept(alike, [run.size[i], run.tensor[i], kind, site, operation, matches?.[i], isOverdue(scene.active, i), layout.asked[i] <= moment].join(), () => []).push(i);
+    const { kind, line, operation } = labelOf(run, i);
+    kept(alike, [run.size[i], run.tensor[i], kind, line, operation, matches?.[i], isOverdue(scene.active, i), layout.asked[i] <= moment].join(), () => []).push(i);
   }
   const rows = [...alike.values()].sort(([a], [b]) => (matches ? matches[b] - matches[a] : 0) || run.size[b] - run.size[a]);
   return growingList(rows, 14, (requests) => blockRow(scene, requests[0], update, requests.length));

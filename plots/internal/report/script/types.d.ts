@@ -34,7 +34,7 @@ interface View {
 type Columns = Record<string, Float64Array>;
 
 /** Sizes is the size class, which stands in for the call site in a trace without stacks. */
-interface Label { kind: string; sizes: string; site: string; operation: string; stream: string; layer: string[] }
+interface Label { kind: string; sizes: string; site: string; line: string; operation: string; stream: string; layer: string[] }
 interface Mark { kind: string; row: number; label?: string; number?: number }
 
 interface RunHeader {

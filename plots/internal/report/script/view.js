@@ -12,14 +12,24 @@ import { search } from "./search.js";
  */
 export function groupingsOffered(runs) {
   const varies = (/** @type {string} */ by) => runs.some(({ labels }) => new Set(labels.map((label) => groupings[by].path(label).join())).size > 1);
-  const offered = Object.keys(groupings).filter(varies);
+  const usesLibraries = runs.some(({ labels }) => labels.some((label) => label.line !== label.site));
+  const offered = Object.keys(groupings).filter((by) => varies(by) && (by !== "line" || usesLibraries));
   return offered.length > 0 ? offered : ["site"];
+}
+
+/**
+ * Returns a way to stack if it is offered. Without libraries, the lines are the call sites.
+ * @param {string | null | undefined} wanted @param {Run[]} runs
+ */
+function groupingFor(wanted, runs) {
+  const offered = groupingsOffered(runs);
+  return offered.find((by) => by === wanted) ?? offered.find((by) => by === "site" && wanted === "line");
 }
 
 /** @param {PageIndex} index @param {Run[]} runs @returns {View} */
 export function defaultView(index, runs) {
   const open = { from: null, to: null, low: null, high: null, at: null, block: null };
-  const offered = groupingsOffered(runs), by = offered.find((name) => name === index.start.by) ?? offered[0];
+  const by = groupingFor(index.start.by, runs) ?? groupingsOffered(runs)[0];
   return { run: 0, view: "timeline", policy: "", axis: "event", list: "largest", q: "", ...open, ...index.start, by };
 }
 
@@ -34,19 +44,21 @@ export function parseView(fragment, defaults, runs) {
   const oneOf = (/** @type {string} */ key, /** @type {string[]} */ choices) => choices.find((choice) => choice === given.get(key));
   return {
     run: runs.find((run) => run.index === number("run"))?.index ?? defaults.run,
-    view: given.get("view") === "heap" ? "heap" : "timeline",
+    view: given.has("view") ? given.get("view") === "heap" ? "heap" : "timeline" : defaults.view,
     policy: oneOf("policy", runs.flatMap((run) => run.policies)) ?? "",
-    by: oneOf("by", groupingsOffered(runs)) ?? defaults.by,
+    by: groupingFor(given.get("by"), runs) ?? defaults.by,
     axis: oneOf("axis", Object.keys(axes).filter((axis) => axes[axis].offered(runs))) ?? defaults.axis,
     list: given.get("list") ?? defaults.list,
     q: given.get("q") ?? "",
-    from: number("from"), to: number("to"), low: number("low"), high: number("high"), at: number("at"), block: number("block"),
+    from: number("from"), to: number("to"), low: number("low"), high: number("high"), block: number("block"),
+    // The page may open at a failure. A link that names a view and no moment means the peak.
+    at: given.has("view") ? number("at") : number("at") ?? defaults.at,
   };
 }
 
 /** @param {View} view @param {View} defaults */
 export function fragmentOf(view, defaults) {
-  const changed = Object.entries(view).filter(([key, value]) => key === "view" || value !== defaults[/** @type {keyof View} */ (key)]);
+  const changed = Object.entries(view).filter(([key, value]) => value !== null && (key === "view" || key === "at" || value !== defaults[/** @type {keyof View} */ (key)]));
   return `#${new URLSearchParams(changed.map(([key, value]) => [key, String(typeof value === "number" ? Number(value.toPrecision(12)) : value)]))}`;
 }
 
