@@ -29,12 +29,12 @@ func repeatedTraining(t testing.TB, events int) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer source.Close()
+	defer func() { _ = source.Close() }()
 	long, err := repeat.ToLength(t.Context(), source, int64(events), false)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer long.Close()
+	defer func() { _ = long.Close() }()
 	path := filepath.Join(t.TempDir(), "training.arrow")
 	if err := atomicfile.Write(path, func(w io.Writer) error { return trace.Write(t.Context(), w, long) }); err != nil {
 		t.Fatal(err)

@@ -64,7 +64,7 @@ func (b *tab) wantBlockOfTrace(path string) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	defer recorded.Close()
+	defer func() { _ = recorded.Close() }()
 	row, _ := strconv.ParseInt(b.view().Get("block"), 10, 64)
 	event, err := recorded.Event(row)
 	if err != nil {

@@ -36,7 +36,7 @@ func rankTrace(t *testing.T, rank, requests int) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer built.Close()
+	defer func() { _ = built.Close() }()
 	var file strings.Builder
 	if err := trace.Write(t.Context(), &file, built); err != nil {
 		t.Fatal(err)

@@ -18,14 +18,14 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
+	defer func() { _ = c.Close() }()
 	figure := plots.Waste(c)
 	figure.Width = 3.3
 	path := filepath.Join(os.TempDir(), "allocsim-example-waste.pdf")
 	if err := figure.Save(path); err != nil {
 		log.Fatal(err)
 	}
-	defer os.Remove(path)
+	defer func() { _ = os.Remove(path) }()
 	fmt.Println(figure.Title)
 	// Output: Where the reserved bytes are
 }
@@ -36,7 +36,7 @@ func ExampleReport() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer c.Close()
+	defer func() { _ = c.Close() }()
 	report := plots.Report{Title: "ResNet-18", Runs: []plots.Run{{Input: c.Groups[0].Input}}, Comparison: c}
 	var page strings.Builder
 	if err := report.Write(ctx, &page); err != nil {

@@ -103,7 +103,7 @@ func readGlyph(path string, r rune) *glyph {
 	if err != nil {
 		return nil
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	collection, err := sfnt.ParseCollectionReaderAt(file)
 	if err != nil {
 		return nil
