@@ -9,17 +9,12 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
-// outsideThePool returns what the recorded process held beyond its pool, if the run is to fit a
-// whole device. A limit applies to the pool alone.
-func outsideThePool(ctx context.Context, input *replay.Input, options replay.Options, settings replay.Settings) (int64, error) {
-	if options.DeviceMemory == 0 || settings.Limit > 0 && settings.Limit < options.DeviceMemory {
-		return 0, nil
+// leaveRoom takes the context and libraries off a device that the run is to fit. A lower limit applies to the pool alone.
+func leaveRoom(ctx context.Context, input *replay.Input, options replay.Options, settings replay.Settings) (replay.Options, int64, error) {
+	if options.MemoryFraction != 0 || settings.Limit > 0 && settings.Limit < options.DeviceMemory {
+		return options, 0, nil
 	}
-	outside, err := oom.FindOutside(ctx, input, options)
-	if err != nil || outside == nil || !outside.HasPool {
-		return 0, err
-	}
-	return min(outside.Process-outside.Pool, options.DeviceMemory-1), nil
+	return oom.RoomOn(ctx, input, options)
 }
 
 // recordingMisleads reports whether a replay that keeps to the recording would not show what the

@@ -100,11 +100,10 @@ func Run(ctx context.Context, input *replay.Input, options replay.Options) (*Adv
 	if err := fit.Load(ctx, input); err != nil {
 		return nil, err
 	}
-	outside, err := outsideThePool(ctx, input, options, settings)
+	options, outside, err := leaveRoom(ctx, input, options, settings)
 	if err != nil {
 		return nil, err
 	}
-	options.DeviceMemory -= outside
 	w, err := fit.NewWorkload(ctx, input, options)
 	if err != nil {
 		return nil, err

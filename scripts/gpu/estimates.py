@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Holds the model's estimates of time to the steps that run_speed.py measured. It needs no GPU itself.
+"""Holds compare's estimated slowdowns to the steps that run_speed.py measured. It needs no GPU itself.
 
-    estimates.py RUN_SPEED_JSON...
+    estimates.py BINARY RUN_SPEED_JSON...
 
-It prints the table in docs/compare.md, and fails if the estimate puts two policies in the wrong order
+It prints the table in docs/compare.md, and fails if the estimate puts two allocators in the wrong order
 where their measured times differ by over 5%.
 """
 
@@ -11,61 +11,64 @@ from __future__ import annotations
 
 import json
 import statistics
+import subprocess
 import sys
 from collections import defaultdict
 from itertools import permutations
 from pathlib import Path
-from typing import NamedTuple
 
-from harness import print_header, print_row
+from harness import ROOT, print_header, print_row
 
-BASE = "caching"
+TRACES = {
+    "lora": "lora-trainer",
+    "fsdp": "fsdp-training",
+    "moe": "moe-training",
+    "detection": "detection-training",
+    "server": "threaded-server",
+}
+BASE = "native"
+MODELS = {BASE: "caching", "expandable": "caching:expandable_segments=true"}
 CLEAR_DIFFERENCE = 1.05
 
 
-class Times(NamedTuple):
-    """Medians over the repeats, in seconds."""
-
-    measured: float  # all steps after the first
-    estimated: float  # the driver and the waits, over the whole run
-
-
-def read(paths: list[str]) -> dict[str, dict[str, Times]]:
-    """The times by program and policy. PyTorch's own allocator has no estimate, and is left out."""
-    repeats: dict[tuple[str, str], list[Times]] = defaultdict(list)
+def measured_steps(paths: list[str]) -> dict[str, dict[str, list[float]]]:
+    """Each repeat's mean step after the first, in seconds, by program and allocator."""
+    steps: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         for entry in json.loads(Path(path).read_text()):
-            if entry.get("run"):
-                estimated = entry["run"]["model"]["estimated_device_ns"] / 1e9
-                repeats[entry["program"], entry["allocator"]].append(Times(entry["seconds"], estimated))
-    programs: dict[str, dict[str, Times]] = defaultdict(dict)
-    for (program, policy), times in repeats.items():
-        programs[program][policy] = Times(*map(statistics.median, zip(*times, strict=True)))
-    return {program: policies for program, policies in programs.items() if BASE in policies}
+            if entry["program"] in TRACES and entry.get("steps"):
+                steps[entry["program"]][entry["allocator"]].append(statistics.mean(entry["steps"]))
+    return steps
 
 
-def cell(times: Times | None, base: Times) -> str:
-    if times is None:
-        return ""
-    measured, estimated = times.measured / base.measured - 1, (times.estimated - base.estimated) / base.measured
-    return f"{measured:+.1%} ({estimated:+.1%})"
+def estimated_loss(binary: str, program: str, allocator: str) -> float:
+    """The seconds that a step after the first loses, on the program's trace in traces/."""
+    trace = str(ROOT / "traces" / f"{TRACES[program]}.arrow")
+    steps = json.loads(subprocess.check_output([binary, "info", trace, "--json"]))["steps"]
+    command = [binary, "compare", trace, "--policy", MODELS.get(allocator, allocator), "--json"]
+    row = json.loads(subprocess.check_output(command))["results"][0]
+    return float(row["estimated_slowdown"] * row["pace"]["duration_ns"] / 1e9 / (steps - 1))
 
 
 def main() -> int:
-    programs = read(sys.argv[1:])
-    names = list(dict.fromkeys(name for policies in programs.values() for name in policies if name != BASE))
-    print_header(["Program", f"`{BASE}`, s", *(f"`{name}`" for name in names)])
+    binary, programs = sys.argv[1], measured_steps(sys.argv[2:])
+    others = list(dict.fromkeys(name for repeats in programs.values() for name in repeats if name != BASE))
+    print_header(["Program", "Repeats", "Native step", *others])
     pairs, wrong = 0, []
-    for program, policies in programs.items():
-        base = policies[BASE]
-        print_row([program, f"{base.measured:.2f}", *(cell(policies.get(name), base) for name in names)])
-        for slow, fast in permutations(policies, 2):
-            if policies[slow].measured > CLEAR_DIFFERENCE * policies[fast].measured:
+    for program, repeats in programs.items():
+        step = {name: statistics.median(means) for name, means in repeats.items()}
+        estimate = {name: estimated_loss(binary, program, name) for name in step}
+        cells = {name: f"{1000 * (step[name] - step[BASE]):+.1f} ({1000 * estimate[name]:.1f})" for name in step}
+        print_row(
+            [TRACES[program], len(repeats[BASE]), f"{1000 * step[BASE]:.0f}", *(cells.get(name, "") for name in others)]
+        )
+        for slow, fast in permutations(step, 2):
+            if step[slow] > CLEAR_DIFFERENCE * step[fast]:
                 pairs += 1
-                if policies[slow].estimated <= policies[fast].estimated:
+                if estimate[slow] <= estimate[fast]:
                     wrong.append(f"{program}: {slow} was slower than {fast}, but is not estimated to be")
     print(
-        f"\nThe estimate orders {pairs - len(wrong)} of the {pairs} pairs that differ by over 5% rightly.",
+        f"\nOf {pairs} pairs that differ by over 5%, the estimate has {len(wrong)} in the wrong order.",
         *wrong,
         sep="\n",
     )
