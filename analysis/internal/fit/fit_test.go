@@ -85,6 +85,18 @@ func TestAFitBeneathLimitsThatFailIsFound(t *testing.T) {
 	}
 }
 
+func TestLookingDownGoesOnPastAFitAndStopsAfterMisses(t *testing.T) {
+	p := programtest.New(t)
+	p.Alloc(Step, "")
+	policy := policies.Spec{Definition: &policies.Definition{Unchecked: true, New: func(env policies.Env) (policies.Policy, error) {
+		return choosy{likes: slices.Contains([]int64{18, 15, 11}, env.Limit/Step)}, nil
+	}}}
+	search := workloadOf(t, p, replay.Options{}).Search(policy)
+	if got := must(search.downFromTheTop(t.Context(), Fitting, spreadBetween(Step, 20*Step, maxLooks)))(t).Limit; got != 15*Step {
+		t.Errorf("found %d steps, want 15", got/Step)
+	}
+}
+
 func TestWaitingForTheGPUFitsBelowTheBound(t *testing.T) {
 	p := programtest.New(t)
 	first := p.Alloc(100*units.MiB, "")

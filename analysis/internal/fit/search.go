@@ -23,6 +23,8 @@ const (
 	maxLooks     = 64
 	maxFastLooks = 8
 	lookEvents   = 8_000_000
+	// On a trace too long for all the looks, a search also stops after maxMisses different failures in a row.
+	maxMisses = 3
 	// A policy that holds less than a roomyShare-th of its limit is not slowed by that limit.
 	roomyShare = 4
 )
@@ -55,7 +57,11 @@ func (s *Search) lowest(ctx context.Context, goal Goal, failed, looks int64) (Fi
 	}
 	// Bisection takes every limit below a failure to fail too, which is not always so.
 	limits := spreadBetween(failed, first.Limit-Step, min(looks, lookEvents/max(1, s.w.Input.Trace.Len())))
-	lower, err := s.firstOf(ctx, goal, limits)
+	look := s.firstOf
+	if s.w.Input.Trace.Len() > lookEvents/maxLooks {
+		look = s.downFromTheTop
+	}
+	lower, err := look(ctx, goal, limits)
 	if err != nil || !lower.Found() {
 		return first, err
 	}
@@ -135,6 +141,27 @@ func (s *Search) firstOf(ctx context.Context, goal Goal, limits []int64) (Fit, e
 		return fits[first], nil
 	}
 	return Fit{}, err
+}
+
+// downFromTheTop tries some rising limits from the highest down, while that seems worth it, and
+// returns the lowest that reached the goal. Limits that fail in the very same way count as one.
+func (s *Search) downFromTheTop(ctx context.Context, goal Goal, limits []int64) (lowest Fit, err error) {
+	var failed replay.LimitRange
+	for i, misses := len(limits)-1, 0; i >= 0 && misses < maxMisses; i-- {
+		if failed.Contains(limits[i]) {
+			continue
+		}
+		result, err := s.probe(ctx, goal, limits[i])
+		if err != nil {
+			return Fit{}, err
+		}
+		if found := s.judge(goal, limits[i], result); found.Found() {
+			lowest, misses = found, 0
+		} else {
+			failed, misses = result.SameLimits, misses+1
+		}
+	}
+	return lowest, nil
 }
 
 // spreadBetween returns up to count steps strictly between low and high, rising.
