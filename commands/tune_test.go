@@ -111,9 +111,9 @@ func TestNoBoundIsClaimedThatWaitingBreaks(t *testing.T) {
 	if got := runJSON[replayFigures](t, "replay", path, "--limit", "40MiB"); got.OOMs > 0 {
 		t.Fatalf("%+v", got)
 	}
-	wantText(t, runOK(t, "explain", path), "No policy could hold less than 40.00 MiB, the peak in use (event 0), nor, unless it waits for frees to complete, less than 79.05 MiB")
+	wantText(t, runOK(t, "explain", path, "--all"), "No policy could hold less than 40.00 MiB, the peak in use (event 0), nor, unless it waits for frees to complete, less than 79.05 MiB")
 	wantText(t, runOK(t, "explain", path, "--limit", "30MiB"), "The bytes in use alone peak at 40.00 MiB, so no allocator could")
-	wantText(t, runOK(t, "explain", path, "--policy", "bfc", "--limit", "40MiB", "--frees", "immediate"), "No policy could hold less than 40.00 MiB, the peak of requested bytes")
+	wantText(t, runOK(t, "explain", path, "--policy", "bfc", "--limit", "40MiB", "--frees", "immediate", "--all"), "No policy could hold less than 40.00 MiB, the peak of requested bytes")
 	wantText(t, runOK(t, "tune", path), "of the peak reserved without waiting for frees to complete.")
 }
 
