@@ -177,10 +177,11 @@ func searchJSON(s *scale.Search) any {
 	return struct {
 		Parameter  string      `json:"parameter"`
 		Largest    int64       `json:"largest"`
+		Multiple   int64       `json:"multiple_of"`
 		Range      scale.Range `json:"largest_range"`
 		Ceiling    int64       `json:"ceiling"`
 		Allocators []allocator `json:"allocators"`
-	}{s.Parameter, s.Current.Value, s.Range, s.Ceiling, allocators}
+	}{s.Parameter, s.Current.Value, s.Multiple, s.Range, s.Ceiling, allocators}
 }
 
 func modelJSON(p *scale.Prediction) any {

@@ -75,8 +75,11 @@ func (m *Model) unbounded(options replay.Options) replay.Options {
 		policy, _ = m.base.Input.RecordedPolicy()
 	}
 	if policy.Definition != nil {
-		if growing, err := policy.With("preallocate=false,fragmentation_fraction=0"); err == nil {
-			policy = growing
+		// A policy refuses an option that it does not have, so each is tried alone.
+		for _, option := range []string{"preallocate=false", "fragmentation_fraction=0"} {
+			if growing, err := policy.With(option); err == nil {
+				policy = growing
+			}
 		}
 	}
 	return replay.Options{Policy: policy, Limit: replay.NoLimit}

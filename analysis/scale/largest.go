@@ -24,6 +24,8 @@ var ErrNoBudget = errors.New("the runs do not say how much memory there is")
 // Search is the largest value of a parameter that fits a budget.
 type Search struct {
 	Parameter string
+	// Multiple is 1 if any value was considered. Otherwise every value here is a multiple of it: see [Alignment].
+	Multiple int64
 	// Current is under the options' policy, which by default is the recorded one.
 	Current Largest
 	// Range is where Current's value could lie, given what the measured runs cannot show.
@@ -44,7 +46,7 @@ type Largest struct {
 	Settings replay.Settings `json:"-"`
 	// Value is the largest up to which all fit, or 0. The next one has an OOM, though a still larger one may not.
 	Value int64 `json:"largest"`
-	// Every value from CheckedFrom to Value was replayed. Of a long trace's lower values only a sample was.
+	// Every value from CheckedFrom to Value that the search considers was replayed. Of a long trace's lower values only a sample was.
 	CheckedFrom int64 `json:"checked_from"`
 }
 
@@ -55,10 +57,14 @@ func (m *Model) Largest(ctx context.Context, parameter string, others Values, op
 	if err != nil {
 		return nil, err
 	}
-	s := &Search{Parameter: parameter, Ceiling: l.ceiling(asFitted)}
-	if s.Ceiling == maxValue {
+	ceiling := l.ceiling(asFitted)
+	if ceiling == maxValue {
 		return nil, fmt.Errorf("%s has so little effect on memory that even %d would fit", parameter, maxValue)
 	}
+	if err := l.align(ctx, ceiling); err != nil {
+		return nil, err
+	}
+	s := &Search{Parameter: parameter, Multiple: l.multiple, Ceiling: ceiling / l.multiple}
 	if s.Current, err = l.largest(ctx, l.options.Policy, s.Ceiling); err != nil {
 		return nil, err
 	}
@@ -73,19 +79,31 @@ func (m *Model) Largest(ctx context.Context, parameter string, others Values, op
 	if err != nil {
 		return nil, errors.Join(err, s.Prediction.Close())
 	}
+	s.multiply()
 	return s, nil
 }
 
-// line is the runs that differ in one parameter, under a budget.
+// multiply turns the line's counts of multiples into values of the parameter.
+func (s *Search) multiply() {
+	for _, found := range []*Largest{&s.Current, s.Tuned, s.Paged} {
+		if found != nil {
+			found.Value, found.CheckedFrom = found.Value*s.Multiple, found.CheckedFrom*s.Multiple
+		}
+	}
+	s.Range, s.Ceiling = Range{s.Range.Low * s.Multiple, s.Range.High * s.Multiple}, s.Ceiling*s.Multiple
+}
+
+// line is the runs that differ in one parameter, under a budget. Its methods count that parameter in units of multiple.
 type line struct {
 	*Model
 	parameter int
+	multiple  int64
 	others    laws.Point
 	options   replay.Options
 }
 
 func (m *Model) newLine(parameter string, others Values, options replay.Options) (*line, error) {
-	l := &line{Model: m}
+	l := &line{Model: m, multiple: 1}
 	var err error
 	if l.parameter, err = m.indexOf(parameter); err != nil {
 		return nil, err
@@ -109,10 +127,23 @@ func (m *Model) newLine(parameter string, others Values, options replay.Options)
 	return l, nil
 }
 
-func (l *line) at(value int64) laws.Point { return with(l.others, l.parameter, value) }
+// align keeps the line to the multiples that the runs show, unless not even the first of them fits.
+func (l *line) align(ctx context.Context, ceiling int64) error {
+	multiple := l.multipleOf(l.parameter, l.at(max(1, ceiling)))
+	if multiple == 1 {
+		return nil
+	}
+	fits, err := l.fitsUnder(ctx, l.options.Policy, asFitted, multiple)
+	if fits {
+		l.multiple = multiple
+	}
+	return err
+}
+
+func (l *line) at(value int64) laws.Point { return with(l.others, l.parameter, value*l.multiple) }
 
 func (l *line) ceiling(g guess) int64 {
-	return int64(sort.Search(maxValue, func(below int) bool {
+	return int64(sort.Search(int(maxValue/l.multiple), func(below int) bool {
 		return l.neededPeak(l.at(int64(below)+1), g) > l.options.Limit
 	}))
 }
@@ -184,13 +215,13 @@ func (s *Search) findRange(ctx context.Context, l *line) error {
 		s.Range.include(edge)
 	}
 	if err == nil {
-		s.Range.Low, err = l.safeValue(ctx, s.Range.Low)
+		s.Range.Low, err = l.lowEnd(ctx, s.Range.Low)
 	}
 	return err
 }
 
-// safeValue steps down to a value that fits under every guess. One that lies below a guess's edge may still fail under it.
-func (l *line) safeValue(ctx context.Context, value int64) (int64, error) {
+// lowEnd steps down to a value that fits under every guess. One that lies below a guess's edge may still fail under it.
+func (l *line) lowEnd(ctx context.Context, value int64) (int64, error) {
 	for step := int64(1); value > 0; value, step = value-step, 2*step {
 		fits, err := parallel.Map(ctx, l.guessesAt(l.at(value)), func(ctx context.Context, g guess) (bool, error) {
 			return l.fitsUnder(ctx, l.options.Policy, g, value)

@@ -26,6 +26,8 @@ type Prediction struct {
 	Inexact int64 `json:"inexact_bytes"`
 	// Growth splits the peak of the bytes in use by how it grows, the slowest first.
 	Growth []Growth `json:"growth"`
+	// Unaligned lists the parameters whose values may need padded copies that are in neither the peaks nor their ranges.
+	Unaligned []Alignment `json:"unaligned"`
 
 	// Budget and Bounded, the replay within it, are nil if no limit or GPU is known.
 	Budget  *Budget        `json:"budget"`
@@ -52,7 +54,7 @@ func (m *Model) Predict(ctx context.Context, values Values, options replay.Optio
 	if err != nil {
 		return nil, err
 	}
-	prediction := &Prediction{Model: m, At: m.values(p)}
+	prediction := &Prediction{Model: m, At: m.values(p), Unaligned: m.unalignedAt(p)}
 	prediction.Growth, prediction.Inexact = m.growthAt(p)
 	if prediction.Budget, err = m.budget(options); err != nil {
 		return nil, err
@@ -86,6 +88,7 @@ func (p *Prediction) replay(ctx context.Context, at laws.Point, options replay.O
 			return err
 		}
 	}
+	p.CloseCall = p.Budget != nil && p.Fits && len(p.Unaligned) > 0
 	return p.findRanges(ctx, at, options)
 }
 

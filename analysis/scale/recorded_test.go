@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/allocsim/allocsim/analysis/scale"
+	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats"
@@ -65,20 +66,31 @@ func TestAConvolutionDoesWithoutItsWorkspace(t *testing.T) {
 	if p := search.Prediction; !p.Fits || p.Bounded.OOMs == 0 {
 		t.Errorf("at %d: fits is %v, with %d OOMs", search.Current.Value, p.Fits, p.Bounded.OOMs)
 	}
-	if safe := predict(t, m, scale.Values{"n": search.Range.Low}, replay.Options{Limit: 8 << 30}); safe.Bounded.OOMs > 0 {
-		t.Errorf("the safe end of %v has %d OOMs", search.Range, safe.Bounded.OOMs)
+	if low := predict(t, m, scale.Values{"n": search.Range.Low}, replay.Options{Limit: 8 << 30}); low.Bounded.OOMs > 0 {
+		t.Errorf("the low end of %v has %d OOMs", search.Range, low.Bounded.OOMs)
 	}
 }
 
-// On the GPU a length of 2227 failed. The prediction fills the limit to the byte there, and
-// the real run also has the buffers of reductions that the small runs do not need.
 func TestARunWithNoRoomToSpareIsNotPromised(t *testing.T) {
-	m, limit := must(fitRecorded(t, "testdata/t5-%d.arrow", 64, 128, 192)), replay.Options{Limit: 8 << 30}
-	if p := predict(t, m, scale.Values{"n": 2227}, limit); !p.CloseCall {
-		t.Errorf("no doubt at %+v", p.Bounded.PeakReserved)
+	m, at := must(fitRecorded(t, "testdata/t5-%d.arrow", 64, 128, 192)), scale.Values{"n": 1536}
+	tensors := predict(t, m, at, replay.Options{}).Result.PeakInUse.InUse
+	for limit := tensors; ; limit += 8 << 20 {
+		if p := predict(t, m, at, replay.Options{Limit: limit}); p.Fits {
+			if !p.CloseCall {
+				t.Errorf("no doubt under %d, the first limit that fits", limit)
+			}
+			return
+		}
 	}
-	if p := predict(t, m, scale.Values{"n": 2100}, limit); p.CloseCall || !p.Fits {
-		t.Errorf("doubt at %+v", p.Bounded.PeakReserved)
+}
+
+func TestAPoolThatTakesItsWholeLimitIsPredicted(t *testing.T) {
+	m := must(plain.fit(t, 2, 4, 6))
+	for _, policy := range []string{"bfc:preallocate=true", "rmm:preallocate=true"} {
+		p := predict(t, m, scale.Values{"batch": 8}, replay.Options{Policy: must(policies.Parse(policy)), Limit: 8 << 30})
+		if !p.Fits || p.Result.PeakReserved.Reserved > 1<<30 {
+			t.Errorf("%s: fits is %v, with %+v", policy, p.Fits, p.Result.PeakReserved)
+		}
 	}
 }
 

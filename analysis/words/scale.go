@@ -16,7 +16,7 @@ const negligibleRange = 0.005
 // Scale words the prediction of one run.
 func Scale(prediction *scale.Prediction) Answer {
 	p := scaleWords{prediction}
-	return Answer{Verdict: findings(joinSentences(p.fitVerdict(), p.peaks()), p.doubt(), p.grows()), Sections: []Section{p.growthTable()}, Notes: p.notes()}
+	return Answer{Verdict: findings(joinSentences(p.fitVerdict(), p.peaks()), p.unaligned(), p.doubt(), p.grows()), Sections: []Section{p.growthTable()}, Notes: p.notes()}
 }
 
 // Largest words the search for the largest value of a parameter that fits.
@@ -25,7 +25,7 @@ func Largest(s *scale.Search) Answer {
 	growth := p.growthTable()
 	growth.Say("%s", p.inexactShare())
 	answer := Answer{
-		Verdict:  findings(joinSentences(p.largest(s), p.largestRange(s)), p.alternatives(s)),
+		Verdict:  findings(joinSentences(p.largest(s), p.largestRange(s)), p.onlyMultiples(s), p.unaligned(), p.alternatives(s)),
 		Sections: []Section{p.allocatorsTable(s), growth},
 		Notes:    append(p.searchNotes(s), p.notes()...),
 	}
@@ -68,6 +68,8 @@ func (p scaleWords) fitVerdict() string {
 	}
 	run, inUse, spare := "The run with "+p.values(""), p.Result.PeakInUse.InUse, p.Budget.Bytes-p.Result.PeakReserved.Reserved
 	switch {
+	case p.Fits && len(p.Unaligned) > 0:
+		return fmt.Sprintf("%s fits %s as predicted, but it may need more than the measured runs show.", run, p.room())
 	case p.CloseCall && p.Fits:
 		return fmt.Sprintf("%s probably fits %s, but it is too close to be sure.", run, p.room())
 	case p.CloseCall:
@@ -173,18 +175,19 @@ func (p scaleWords) largest(s *scale.Search) string {
 	if s.Current.Value == 0 {
 		return fmt.Sprintf("No %s fits %s%s: even %s=1 asks for %s at its peak.", s.Parameter, p.room(), with, s.Parameter, units.Bytes(p.Result.PeakRequested.Requested))
 	}
-	return fmt.Sprintf("The largest %s that fits %s%s is %d. That run peaks at %s requested.",
-		s.Parameter, p.room(), with, s.Current.Value, units.Bytes(p.Bounded.PeakRequested.Requested))
+	among := ""
+	if s.Multiple > 1 {
+		among = fmt.Sprintf(", among multiples of %d", s.Multiple)
+	}
+	return fmt.Sprintf("The largest %s that fits %s%s is %d%s. That run peaks at %s requested.",
+		s.Parameter, p.room(), with, s.Current.Value, among, units.Bytes(p.Bounded.PeakRequested.Requested))
 }
 
 func (p scaleWords) largestRange(s *scale.Search) string {
 	if s.Range.Low == s.Range.High {
 		return p.trial()
 	}
-	text := fmt.Sprintf("%s, so the true answer may be anywhere from %d to %d.", p.causeOfDoubt(), s.Range.Low, s.Range.High)
-	if s.Range.Low > 0 && s.Range.Low < s.Current.Value {
-		text += fmt.Sprintf(" To be safe, take %d.", s.Range.Low)
-	}
+	text := fmt.Sprintf("%s, so the true answer is estimated to lie between %d and %d.", p.causeOfDoubt(), s.Range.Low, s.Range.High)
 	return joinSentences(text, p.trial())
 }
 
@@ -194,8 +197,11 @@ func (p scaleWords) alternatives(s *scale.Search) string {
 	if s.Range.High > s.Current.Value {
 		no = "By the same estimate, no"
 	}
+	if s.Multiple > 1 {
+		no = fmt.Sprintf("Among multiples of %d, no", s.Multiple)
+	}
 	if s.Ceiling == s.Current.Value {
-		return fmt.Sprintf("%s allocator or setting fits more: at %s=%d the tensors alone are too large.", no, s.Parameter, s.Ceiling+1)
+		return fmt.Sprintf("%s allocator or setting fits more: at %s=%d the tensors alone are too large.", no, s.Parameter, s.Ceiling+s.Multiple)
 	}
 	var paged, tuned string
 	best := s.Current.Value

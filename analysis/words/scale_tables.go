@@ -76,8 +76,12 @@ func (p scaleWords) product(g scale.Growth) string {
 }
 
 func (p scaleWords) searchNotes(s *scale.Search) (notes []string) {
-	if s.Current.CheckedFrom > 1 {
-		notes = append(notes, fmt.Sprintf("Every %s from %d to %d was replayed, and a sample of the smaller ones.", s.Parameter, s.Current.CheckedFrom, s.Current.Value+1))
+	if s.Current.CheckedFrom > s.Multiple {
+		every := s.Parameter
+		if s.Multiple > 1 {
+			every = fmt.Sprintf("multiple of %d", s.Multiple)
+		}
+		notes = append(notes, fmt.Sprintf("Every %s from %d to %d was replayed, and a sample of the smaller ones.", every, s.Current.CheckedFrom, s.Current.Value+s.Multiple))
 	}
 	return notes
 }

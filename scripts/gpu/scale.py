@@ -82,14 +82,15 @@ def capture_small(case: Case, pool: ThreadPoolExecutor) -> None:
 
 
 def try_largest(case: Case, search: Any, pool: ThreadPoolExecutor) -> tuple[str, bool]:
-    """Run the predicted largest size and 1% more. If either surprises, run that end of the printed range too."""
+    """Run the predicted largest size and 1% more, or the next multiple. On a surprise, run that end of the range."""
     largest, bounds = search["largest"], search["largest_range"]
-    more = largest + max(1, largest // 100)
+    step = search["multiple_of"]
+    more = largest + step * max(1, largest // 100 // step)
     ran = dict(zip([largest, more], pool.map(case.runs, [largest, more])))
     if not ran[largest] and bounds["low"] < largest:
         ran[bounds["low"]] = case.runs(bounds["low"])
     if ran[more] and bounds["high"] >= more:
-        ran[bounds["high"] + 1] = case.runs(bounds["high"] + 1)
+        ran[bounds["high"] + step] = case.runs(bounds["high"] + step)
     outcome = ", ".join(f"{size} {'runs' if ran[size] else 'fails'}" for size in sorted(ran))
     return outcome, ran[min(ran)] and not ran[max(ran)]
 
