@@ -23,7 +23,7 @@ const (
 	maxLooks     = 64
 	maxFastLooks = 8
 	lookEvents   = 8_000_000
-	// On a trace too long for all the looks, a search also stops after maxMisses different failures in a row.
+	// On a trace too long for all the looks, the search for the fast limit also stops after maxMisses different failures in a row.
 	maxMisses = 3
 	// A policy that holds less than a roomyShare-th of its limit is not slowed by that limit.
 	roomyShare = 4
@@ -58,7 +58,7 @@ func (s *Search) lowest(ctx context.Context, goal Goal, failed, looks int64) (Fi
 	// Bisection takes every limit below a failure to fail too, which is not always so.
 	limits := spreadBetween(failed, first.Limit-Step, min(looks, lookEvents/max(1, s.w.Input.Trace.Len())))
 	look := s.firstOf
-	if s.w.Input.Trace.Len() > lookEvents/maxLooks {
+	if goal == Fast && s.w.Input.Trace.Len() > lookEvents/maxLooks {
 		look = s.downFromTheTop
 	}
 	lower, err := look(ctx, goal, limits)
