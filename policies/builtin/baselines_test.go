@@ -53,7 +53,9 @@ func TestSlabReleasesOnDemand(t *testing.T) {
 	const slab = "slab:release=on_demand"
 	checkRules(t, []rule{
 		{"empty slabs have no bound", slab, 0, "alloc,a,3GiB free,a alloc,b,3GiB", "0 3072 0 0"},
-		{"the limit takes only what it needs", slab, 100, "alloc,x,20MiB alloc,a,30MiB alloc,b,40MiB free,a free,b alloc,c,16MiB", "apart 76 30 0"},
+		{"the limit takes only what it needs", slab, 110, "alloc,x,20MiB alloc,a,30MiB alloc,b,40MiB free,a free,b alloc,c,42MiB", "apart 102 30 0"},
+		{"at the limit a larger slab serves", slab, 45, "alloc,a,40MiB free,a alloc,b,10MiB", "0 40 0 0"},
+		{"but not one of over four times the size", slab, 45, "alloc,x,2MiB alloc,a,42MiB free,a alloc,b,10MiB", "apart 12 42 0"},
 		{"and waits before it fails", slab, 50, "alloc,a,40MiB free_requested,a alloc,b,40MiB free,a", "0 40 0 0"},
 	})
 }

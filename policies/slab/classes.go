@@ -21,6 +21,9 @@ const (
 	optRelease   = "release"
 
 	onDemand = "on_demand"
+	// looseReuse is how many times too large an empty slab may be and still serve, once memory has run out under
+	// on_demand. Slabs cannot be split, so without it a program with varying sizes would trade them at every step.
+	looseReuse = 4
 )
 
 func init() {
@@ -103,11 +106,16 @@ func (c *classes) largestReuse(pages int64) int64 {
 func sizeRule(options policies.Spec, size int64) policies.SizeRule {
 	c := readClasses(options)
 	if size > c.threshold {
-		return policies.SizeRule{
+		rule := policies.SizeRule{
 			Rounded: units.RoundUp(size, device.PageSize), Largest: c.largestReuse(units.RoundUp(size, device.PageSize)),
 			Text: fmt.Sprintf("A request above %s gets a slab to itself, in whole 2 MiB pages. An empty slab is reused if it is at most 1/%d larger.",
 				units.Bytes(c.threshold), 1<<c.perDoublingShift),
 		}
+		if options.Text(optRelease) == onDemand {
+			rule.Largest = looseReuse * rule.Rounded
+			rule.Text += fmt.Sprintf(" Once memory has run out, it may be up to %d times as large.", looseReuse)
+		}
+		return rule
 	}
 	_, slot := c.classOf(size)
 	slab := c.slabSize(slot)

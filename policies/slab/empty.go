@@ -75,11 +75,15 @@ func (st *stream) shelfOf(size int64) *shelf {
 
 // takeSlab returns an empty slab of the shelf's size or, up to most, a larger one; or else a new one.
 func (a *allocator) takeSlab(sh *shelf, most int64) (slabID, error) {
-	if id := sh.takeLowest(most); id != 0 {
-		a.unlinkEmpty(id)
+	if id := a.takeEmpty(sh, most); id != 0 {
 		return id, nil
 	}
 	addr, err := a.env.Device.Alloc(sh.size)
+	if a.onDemand && errors.Is(err, device.ErrOutOfMemory) {
+		if id := a.takeEmpty(sh, looseReuse*sh.size); id != 0 {
+			return id, nil
+		}
+	}
 	for a.onDemand && a.emptyBytes > 0 && errors.Is(err, device.ErrOutOfMemory) {
 		if err = a.trimEmpty(a.emptyBytes - 1); err == nil {
 			addr, err = a.env.Device.Alloc(sh.size)
@@ -96,6 +100,14 @@ func (a *allocator) takeSlab(sh *shelf, most int64) (slabID, error) {
 	}
 	a.slabs[id].addr, a.slabs[id].shelf = addr, sh
 	return id, nil
+}
+
+func (a *allocator) takeEmpty(sh *shelf, most int64) slabID {
+	id := sh.takeLowest(most)
+	if id != 0 {
+		a.unlinkEmpty(id)
+	}
+	return id
 }
 
 func (a *allocator) keepEmpty(id slabID) error {
