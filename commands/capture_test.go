@@ -45,7 +45,7 @@ func TestCapture(t *testing.T) {
 
 	wantText(t, run(t, "capture", "-o", "-x.arrow", program, "churn", "1").stderr, "next: allocsim explain ./-x.arrow")
 	wantText(t, run(t, "capture", "sh", "-c", `LD_PRELOAD= "$0" churn 1`, program).stderr, "whose LD_PRELOAD a script replaces")
-	wantText(t, run(t, "capture", "-o", "run.arrow", program, "none").stderr, "run.arrow is not of this run")
+	wantText(t, run(t, "capture", "-o", "run.arrow", program, "none").stderr, "run.arrow is from an earlier run: this run did not write it")
 	if got := run(t, "capture", "-o", "run.arrow", program, "churn", "1").stderr; strings.Contains(got, "not of this run") {
 		t.Errorf("a trace that was written anew: %s", got)
 	}

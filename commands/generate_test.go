@@ -10,7 +10,7 @@ func TestAGeneratedTraceSaysThatItIsSynthetic(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "made.arrow")
 	wantText(t, runOK(t, "generate", "--events", "500", "--live", "8", "--min-size", "1MiB", "--max-size", "1MiB", "--lifetimes", "steps", "-o", path),
 		"500 events, synthetic, with a peak of 8.00 MiB")
-	wantText(t, runOK(t, "compare", path, "--policy", "direct", "--from", "step:2"), "The trace is synthetic", "1 direct 8.00 MiB")
+	wantText(t, runOK(t, "compare", path, "--policy", "direct", "--from", "step:2"), "The trace is synthetic", "direct - 8.00 MiB 1.000")
 }
 
 func TestGenerateWritesTheSameBytesForTheSameFlags(t *testing.T) {

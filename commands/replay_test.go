@@ -46,28 +46,28 @@ func TestFlagsStandAnywhereAndKeepTheirCommas(t *testing.T) {
 func TestMistakesNameWhatIsValid(t *testing.T) {
 	path := testfiles.Write(t, "a.csv", "op,id,size\nalloc,a,1\n")
 	for want, args := range map[string][]string{
-		"the commands are capture, import":   {"reply", path},
-		"the flags are --policy":             {"replay", path, "--polcy", "bfc"},
-		"unknown flag -o;":                   {"replay", path, "-o", "x.csv"},
-		"as in caching:max_split_size_mb:64": {"replay", path, "--policy", "max_split_size_mb:64"},
-		"as in 0 or cuda:0":                  {"replay", path, "--device", "first"},
-		"has no device 3":                    {"replay", path, "--device", "cuda:3"},
-		"--limit needs a value":              {"replay", path, "--limit"},
-		"--policy is given twice":            {"replay", path, "--policy", "bfc", "--policy", "slab"},
-		"the policies are bfc, ":             {"replay", path, "--policy", "nonesuch"},
-		"its options are quantum":            {"replay", path, "--policy", "slab:size=1"},
-		`--limit: "lots" is not a size`:      {"replay", path, "--limit", "lots"},
-		"--limit none":                       {"replay", path, "--limit", "0"},
-		"not both":                           {"replay", path, "--limit", "1G", "--memory-fraction", "0.5"},
-		"give the GPU's total":               {"replay", path, "--device-memory", "0"},
-		"not between 0 and 1":                {"replay", path, "--memory-fraction", "80", "--device-memory", "1G"},
-		"add --limit SIZE":                   {"replay", path, "--policy", "bfc:preallocate=true"},
-		"batch=N":                            {"replay", path, "--frees", "later"},
-		"has no event 5":                     {"replay", path, "--from", "5"},
-		"has no step 1":                      {"replay", path, "--to", "step:1"},
-		"replay takes TRACE, but got 2":      {"replay", path, path},
-		"is an input":                        {"replay", path, "--events", path},
-		"no allocation with a recorded add":  {"verify", path},
+		"the commands are capture, run, import": {"reply", path},
+		"the flags are --policy":                {"replay", path, "--polcy", "bfc"},
+		"unknown flag -o;":                      {"replay", path, "-o", "x.csv"},
+		"as in caching:max_split_size_mb:64":    {"replay", path, "--policy", "max_split_size_mb:64"},
+		"as in 0 or cuda:0":                     {"replay", path, "--device", "first"},
+		"has no device 3":                       {"replay", path, "--device", "cuda:3"},
+		"--limit needs a value":                 {"replay", path, "--limit"},
+		"--policy is given twice":               {"replay", path, "--policy", "bfc", "--policy", "slab"},
+		"the policies are bfc, ":                {"replay", path, "--policy", "nonesuch"},
+		"its options are quantum":               {"replay", path, "--policy", "slab:size=1"},
+		`--limit: "lots" is not a size`:         {"replay", path, "--limit", "lots"},
+		"--limit none":                          {"replay", path, "--limit", "0"},
+		"not both":                              {"replay", path, "--limit", "1G", "--memory-fraction", "0.5"},
+		"give the GPU's total":                  {"replay", path, "--device-memory", "0"},
+		"not between 0 and 1":                   {"replay", path, "--memory-fraction", "80", "--device-memory", "1G"},
+		"add --limit SIZE":                      {"replay", path, "--policy", "bfc:preallocate=true"},
+		"batch=N":                               {"replay", path, "--frees", "later"},
+		"has no event 5":                        {"replay", path, "--from", "5"},
+		"has no step 1":                         {"replay", path, "--to", "step:1"},
+		"replay takes TRACE, but got 2":         {"replay", path, path},
+		"is an input":                           {"replay", path, "--events", path},
+		"no allocation with a recorded add":     {"verify", path},
 	} {
 		wantError(t, args, want)
 	}
@@ -109,7 +109,7 @@ func TestVerifyExitsWithOneOnAMismatch(t *testing.T) {
 
 func TestAFailureAtTheDriverIsNotBlamedOnAFraction(t *testing.T) {
 	advice := runOK(t, "tune", testfiles.Path(t, "traces/cuda-particles.arrow"))
-	if wantText(t, advice, "does not fit this GPU"); strings.Contains(advice, "fraction") {
+	if wantText(t, advice, "more than the 139.80 GiB it has"); strings.Contains(advice, "fraction") {
 		t.Error(advice)
 	}
 }

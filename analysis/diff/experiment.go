@@ -26,7 +26,7 @@ func experiment(ctx context.Context, a *side, options replay.Options, own *repla
 	options.Modelled = true
 	results := [2]*replay.Result{own}
 	err := both(func() (err error) {
-		if own.Addresses != "model" {
+		if own.AddressSource != replay.FromModel {
 			results[0], err = a.Input.Run(ctx, options)
 		}
 		return err
