@@ -69,17 +69,22 @@ func runCapture(in *invocation) error {
 	if _, absent := os.Stat(output); err == nil && absent == nil && !slices.Contains(result.Traces, output) {
 		in.warnf("%s is from an earlier run: this run did not write it", output)
 	}
-	if err := errors.Join(err, in.summarizeCaptures(result.Traces)); err != nil {
-		if result.ExitStatus == 0 {
+	return in.endAsProgram(result.ExitStatus, result.Interrupted, errors.Join(err, in.summarizeCaptures(result.Traces)))
+}
+
+// endAsProgram passes on how the user's program ended. If it failed, our own error is only a warning.
+func (in *invocation) endAsProgram(status int, interrupted bool, err error) error {
+	if err != nil {
+		if status == 0 {
 			return err
 		}
 		in.warnf("%v", err)
 	}
-	if result.Interrupted {
+	if interrupted {
 		dieOfInterrupt()
 	}
-	if result.ExitStatus != 0 {
-		return exitStatus(result.ExitStatus)
+	if status != 0 {
+		return exitStatus(status)
 	}
 	return nil
 }

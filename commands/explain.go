@@ -84,11 +84,11 @@ func (in *invocation) explainTrace(file *formats.Input, t *trace.Trace) error {
 	if err != nil {
 		return err
 	}
-	account, options, err := in.account(input)
+	account, err := in.account(input)
 	if err != nil {
 		return err
 	}
-	if err := in.addLogged(account, file, t, options); err != nil {
+	if err := in.addLogged(account, file, t); err != nil {
 		return err
 	}
 	return in.printAccount(account, words.Explain(account, in.detail()), nil)
@@ -103,7 +103,7 @@ func (in *invocation) explainRanks() error {
 		} else if err != nil {
 			return err
 		}
-		account, _, err := in.account(input)
+		account, err := in.account(input)
 		if err != nil {
 			return err
 		}
@@ -113,17 +113,16 @@ func (in *invocation) explainRanks() error {
 	return in.printAccount(accounts[ranks.Worst], words.Ranks(ranks, in.detail()), ranks)
 }
 
-func (in *invocation) account(input *replay.Input) (*explain.Account, replay.Options, error) {
+func (in *invocation) account(input *replay.Input) (*explain.Account, error) {
 	options, err := in.replayOptions(input)
 	if err != nil {
-		return nil, options, err
+		return nil, err
 	}
 	query := explain.Query{By: in.flags.String("by")}
 	if query.At, err = in.explainedPoint(input); err != nil {
-		return nil, options, err
+		return nil, err
 	}
-	account, err := explain.Trace(in.ctx, input, options, query)
-	return account, options, err
+	return explain.Trace(in.ctx, input, options, query)
 }
 
 func (in *invocation) detail() words.Detail {

@@ -10,7 +10,6 @@ import (
 	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/policies"
-	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats"
 	"github.com/allocsim/allocsim/trace/formats/reports"
@@ -74,13 +73,13 @@ func (in *invocation) printReport(file *formats.Input, report *reports.Report) (
 }
 
 // addLogged reads a log that held a trace once more, for its dumps and descriptions.
-func (in *invocation) addLogged(account *explain.Account, file *formats.Input, t *trace.Trace, options replay.Options) error {
+func (in *invocation) addLogged(account *explain.Account, file *formats.Input, t *trace.Trace) error {
 	if !strings.HasSuffix(t.Meta.Source, "-log") {
 		return nil
 	}
 	// An Arrow file keeps the source that it was imported from, but not its text.
 	if report, err := in.readReport(file); err == nil {
-		account.AddLogged(explain.Report(report, policies.Spec{}), options)
+		account.AddLogged(explain.Report(report, policies.Spec{}))
 	}
 	return in.ctx.Err()
 }

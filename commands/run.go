@@ -60,18 +60,7 @@ func runProgram(in *invocation) error {
 		err = errors.New("the policy failed, so it did not serve the whole run")
 	}
 	err = errors.Join(err, in.summarizeCaptures(result.Traces), in.writeRunReport(options.Policy, result))
-	if err != nil && result.ExitStatus == 0 {
-		return err
-	} else if err != nil {
-		in.warnf("%v", err)
-	}
-	if result.Interrupted {
-		dieOfInterrupt()
-	}
-	if result.ExitStatus != 0 {
-		return exitStatus(result.ExitStatus)
-	}
-	return nil
+	return in.endAsProgram(result.ExitStatus, result.Interrupted, err)
 }
 
 func (in *invocation) liveOptions() (options live.Options, err error) {

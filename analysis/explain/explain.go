@@ -103,7 +103,7 @@ func Trace(ctx context.Context, in *replay.Input, options replay.Options, query 
 	result := a.Result
 	if result.OOMs > result.RepeatedOOMs && !a.Unchanged {
 		// A policy that cannot do without a bound has no such account.
-		if unbounded, err := open(ctx, in, withoutBound(options), Query{}); err == nil && unbounded.Count == 0 {
+		if unbounded, err := open(ctx, in, oom.WithoutBound(options), Query{}); err == nil && unbounded.Count == 0 {
 			a.Unbounded = unbounded
 		}
 	}
@@ -116,12 +116,6 @@ func Trace(ctx context.Context, in *replay.Input, options replay.Options, query 
 		return nil, err
 	}
 	return a, a.advise(ctx, options)
-}
-
-// withoutBound gives a replay a larger GPU than any run needs.
-func withoutBound(options replay.Options) replay.Options {
-	options.Limit, options.MemoryFraction, options.DeviceMemory, options.Modelled = replay.NoLimit, 0, trace.MaxSize/64, true
-	return options
 }
 
 // open replays once to find the peaks, and again to watch.
@@ -207,8 +201,8 @@ func (a *Account) takeUsages(ctx context.Context, used, atPeak *usage.Watcher, c
 
 // AddLogged adds what the log that held the trace says besides. Its dumps speak for the
 // recorded run, so they stand in only where a replay of that run has no verdict of its own.
-func (a *Account) AddLogged(log *Reading, options replay.Options) {
-	if a.Descriptions = log.Descriptions; oom.Unchanged(options) && log.Count > 0 && a.Count == a.Causes[oom.Unknown] {
+func (a *Account) AddLogged(log *Reading) {
+	if a.Descriptions = log.Descriptions; a.Unchanged && log.Count > 0 && a.Count == a.Causes[oom.Unknown] {
 		a.Findings = log.Findings
 	}
 }

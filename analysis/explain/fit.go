@@ -46,7 +46,7 @@ func (a *Account) findFit(ctx context.Context, options replay.Options) (f *Fit, 
 // neededLimit returns the smallest limit found to serve the run, or 0.
 func (a *Account) neededLimit(ctx context.Context, options replay.Options) (needed int64, err error) {
 	if a.Input.Trace.Len() <= searchableEvents {
-		workload, err := fit.NewWorkload(ctx, a.Input, withoutBound(options))
+		workload, err := fit.NewWorkload(ctx, a.Input, oom.WithoutBound(options))
 		if err != nil {
 			return 0, err
 		}

@@ -1,6 +1,9 @@
 package scale
 
-import "github.com/allocsim/allocsim/analysis/internal/laws"
+import (
+	"github.com/allocsim/allocsim/analysis/internal/laws"
+	"github.com/allocsim/allocsim/internal/units"
+)
 
 const (
 	// leastAlignment is the row length to which PyTorch's memory-efficient attention pads its mask.
@@ -21,7 +24,7 @@ func (m *Model) multipleOf(parameter int, p laws.Point) int64 {
 	multiple, unaligned := int64(mostAlignment), map[int64]bool{}
 	for _, value := range m.Parameters[parameter].Values {
 		if value%leastAlignment == 0 {
-			multiple = gcd(multiple, value)
+			multiple = units.GCD(multiple, value)
 		} else {
 			unaligned[value] = true
 		}

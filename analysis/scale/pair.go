@@ -6,6 +6,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
 	"github.com/allocsim/allocsim/analysis/internal/pairing"
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -164,7 +165,7 @@ type ratio struct{ larger, smaller int64 }
 
 func ratioOf(a, b *run) ratio {
 	larger, smaller := int64(min(a.volume(), trace.MaxSize)), int64(min(b.volume(), trace.MaxSize))
-	divisor := gcd(larger, smaller)
+	divisor := units.GCD(larger, smaller)
 	return ratio{larger / divisor, smaller / divisor}
 }
 

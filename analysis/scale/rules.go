@@ -8,6 +8,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/internal/laws"
 	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
 	"github.com/allocsim/allocsim/analysis/internal/pairing"
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -181,17 +182,10 @@ func decodeSizes(encoded string) (sizes []int64) {
 func proportions(encoded string) string {
 	sizes, divisor := decodeSizes(encoded), int64(0)
 	for _, size := range sizes {
-		divisor = gcd(divisor, size)
+		divisor = units.GCD(divisor, size)
 	}
 	for i := range sizes {
 		sizes[i] /= max(1, divisor)
 	}
 	return encodeSizes(sizes)
-}
-
-func gcd(a, b int64) int64 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
 }

@@ -3,6 +3,8 @@ package placement
 import (
 	"cmp"
 	"slices"
+
+	"github.com/allocsim/allocsim/internal/units"
 )
 
 // span is the sections from from up to but not including to. A section is a stretch
@@ -119,15 +121,15 @@ func (p *part) measure(buffers []Buffer, members []int32) {
 	var alignments int64
 	for _, member := range members {
 		b := &buffers[member]
-		p.grain, p.step = gcd(p.grain, max(1, b.Alignment)), gcd(p.step, b.Size)
+		p.grain, p.step = units.GCD(p.grain, max(1, b.Alignment)), units.GCD(p.step, b.Size)
 		if b.Alignment > 1 {
-			alignments = gcd(alignments, b.Alignment)
+			alignments = units.GCD(alignments, b.Alignment)
 		}
 		if b.Fixed {
-			p.step, p.constrained = gcd(p.step, b.Offset), true
+			p.step, p.constrained = units.GCD(p.step, b.Offset), true
 		}
 		for _, gap := range b.Gaps {
-			p.step = gcd(p.step, gcd(gap.Bottom, gap.Top))
+			p.step = units.GCD(p.step, units.GCD(gap.Bottom, gap.Top))
 			p.raised = p.raised || 0 < gap.Bottom && gap.Bottom < gap.Top
 		}
 	}
@@ -138,7 +140,7 @@ func (p *part) measure(buffers []Buffer, members []int32) {
 	sizeStep := p.step
 	for _, member := range members {
 		if alignment := max(1, buffers[member].Alignment); sizeStep%alignment != 0 {
-			p.step = gcd(sizeStep, alignments)
+			p.step = units.GCD(sizeStep, alignments)
 			p.constrained = p.constrained || alignment != p.grain
 		}
 	}

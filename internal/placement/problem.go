@@ -130,10 +130,3 @@ func roundUp(n, multiple int64) int64 {
 	}
 	return (n + multiple - 1) / multiple * multiple
 }
-
-func gcd(a, b int64) int64 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
-}

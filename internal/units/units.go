@@ -104,3 +104,11 @@ func RoundUp(n, step int64) int64 {
 	}
 	return (n + step - 1) / step * step
 }
+
+// GCD is the largest unit that divides both counts. It takes 0 as no count.
+func GCD(a, b int64) int64 {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}

@@ -30,3 +30,11 @@ func TestWriting(t *testing.T) {
 		}
 	}
 }
+
+func TestGCD(t *testing.T) {
+	for _, c := range [][3]int64{{0, 0, 0}, {0, 512, 512}, {512, 0, 512}, {1536, 1024, 512}, {3073, 512, 1}} {
+		if got := GCD(c[0], c[1]); got != c[2] {
+			t.Errorf("GCD(%d, %d) = %d, want %d", c[0], c[1], got, c[2])
+		}
+	}
+}

@@ -15,9 +15,6 @@ import (
 	"github.com/allocsim/allocsim/replay"
 )
 
-// Async replays through cudaMallocAsync, in place of a policy of ours. Only [Run] can replay it.
-var Async, _ = policies.Parse("async")
-
 // Options says where to replay, and whether to check each block's memory.
 type Options struct {
 	GPU   int
@@ -34,7 +31,7 @@ type Report struct {
 	ContextBytes int64 `json:"context_bytes"`
 	PeakBytes    int64 `json:"peak_bytes"`
 	LeftBytes    int64 `json:"left_bytes"`
-	// Predicted is nil for [Async], which has no model.
+	// Predicted is nil for the async policy, which has no model.
 	Predicted *Prediction `json:"predicted,omitempty"`
 
 	DriverCalls int64         `json:"driver_calls"`

@@ -36,7 +36,7 @@ func must[T any](value T, err error) T {
 }
 
 func everyPolicy(t *testing.T, test func(*testing.T, policies.Spec)) {
-	specs := []policies.Spec{gpureplay.Async}
+	specs := []policies.Spec{must(policies.Parse("async"))}
 	for _, name := range modelled {
 		specs = append(specs, must(policies.Parse(name)))
 	}

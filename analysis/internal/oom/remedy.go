@@ -161,10 +161,15 @@ func (t *trials) runControl(ctx context.Context) error {
 	return err
 }
 
+// WithoutBound gives a replay a larger GPU than any run needs.
+func WithoutBound(options replay.Options) replay.Options {
+	options.Limit, options.MemoryFraction, options.DeviceMemory, options.Modelled = replay.NoLimit, 0, trace.MaxSize/64, true
+	return options
+}
+
 // runUnlimited gives no figures for a policy that cannot do without a bound.
 func (t *trials) runUnlimited(ctx context.Context) error {
-	options := t.base
-	options.Limit, options.MemoryFraction, options.DeviceMemory = replay.NoLimit, 0, trace.MaxSize/64
+	options := WithoutBound(t.base)
 	result, err := t.in.Run(ctx, options)
 	if err == nil && result.OOMs == 0 {
 		t.remedies.UnlimitedRequested, t.remedies.UnlimitedInUse = result.PeakRequested.Requested, result.PeakInUse.InUse

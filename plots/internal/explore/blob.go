@@ -8,6 +8,8 @@ import (
 	"errors"
 
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/allocsim/allocsim/internal/units"
 )
 
 // A blob is a JSON header and columns of whole numbers, as script/blob.js reads them. It is
@@ -41,7 +43,7 @@ func (b *blob) add(c column, value func(i int) int64) {
 	values := make([]int64, c.Count)
 	for i := range values {
 		if values[i] = value(i); c.Unit != 1 {
-			c.Unit = gcd(c.Unit, max(values[i], -values[i]))
+			c.Unit = units.GCD(c.Unit, max(values[i], -values[i]))
 		}
 	}
 	if b.Columns = append(b.Columns, c); c.Unit == 0 {
@@ -54,13 +56,6 @@ func (b *blob) add(c column, value func(i int) int64) {
 			before = v
 		}
 	}
-}
-
-func gcd(a, b int64) int64 {
-	for a != 0 {
-		a, b = b%a, a
-	}
-	return b
 }
 
 func (b *blob) encode() (string, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/words"
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/watch"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
@@ -182,7 +183,7 @@ func (l *layout) encodeBlocks(out *blob, space *watch.Space) {
 
 func (l *layout) roundingUnit() (unit int64) {
 	for _, b := range l.blocks {
-		unit = gcd(unit, b.Rounded)
+		unit = units.GCD(unit, b.Rounded)
 	}
 	return max(unit, 1)
 }
