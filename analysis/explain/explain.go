@@ -2,11 +2,12 @@
 package explain
 
 import (
-	"cmp"
 	"context"
+	"sync"
 
 	"github.com/allocsim/allocsim/analysis/internal/blocksize"
 	"github.com/allocsim/allocsim/analysis/internal/excess"
+	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/analysis/internal/habits"
 	"github.com/allocsim/allocsim/analysis/internal/kinds"
 	"github.com/allocsim/allocsim/analysis/internal/oom"
@@ -67,6 +68,8 @@ type Account struct {
 	Slowdown float64 `json:"estimated_slowdown"`
 	// PolicyGiven says that the options name a policy.
 	PolicyGiven bool `json:"-"`
+	// Classes has the kind of each allocation.
+	Classes *kinds.Classes `json:"-"`
 	// Trains says that the trace has a backward pass.
 	Trains bool `json:"-"`
 	// Passes counts the times that the model is seen to run.
@@ -86,117 +89,58 @@ type Account struct {
 	Breakdown *usage.Usage `json:"breakdown,omitempty"`
 }
 
-// Trace explains a replay. It replays further only if a request fails, the pool wastes much, or the options bound the memory.
-func Trace(ctx context.Context, in *replay.Input, options replay.Options, query Query) (*Account, error) {
-	// A trace that lacks what made a request fail would have it served, and counted as live.
-	if oom.Unchanged(options) && in.Track.Count(trace.OOM) > 0 {
-		trial, err := in.Run(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		options.KeepFailures = trial.RepeatedOOMs < trial.RecordedOOMs
-	}
-	a, err := open(ctx, in, options, query)
-	if err != nil {
-		return nil, err
-	}
-	result := a.Result
-	if result.OOMs > result.RepeatedOOMs && !a.Unchanged {
-		// A policy that cannot do without a bound has no such account.
-		if unbounded, err := open(ctx, in, oom.WithoutBound(options), Query{}); err == nil && unbounded.Count == 0 {
-			a.Unbounded = unbounded
-		}
-	}
-	if query.By != "" {
-		if a.Breakdown, err = usage.At(ctx, in, options, result, cmp.Or(query.At, usage.Point{Name: usage.PeakRequested})); err != nil {
-			return nil, err
-		}
-	}
-	if a.Outside, err = oom.FindOutside(ctx, in, options); err != nil {
-		return nil, err
-	}
-	return a, a.advise(ctx, options)
+// explainer holds what the accounts of one input share, so that each is found once.
+type explainer struct {
+	in      *replay.Input
+	classes *kinds.Classes
+	// workload is the run without a bound on memory. Most accounts never ask for it.
+	workload func() (*fit.Workload, error)
 }
 
-// open replays once to find the peaks, and again to watch.
-func open(ctx context.Context, in *replay.Input, options replay.Options, query Query) (*Account, error) {
+// Trace explains a replay. It replays further only if a request fails, the pool wastes much, or the options bound the memory.
+func Trace(ctx context.Context, in *replay.Input, options replay.Options, query Query) (*Account, error) {
 	result, err := in.Run(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	a := &Account{
-		Input: in, Query: query, Unchanged: oom.Unchanged(options), PolicyGiven: options.Policy.Definition != nil, Result: result, By: query.By, Notes: in.NotesOn(ctx, result),
-		PeakReserved: result.PeakReserved.Reserved, PeakAllocated: result.PeakAllocated.Allocated, PeakRequested: result.PeakRequested.Requested,
-	}
-	return a, a.watch(ctx, options)
-}
-
-// watch replays once more, with all the watchers together.
-func (a *Account) watch(ctx context.Context, options replay.Options) error {
-	in := a.Input
-	fullest, err := usage.Locate(ctx, in, options, a.Result, usage.Point{Name: usage.PeakReserved})
-	at := fullest
-	if err == nil && a.Query.At != (usage.Point{}) {
-		at, err = usage.Locate(ctx, in, options, a.Result, a.Query.At)
-	}
-	if err != nil {
-		return err
-	}
-	classes, err := kinds.Classify(ctx, in.Trace, in.Track)
-	if err != nil {
-		return err
-	}
-	failures, err := oom.NewWatcher(ctx, in, options, a.Result)
-	if err != nil {
-		return err
-	}
-	peak := usage.Moment{Point: usage.PeakRequested, Moment: a.Result.PeakRequested}
-	used, kept, grown := usage.NewWatcher(in, options, at, classes, false), habits.NewWatcher(in, options, a.Result), excess.NewWatcher(a.Result, fullest.Moment)
-	atPeak, observers := used, []func(*replay.Step){used.Observe, failures.Observe, kept.Observe, grown.Observe}
-	if at.Seq != peak.Seq {
-		atPeak = usage.NewWatcher(in, options, peak, classes, false)
-		observers = append(observers, atPeak.Observe)
-	}
-	options.Fields |= usage.Fields | oom.Fields | habits.Fields
-	options.Observe = func(s *replay.Step) error {
-		for _, observe := range observers {
-			observe(s)
-		}
-		return nil
-	}
-	if _, err := in.Run(ctx, options); err != nil {
-		return err
-	}
-	if setting.Worthwhile(a.PeakReserved, a.PeakRequested) {
-		a.Excess = grown.Reason()
-	}
-	if err := a.takeUsages(ctx, used, atPeak, classes); err != nil {
-		return err
-	}
-	if a.Habits, err = kept.Habits(ctx); err != nil {
-		return err
-	}
-	a.Findings, err = failures.Findings(ctx)
-	return err
-}
-
-func (a *Account) takeUsages(ctx context.Context, used, atPeak *usage.Watcher, classes *kinds.Classes) (err error) {
-	if a.Usage, err = used.Usage(ctx); err != nil {
-		return err
-	}
-	peak := *a.Usage
-	if a.Peak = &peak; atPeak != used {
-		if a.Peak, err = atPeak.Usage(ctx); err != nil {
-			return err
+	// A trace that lacks what made a request fail would have it served, and counted as live.
+	if keep := result.RepeatedOOMs < result.RecordedOOMs; keep != options.KeepFailures && oom.Unchanged(options) && in.Track.Count(trace.OOM) > 0 {
+		options.KeepFailures = keep
+		if result, err = in.Run(ctx, options); err != nil {
+			return nil, err
 		}
 	}
-	a.Peak.At = usage.Moment{Point: usage.PeakRequested, Moment: a.Result.PeakRequested}
-	a.Kinds, a.KindPeaks, a.KindsGuessed, a.Largest, a.Trains = map[Kind]int64{}, map[Kind]int64{}, classes.Guessed, a.Peak.Largest, classes.Trains
-	a.Passes = classes.Passes
-	for i, kind := range kinds.All {
-		a.Kinds[kind], a.KindPeaks[kind] = a.Peak.ByKind[i].Live.Requested, a.Peak.ByKind[i].OwnPeak
+	e := &explainer{in: in, workload: sync.OnceValues(func() (*fit.Workload, error) { return fit.NewWorkload(ctx, in, oom.WithoutBound(options)) })}
+	if e.classes, err = kinds.Classify(ctx, in.Trace, in.Track); err != nil {
+		return nil, err
+	}
+	a, err := e.account(ctx, options, result, query)
+	if err != nil {
+		return nil, err
+	}
+	if result.OOMs > result.RepeatedOOMs && !a.Unchanged {
+		a.Unbounded = e.unbounded(ctx, oom.WithoutBound(options))
+	}
+	if a.Outside, err = oom.FindOutside(ctx, in, options); err != nil {
+		return nil, err
+	}
+	return a, e.advise(ctx, a, options)
+}
+
+// unbounded returns nil for a policy that cannot do without a bound.
+func (e *explainer) unbounded(ctx context.Context, options replay.Options) *Account {
+	if result, err := e.in.Run(ctx, options); err == nil {
+		if a, err := e.account(ctx, options, result, Query{}); err == nil && a.Count == 0 {
+			return a
+		}
 	}
 	return nil
+}
+
+// TakeBreakdown returns the breakdown, and leaves the account as that of an overview.
+func (a *Account) TakeBreakdown() (breakdown *Usage) {
+	breakdown, a.Breakdown, a.By = a.Breakdown, nil, ""
+	return breakdown
 }
 
 // AddLogged adds what the log that held the trace says besides. Its dumps speak for the

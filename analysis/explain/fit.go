@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/replay"
@@ -26,27 +25,25 @@ type Fit struct {
 // searchableEvents is the length of trace up to which the smallest limit is searched for. A longer one is given what it takes unbounded.
 const searchableEvents = 2_000_000
 
-func (a *Account) findFit(ctx context.Context, options replay.Options) (f *Fit, err error) {
+func (e *explainer) findFit(ctx context.Context, a *Account, options replay.Options) (f *Fit, err error) {
 	s := a.Result.Settings
 	f = &Fit{Memory: s.Limit}
 	switch {
 	case options.DeviceMemory > 0 && (s.Limit == 0 || s.Limit >= s.DeviceMemory):
 		f.Memory = s.DeviceMemory
-		if _, f.Outside, err = oom.RoomOn(ctx, a.Input, options); err != nil {
-			return nil, err
-		}
+		_, f.Outside = a.Outside.LeaveRoom(options)
 	case s.Limit == 0 || options.Limit == 0 && options.MemoryFraction == 0 && options.DeviceMemory == 0:
 		return nil, nil
 	}
-	f.Needed, err = a.neededLimit(ctx, options)
+	f.Needed, err = e.neededLimit(ctx, a)
 	f.Spare = f.Memory - f.Needed - f.Outside
 	return f, err
 }
 
 // neededLimit returns the smallest limit found to serve the run, or 0.
-func (a *Account) neededLimit(ctx context.Context, options replay.Options) (needed int64, err error) {
+func (e *explainer) neededLimit(ctx context.Context, a *Account) (needed int64, err error) {
 	if a.Input.Trace.Len() <= searchableEvents {
-		workload, err := fit.NewWorkload(ctx, a.Input, oom.WithoutBound(options))
+		workload, err := e.workload()
 		if err != nil {
 			return 0, err
 		}
@@ -63,38 +60,53 @@ func (a *Account) neededLimit(ctx context.Context, options replay.Options) (need
 	return needed, nil
 }
 
+// pace gives no slowdowns for a trace without times, since a share of an assumed duration is no ground for advice.
+func (e *explainer) pace() (setting.Pace, error) {
+	workload, err := e.workload()
+	switch {
+	case err != nil:
+		return setting.Pace{}, err
+	case workload.Pace.Assumed:
+		return setting.Pace{From: workload.Pace.From, Slowdown: func(*replay.Result) float64 { return 0 }}, nil
+	}
+	return setting.Pace{From: workload.Pace.From, Slowdown: workload.Pace.Slowdown}, nil
+}
+
 // slowdown estimates the share of time that the replay's policy would lose by giving memory back and taking it again.
-func (a *Account) slowdown(ctx context.Context, options replay.Options) (float64, error) {
+func (e *explainer) slowdown(ctx context.Context, a *Account, options replay.Options) (float64, error) {
 	if a.Result.Time.Churn == 0 || a.Count > 0 || a.Input.Track.Level != trace.PoolLevel {
 		return 0, nil
 	}
-	workload, err := fit.NewWorkload(ctx, a.Input, options)
+	pace, err := e.pace()
 	if err != nil {
 		return 0, err
 	}
-	result, err := workload.Run(ctx, workload.Under(a.Result.Settings.Policy, 0))
+	options.Policy, options.ChurnFrom = a.Result.Settings.Policy, pace.From
+	result, err := e.in.Run(ctx, options)
 	if err != nil {
 		return 0, err
 	}
-	return setting.Slowdown(workload.Pace, result), nil
+	return pace.Slowdown(result), nil
 }
 
 // advise finds what the verdict needs in order to say what to do.
-func (a *Account) advise(ctx context.Context, options replay.Options) (err error) {
-	if a.Fit, err = a.findFit(ctx, options); err != nil {
+func (e *explainer) advise(ctx context.Context, a *Account, options replay.Options) (err error) {
+	if a.Fit, err = e.findFit(ctx, a, options); err != nil {
 		return err
 	}
-	if a.Slowdown, err = a.slowdown(ctx, options); err != nil {
+	if a.Slowdown, err = e.slowdown(ctx, a, options); err != nil {
 		return err
 	}
 	switch {
 	case a.Count > 0 && a.Fit != nil:
 		a.LimitNeeded = a.Fit.Needed
 	case a.Count > 0 && a.Failures[0].Advice == oom.RaiseLimit:
-		a.LimitNeeded, err = a.neededLimit(ctx, options)
+		a.LimitNeeded, err = e.neededLimit(ctx, a)
 	case a.Count == 0 && (a.Excess != "" || a.Slow() || a.Fit != nil && a.Fit.Spare < 0):
-		if options, _, err = oom.RoomOn(ctx, a.Input, options); err == nil {
-			a.Savings, err = setting.Search(ctx, a.Input, options, a.Result)
+		var pace setting.Pace
+		if pace, err = e.pace(); err == nil {
+			options, _ = a.Outside.LeaveRoom(options)
+			a.Savings, err = setting.Search(ctx, a.Input, options, a.Result, pace)
 		}
 	}
 	return err

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"context"
 	"strings"
 
 	"github.com/allocsim/allocsim/analysis/internal/kinds"
@@ -37,10 +36,9 @@ type labelKey struct {
 	old    bool
 }
 
-// NewLabeller reads the input once, to infer the kinds.
-func NewLabeller(ctx context.Context, in *replay.Input) (*Labeller, error) {
-	classes, err := kinds.Classify(ctx, in.Trace, in.Track)
-	return &Labeller{in, classes, usage.Paths(in), map[labelKey]Label{}}, err
+// NewLabeller takes the kinds of the input's allocations.
+func NewLabeller(in *replay.Input, classes *kinds.Classes) *Labeller {
+	return &Labeller{in, classes, usage.Paths(in), map[labelKey]Label{}}
 }
 
 // Of labels the request or starting block of a row. The event must have its stream, stack and scope.

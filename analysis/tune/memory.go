@@ -11,10 +11,12 @@ import (
 
 // leaveRoom takes the context and libraries off a device that the run is to fit. A lower limit applies to the pool alone.
 func leaveRoom(ctx context.Context, input *replay.Input, options replay.Options, settings replay.Settings) (replay.Options, int64, error) {
-	if options.MemoryFraction != 0 || settings.Limit > 0 && settings.Limit < options.DeviceMemory {
+	if options.DeviceMemory == 0 || options.MemoryFraction != 0 || settings.Limit > 0 && settings.Limit < options.DeviceMemory {
 		return options, 0, nil
 	}
-	return oom.RoomOn(ctx, input, options)
+	held, err := oom.FindOutside(ctx, input, options)
+	options, outside := held.LeaveRoom(options)
+	return options, outside, err
 }
 
 // recordingMisleads reports whether a replay that keeps to the recording would not show what the

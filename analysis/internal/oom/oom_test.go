@@ -7,6 +7,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/explain"
 	. "github.com/allocsim/allocsim/analysis/internal/oom"
+	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/units"
@@ -141,7 +142,9 @@ func findingsOf(t *testing.T, in *replay.Input, options replay.Options) *Finding
 	if _, err := in.Run(t.Context(), options); err != nil {
 		t.Fatal(err)
 	}
-	findings, err := w.Findings(t.Context())
+	// These programs have no times, and so no slowdowns.
+	untimed := setting.Pace{Slowdown: func(*replay.Result) float64 { return 0 }}
+	findings, err := w.Findings(t.Context(), func() (setting.Pace, error) { return untimed, nil })
 	if err != nil {
 		t.Fatal(err)
 	}

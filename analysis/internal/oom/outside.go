@@ -145,19 +145,16 @@ func (s *outsideSearch) result() *Outside {
 	return &o
 }
 
-// RoomOn takes what the recorded process held outside its pool off the options' DeviceMemory, and returns that amount too.
+// LeaveRoom takes what the recorded process held outside its pool off the options' DeviceMemory, and returns that amount too.
 // A replay gives the pool all of the device, but advice for a real card has to leave room for the context and libraries.
-func RoomOn(ctx context.Context, in *replay.Input, options replay.Options) (_ replay.Options, outside int64, err error) {
-	if options.DeviceMemory == 0 {
-		return options, 0, nil
+// The Outside may be nil.
+func (o *Outside) LeaveRoom(options replay.Options) (_ replay.Options, outside int64) {
+	if options.DeviceMemory == 0 || o == nil || !o.HasPool {
+		return options, 0
 	}
-	held, err := FindOutside(ctx, in, options)
-	if err != nil || held == nil || !held.HasPool {
-		return options, 0, err
-	}
-	outside = held.Process - held.Pool
+	outside = o.Process - o.Pool
 	if options.MemoryFraction == 0 { // a fraction is one of the whole device
 		options.DeviceMemory = max(1, options.DeviceMemory-outside)
 	}
-	return options, outside, nil
+	return options, outside
 }

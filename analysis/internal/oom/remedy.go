@@ -83,17 +83,16 @@ type trials struct {
 	// recurring are the rows that fail both in the run and in the unchanged trial; expected fail in either.
 	recurring, expected []int64
 	remedies            Remedies
-	pace                fit.Pace
+	pace                setting.Pace
 }
 
-func (w *Watcher) findRemedies(ctx context.Context) (*Remedies, error) {
+func (w *Watcher) findRemedies(ctx context.Context, findPace func() (setting.Pace, error)) (_ *Remedies, err error) {
 	t := &trials{Watcher: w, remedies: Remedies{Changes: []Change{}}}
 	t.setConditions()
-	workload, err := fit.NewWorkload(ctx, t.in, t.base)
-	if err != nil {
+	if t.pace, err = findPace(); err != nil {
 		return nil, err
 	}
-	t.pace, t.base.ChurnFrom = workload.Pace, workload.Pace.From
+	t.base.ChurnFrom = t.pace.From
 	for _, step := range []func(context.Context) error{t.runControl, t.runUnlimited, t.trySettings, t.tryOtherChanges} {
 		if err := step(ctx); err != nil {
 			return nil, err
@@ -265,7 +264,7 @@ func (t *trials) try(ctx context.Context, options replay.Options, kind ChangeKin
 	result, err := t.in.Run(ctx, options)
 	if err == nil {
 		c.Avoided, c.PeakReserved, c.failures = len(c.served), result.PeakReserved.Reserved, result.OOMs
-		c.Slowdown = setting.Slowdown(t.pace, result)
+		c.Slowdown = t.pace.Slowdown(result)
 	}
 	return c, err
 }

@@ -3,7 +3,6 @@ package setting
 import (
 	"context"
 
-	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
@@ -32,13 +31,12 @@ const (
 	unbearable = 0.10
 )
 
-// Slowdown estimates the share of time that a replay loses to the driver. It is 0 for a trace
-// without times, since a share of an assumed duration is no ground for advice.
-func Slowdown(pace fit.Pace, result *replay.Result) float64 {
-	if pace.Assumed {
-		return 0
-	}
-	return pace.Slowdown(result)
+// Pace is what the slowdowns of one run are measured against.
+type Pace struct {
+	// From is the ChurnFrom of each replay.
+	From int64
+	// Slowdown estimates the share of time that such a replay loses to the driver.
+	Slowdown func(*replay.Result) float64
 }
 
 // longTrace is the number of events from which only the policy's first option is tried.
@@ -64,7 +62,7 @@ func OfferedFor(in *replay.Input) (policies.Spec, bool) {
 
 // Search changes one option at a time. If the current options fail or are slow, any change that does not is offered.
 // Package tune also tries them together, and weighs the limit and time.
-func Search(ctx context.Context, in *replay.Input, options replay.Options, current *replay.Result) (savings Savings, err error) {
+func Search(ctx context.Context, in *replay.Input, options replay.Options, current *replay.Result, pace Pace) (savings Savings, err error) {
 	policy := current.Settings.Policy
 	specs := []policies.Spec{policy}
 	for i, knob := range policy.Tuning {
@@ -78,17 +76,15 @@ func Search(ctx context.Context, in *replay.Input, options replay.Options, curre
 	if canOffer {
 		specs = append(specs, offered)
 	}
-	options.Modelled, options.Observe, options.StopAtOOM = true, nil, true
-	workload, err := fit.NewWorkload(ctx, in, options)
-	if err != nil {
-		return savings, err
-	}
+	options.Modelled, options.Observe, options.StopAtOOM, options.ChurnFrom = true, nil, true, pace.From
 	trials, err := parallel.Map(ctx, specs, func(ctx context.Context, spec policies.Spec) (*Trial, error) {
-		result, err := workload.Run(ctx, workload.Under(spec, 0))
-		if err != nil || result.OOMs > 0 || result.MixesPools || Slowdown(workload.Pace, result) > unbearable {
+		options := options
+		options.Policy = spec
+		result, err := parallel.OnCore(ctx, func() (*replay.Result, error) { return in.Run(ctx, options) })
+		if err != nil || result.OOMs > 0 || result.MixesPools || pace.Slowdown(result) > unbearable {
 			return nil, ctx.Err() // a setting that cannot be replayed here is no candidate
 		}
-		return &Trial{result.Settings, result.PeakReserved.Reserved, Slowdown(workload.Pace, result)}, nil
+		return &Trial{result.Settings, result.PeakReserved.Reserved, pace.Slowdown(result)}, nil
 	})
 	if err != nil {
 		return savings, err

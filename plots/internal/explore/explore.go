@@ -9,6 +9,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/plots/internal/watch"
 	"github.com/allocsim/allocsim/replay"
@@ -18,6 +19,8 @@ import (
 type Source struct {
 	Name  string
 	Input *replay.Input
+	// Labeller names the allocations of the input.
+	Labeller *explain.Labeller
 	// Replays differ in policy or limit. The first is the one that the page explains.
 	Replays []Replay
 	// Pairing, if not nil, aligns the run with another.

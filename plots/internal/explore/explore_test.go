@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/watch"
@@ -27,7 +28,11 @@ func spikeSource(t *testing.T) Source {
 	if err != nil {
 		t.Fatal(err)
 	}
-	source := Source{Input: input}
+	account, err := explain.Trace(t.Context(), input, replay.Options{}, explain.Query{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	source := Source{Input: input, Labeller: explain.NewLabeller(input, account.Classes)}
 	for _, name := range []string{"caching", "bfc"} {
 		r := Replay{Name: name}
 		if r.Options.Policy, err = policies.Parse(name); err != nil {

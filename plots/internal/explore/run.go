@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/trace"
 )
@@ -45,13 +44,9 @@ type details struct {
 }
 
 func (r *recording) encode(ctx context.Context) (string, error) {
-	labeller, err := explain.NewLabeller(ctx, r.Input)
-	if err != nil {
-		return "", err
-	}
 	d := &details{recording: r, header: runHeader{End: r.span.To, Marks: []mark{}}}
-	d.namer = &namer{symbols: r.Input.Trace.Symbols, labeller: labeller, hasStacks: r.Input.Track.AllocFields&trace.FieldStack != 0}
-	err = r.Input.Trace.Scan(ctx, trace.AllFields, func(first int64, events []trace.Event) error {
+	d.namer = &namer{symbols: r.Input.Trace.Symbols, labeller: r.Labeller, hasStacks: r.Input.Track.AllocFields&trace.FieldStack != 0}
+	err := r.Input.Trace.Scan(ctx, trace.AllFields, func(first int64, events []trace.Event) error {
 		for i := range events {
 			if e := &events[i]; r.Input.Track.Includes(e) {
 				d.add(first+int64(i), e)

@@ -93,9 +93,7 @@ func (s *study) runChapter(ctx context.Context, r run) (chapter, error) {
 	c := chapter{ID: fmt.Sprint("run", r.index), Title: r.name, Subtitle: subtitleOf(r), Folded: len(s.runs) > 1, Verdict: s.verdictOn(answer, r)}
 	c.add(answer.Sections...)
 	c.addNotes(answer.Notes...)
-	if err := c.addFigures(ctx, r); err != nil {
-		return c, err
-	}
+	c.addFigures(r)
 	switch {
 	case s.areRanks() && r.index != s.worst().index: // one setting serves all ranks, and the worst decides it
 	case r.Input.Trace.Len() > MostEventsSearched:
@@ -120,19 +118,17 @@ func subtitleOf(r run) string {
 	return strings.Join(append(parts, figures.Conditions(r.Input, r.account.Result.Settings)...), ", ")
 }
 
-func (c *chapter) addFigures(ctx context.Context, r run) error {
-	atPeak, err := explain.UsageAt(ctx, r.Input, r.explained, r.account.Result, explain.Point{Name: explain.PeakRequested})
-	if err != nil || atPeak.Total.All.Count == 0 {
-		return err
+func (c *chapter) addFigures(r run) {
+	if r.atPeak.Total.All.Count == 0 {
+		return
 	}
-	c.illustrate(section.Alignment, figures.AlignmentOf(r.Input, r.account.Result.Settings, atPeak))
-	if atPeak.Layers.Basis != explain.NoBasis {
-		layers := words.Layers(atPeak, 2*tableRows)
+	c.illustrate(section.Alignment, figures.AlignmentOf(r.Input, r.account.Result.Settings, r.atPeak))
+	if r.atPeak.Layers.Basis != explain.NoBasis {
+		layers := words.Layers(r.atPeak, 2*tableRows)
 		layers.Topic = section.Layers
 		c.add(layers)
-		c.illustrate(section.Layers, figures.LayersOf(r.Input, r.account.Result.Settings, atPeak))
+		c.illustrate(section.Layers, figures.LayersOf(r.Input, r.account.Result.Settings, r.atPeak))
 	}
-	return nil
 }
 
 func (c *chapter) addTuning(ctx context.Context, r run) error {

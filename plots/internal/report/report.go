@@ -42,6 +42,8 @@ type run struct {
 	index   int
 	name    string
 	account *explain.Account
+	// atPeak is the usage at the peak of requested bytes, with its layers.
+	atPeak *explain.Usage
 	// explained are the options of the account's replay.
 	explained replay.Options
 }
@@ -72,11 +74,11 @@ func (s *study) analyse(ctx context.Context) error {
 		paths = append(paths, subject.Input.Trace.Name)
 	}
 	for i, subject := range s.Subjects {
-		account, err := explain.Trace(ctx, subject.Input, subject.Options, explain.Query{})
+		account, err := explain.Trace(ctx, subject.Input, subject.Options, explain.Query{By: explain.ByLayer})
 		if err != nil {
 			return err
 		}
-		r := run{subject, i, figures.ShortName(paths[i], paths), account, subject.Options}
+		r := run{subject, i, figures.ShortName(paths[i], paths), account, account.TakeBreakdown(), subject.Options}
 		// explain lets recorded failures fail again even if the trace lacks their cause, and the explorer must show the same run.
 		r.explained.KeepFailures = account.Unchanged && account.Result.RecordedOOMs > 0 && account.Result.RepeatedOOMs == account.Result.RecordedOOMs
 		if s.areRanks() {
