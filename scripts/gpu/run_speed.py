@@ -25,11 +25,11 @@ HERE = Path(__file__).resolve().parent
 CORPUS = ROOT / "traces/scripts"
 # Each program's script, and how many of its steps are timed.
 SCRIPTS = {
-    "lora": (CORPUS / "lora_trainer.py", 70),
-    "fsdp": (CORPUS / "fsdp_training.py", 35),
-    "moe": (CORPUS / "moe_training.py", 60),
-    "detection": (CORPUS / "detection_training.py", 10),
-    "server": (CORPUS / "threaded_server.py", 10),
+    "lora": (CORPUS / "lora_trainer.py", 200),
+    "fsdp": (CORPUS / "fsdp_training.py", 90),
+    "moe": (CORPUS / "moe_training.py", 120),
+    "detection": (CORPUS / "detection_training.py", 30),
+    "server": (CORPUS / "threaded_server.py", 40),
     "allocations": (HERE / "programs/run_allocations.py", 20),
 }
 PYTORCH_SETTINGS = {"native": "", "expandable": "expandable_segments:True"}
