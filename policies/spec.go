@@ -200,9 +200,13 @@ func (s Spec) Values() map[string]string {
 // Changed returns the options that bear on device memory and differ from their defaults.
 func (s Spec) Changed() []Option {
 	defaults := Spec{Definition: s.Definition}
-	return slices.DeleteFunc(slices.Clone(s.Options), func(o Option) bool {
-		return o.Inert || s.Text(o.Name) == defaults.Text(o.Name)
-	})
+	changed := []Option{}
+	for i := range s.Options {
+		if o := &s.Options[i]; !o.Inert && s.Given(o.Name) && s.Text(o.Name) != defaults.Text(o.Name) {
+			changed = append(changed, *o)
+		}
+	}
+	return changed
 }
 
 // Ignored returns the keys that were given but do not bear on device memory.

@@ -24,7 +24,7 @@ func (r *LimitRange) narrow(reserved int64, fits bool) {
 func (r *run) limitsLikeThis() LimitRange {
 	s, in := r.Settings, r.in
 	only := LimitRange{s.Limit, s.Limit}
-	if s.Policy.LimitOnlyRefuses == nil || !s.Policy.LimitOnlyRefuses(s.Policy) || r.AddressSource != FromModel ||
+	if s.Policy.LimitOnlyRefuses == nil || !s.Policy.LimitOnlyRefuses(s.Policy) || !r.sourceHoldsForAnyLimit() ||
 		in.Trace.Count(trace.SetLimit) > 0 && s.ownLimit || r.lastOptions != "" {
 		return only
 	}
@@ -53,4 +53,12 @@ func (r *run) limitsLikeThis() LimitRange {
 		}
 	}
 	return same
+}
+
+// sourceHoldsForAnyLimit reports whether other limits would have taken their addresses from the same place. A recording
+// that says nothing of a limit is followed under every limit alike.
+func (r *run) sourceHoldsForAnyLimit() bool {
+	in := r.in
+	followed := r.AddressSource == FromRecording || r.AddressSource == FromRecordingThenModel
+	return r.AddressSource == FromModel || followed && in.limitUnknown() && in.Track.Count(trace.OOM) == 0 && in.Trace.Count(trace.SetLimit) == 0
 }

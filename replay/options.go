@@ -194,12 +194,15 @@ func (in *Input) resolveLimit(options Options, s Settings) (limit int64, own boo
 
 // asRecorded reports whether the settings may be those of the recording.
 func (in *Input) asRecorded(s Settings, options Options) bool {
-	gpu := in.Trace.Meta.GPU(in.Track.Device)
-	// A source that names its GPU's memory would have named a limit too.
-	limitUnknown := gpu.LimitBytes == 0 && gpu.TotalBytes == 0
 	// With no pool every request takes its recorded address, so without recorded
 	// totals nothing would show that the layout is some pool's.
 	borrowed := !in.policyKnown && s.Policy.Name == driverPolicy && in.Track.AllocFields&trace.FieldReserved == 0
-	return in.hasAddresses() && s.ownPolicy && s.Policy.LookAhead == nil && !borrowed && (s.ownLimit || limitUnknown) && s.Frees == Frees{} &&
+	return in.hasAddresses() && s.ownPolicy && s.Policy.LookAhead == nil && !borrowed && (s.ownLimit || in.limitUnknown()) && s.Frees == Frees{} &&
 		(!s.MergeStreams || in.Track.Streams <= 1) && (options.DeviceMemory == 0 || options.DeviceMemory >= in.Track.PeakReservedBytes)
+}
+
+// limitUnknown is false for a source that names its GPU's memory, since that would have named a limit too.
+func (in *Input) limitUnknown() bool {
+	gpu := in.Trace.Meta.GPU(in.Track.Device)
+	return gpu.LimitBytes == 0 && gpu.TotalBytes == 0
 }

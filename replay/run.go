@@ -78,6 +78,9 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 		}()
 	}
 	r.AddressSource = source
+	if spare, ok := r.in.spareSlots.Get().(*[]Allocation); ok {
+		r.slots = (*spare)[:0]
+	}
 	if follow {
 		r.follower = newFollower(r, recording)
 	}
@@ -95,6 +98,7 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	r.noteBound()
 	r.finish()
 	r.SameLimits = r.limitsLikeThis()
+	r.in.spareSlots.Put(new(r.slots))
 	return nil
 }
 

@@ -91,8 +91,25 @@ func (e *engine) liveByAddress() []Allocation {
 
 func (e *engine) segments() []policies.Segment {
 	segments := e.policy.Segments()
-	slices.SortFunc(segments, func(a, b policies.Segment) int { return cmp.Compare(a.Addr, b.Addr) })
-	return segments
+	// Segments are large and hold pointers, so it pays to sort keys and move each segment once.
+	type key struct {
+		addr  uint64
+		index int
+	}
+	keys := make([]key, len(segments))
+	for i := range segments {
+		keys[i] = key{segments[i].Addr, i}
+	}
+	byAddress := func(a, b key) int { return cmp.Compare(a.addr, b.addr) }
+	if slices.IsSortedFunc(keys, byAddress) {
+		return segments
+	}
+	slices.SortFunc(keys, byAddress)
+	sorted := make([]policies.Segment, len(keys))
+	for i, k := range keys {
+		sorted[i] = segments[k.index]
+	}
+	return sorted
 }
 
 // Ledger splits reserved bytes without remainder.

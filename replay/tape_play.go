@@ -33,11 +33,10 @@ func (e *engine) playTape(ctx context.Context, t *tape, from int64) error {
 
 // takeSlotsOf moves the live allocations to the slots that the tape has for them.
 func (e *engine) takeSlotsOf(t *tape) {
-	slots := make([]Allocation, t.slots)
-	for _, a := range e.slots {
-		if !a.live {
-			continue
-		}
+	live := slices.Clone(slices.DeleteFunc(e.slots, func(a Allocation) bool { return !a.live }))
+	slots := slices.Grow(e.slots[:0], int(t.slots))[:t.slots]
+	clear(slots)
+	for _, a := range live {
 		slot := t.ops[t.firstFrom(a.Row+1)-1].slot // the request is the last op of its row
 		if slots[slot] = a; a.awaitingAt > 0 {
 			e.awaiting[a.awaitingAt-1] = slot

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -64,7 +65,7 @@ func (s *Symbols) Pool(id PoolID) string {
 // ParseStack reads the text of a file's stack column: a line a frame, with
 // tabs between file, line number and function. Any other line is taken as a function.
 func ParseStack(text string) []Frame {
-	var frames []Frame
+	frames := slices.Grow([]Frame(nil), strings.Count(text, "\n")+min(1, len(text)))
 	for line := range strings.Lines(text) {
 		line = strings.TrimSuffix(line, "\n")
 		file, rest, _ := strings.Cut(line, "\t")

@@ -101,6 +101,14 @@ func (h *Heap) newRef() Ref {
 		h.spares = h.blocks[ref].Next
 		return ref
 	}
+	return h.appendBlock()
+}
+
+// appendBlock doubles the array. A search builds many heaps, and append's smaller steps would copy each five times over.
+func (h *Heap) appendBlock() Ref {
+	if len(h.blocks) == cap(h.blocks) {
+		h.blocks = slices.Grow(h.blocks, len(h.blocks)+1)
+	}
 	h.blocks = append(h.blocks, Block{})
 	return Ref(len(h.blocks) - 1)
 }

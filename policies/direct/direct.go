@@ -101,26 +101,30 @@ func (d *direct) ReleaseCache() error { return nil }
 
 // Segments gives the runs of pages that blocks tie together.
 func (d *direct) Segments() []policies.Segment {
-	var live []policies.Extent
-	for addr, size := range d.sizes.All() {
-		live = append(live, policies.Extent{Addr: uint64(addr), Size: *size})
+	live := make([]uint64, 0, d.sizes.Len())
+	for addr := range d.sizes.All() {
+		live = append(live, uint64(addr))
 	}
-	slices.SortFunc(live, func(a, b policies.Extent) int { return cmp.Compare(a.Addr, b.Addr) })
-	var segments []policies.Segment
+	slices.Sort(live)
+	segments := make([]policies.Segment, 0, min(len(live), d.endPages.Len()))
+	// The segments share one array of holes, since a plot lists them after every change.
+	holes := make([]policies.Extent, 0, len(live))
 	for len(live) > 0 {
-		segment := policies.Segment{Extent: policies.Extent{Addr: live[0].Addr &^ (device.PageSize - 1), Size: device.PageSize}, Label: "pages"}
+		segment := policies.Segment{Extent: policies.Extent{Addr: live[0] &^ (device.PageSize - 1), Size: device.PageSize}, Label: "pages"}
 		at := segment.Addr
 		holeUpTo := func(addr uint64) {
 			if addr > at {
-				segment.Holes = append(segment.Holes, policies.Extent{Addr: at, Size: int64(addr - at)})
+				holes = append(holes, policies.Extent{Addr: at, Size: int64(addr - at)})
 			}
 		}
-		for ; len(live) > 0 && live[0].Addr-segment.Addr < uint64(segment.Size); live = live[1:] {
-			holeUpTo(live[0].Addr)
-			at = live[0].End()
+		for ; len(live) > 0 && live[0]-segment.Addr < uint64(segment.Size); live = live[1:] {
+			holeUpTo(live[0])
+			at = live[0] + uint64(*d.sizes.Get(int64(live[0])))
 			segment.Size = units.RoundUp(int64(at-segment.Addr), device.PageSize)
 		}
-		holeUpTo(segment.End())
+		if holeUpTo(segment.End()); len(holes) > 0 {
+			segment.Holes, holes = slices.Clip(holes), holes[len(holes):]
+		}
 		segments = append(segments, segment)
 	}
 	return segments

@@ -42,6 +42,8 @@ type bin struct {
 	shelf              *shelf
 	// partial has the slabs with a free slot, oldest last. Filling the oldest lets the younger ones drain.
 	partial []slabID
+	// label names its slabs in a listing, once there has been one.
+	label string
 }
 
 type slab struct {
@@ -172,7 +174,7 @@ func (a *allocator) position(b *bin, s *slab) int {
 }
 
 func (a *allocator) Segments() []policies.Segment {
-	var segments []policies.Segment
+	segments := make([]policies.Segment, 0, len(a.slabs)-len(a.spare))
 	for i := range a.slabs {
 		s := &a.slabs[i]
 		if s.shelf == nil {
@@ -183,7 +185,10 @@ func (a *allocator) Segments() []policies.Segment {
 		case s.used == 0:
 			segment.Label, segment.Holes = "empty", []policies.Extent{segment.Extent}
 		case s.bin != nil:
-			segment.Label, segment.Holes = units.Bytes(s.bin.slot)+" slots", s.holes(segment.End())
+			if s.bin.label == "" {
+				s.bin.label = units.Bytes(s.bin.slot) + " slots"
+			}
+			segment.Label, segment.Holes = s.bin.label, s.holes(segment.End())
 		}
 		segments = append(segments, segment)
 	}
@@ -200,7 +205,9 @@ func (s *slab) holes(end uint64) []policies.Extent {
 			holes = append(holes, policies.Extent{Addr: addr, Size: size})
 		}
 	}
-	for _, addr := range slices.Sorted(slices.Values(s.freed)) {
+	freed := slices.Clone(s.freed)
+	slices.Sort(freed)
+	for _, addr := range freed {
 		add(addr, s.bin.slot)
 	}
 	add(s.fresh, int64(end-s.fresh))

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/allocsim/allocsim/trace"
 )
@@ -43,8 +44,21 @@ var (
 	runtimeCall = regexp.MustCompile(`^(?:\S+ )?(?:torch|c10|at|pybind11|std|thrust|xla|tsl)::|^(?:_*Py|__libc|_start$|cu(?:da)?[A-Z]|_*clone3?$|start_thread$|execute_native_thread_routine)`)
 )
 
+// knownOrigins has the Origin of each trace.Frame seen, without its line. Stacks share most of their frames, and the patterns are slow.
+var knownOrigins sync.Map
+
 // OriginOf says whose code a frame is.
 func OriginOf(frame trace.Frame) Origin {
+	frame.Line = 0
+	if origin, known := knownOrigins.Load(frame); known {
+		return origin.(Origin)
+	}
+	origin := classify(frame)
+	knownOrigins.Store(trace.Frame{File: strings.Clone(frame.File), Function: strings.Clone(frame.Function)}, origin)
+	return origin
+}
+
+func classify(frame trace.Frame) Origin {
 	file := slashed(frame.File)
 	below, installed := belowPackages(file)
 	if !isPython(file) {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -18,6 +19,8 @@ type blob struct {
 	Header  any      `json:"header"`
 	Columns []column `json:"columns"`
 	numbers []byte
+	// scratch holds the values of the column being added.
+	scratch []int64
 }
 
 type column struct {
@@ -40,21 +43,28 @@ func (b *blob) steps(name string, count int, value func(i int) int64) {
 }
 
 func (b *blob) add(c column, value func(i int) int64) {
-	values := make([]int64, c.Count)
+	b.scratch = slices.Grow(b.scratch[:0], c.Count)
+	values := b.scratch[:c.Count]
+	var before int64
 	for i := range values {
-		if values[i] = value(i); c.Unit != 1 {
-			c.Unit = units.GCD(c.Unit, max(values[i], -values[i]))
+		v := value(i)
+		if values[i] = v - before; c.Steps {
+			before = v
+		}
+		if c.Unit != 1 && values[i] != 0 {
+			c.Unit = units.GCD(c.Unit, max(v, -v))
 		}
 	}
 	if b.Columns = append(b.Columns, c); c.Unit == 0 {
 		return
 	}
-	var before int64
+	b.numbers = slices.Grow(b.numbers, 2*c.Count)
 	for _, v := range values {
-		b.numbers = binary.AppendVarint(b.numbers, (v-before)/c.Unit)
-		if c.Steps {
-			before = v
+		// Most numbers need no division, which is slow.
+		if v != 0 && c.Unit != 1 {
+			v /= c.Unit
 		}
+		b.numbers = binary.AppendVarint(b.numbers, v)
 	}
 }
 

@@ -45,6 +45,7 @@ const (
 // choose picks the moments and the requests: all of them, if the budget allows.
 func (r *recording) choose(ctx context.Context, budget Budget) error {
 	s := survey{span: r.span, width: (r.span.To-r.span.From)/mostThinnedMoments + 1}
+	s.requests = make([]request, 0, r.Replays[0].Result.Allocations)
 	options := r.Replays[0].Options
 	options.Fields, options.Observe = options.Fields|trace.FieldStack, s.observe
 	if _, err := r.Input.Run(ctx, options); err != nil {
@@ -77,7 +78,7 @@ func sortedSet(rows []int64) []int64 {
 
 // listEvents makes a moment of each of the track's events, up to a number.
 func (r *recording) listEvents(ctx context.Context, most int) error {
-	r.moments = []int64{r.span.From}
+	r.moments = append(make([]int64, 0, min(int64(most), r.Input.Trace.Len()+1)), r.span.From)
 	return r.Input.Trace.Scan(ctx, 0, func(first int64, events []trace.Event) error {
 		for i := range events {
 			if row := first + int64(i); r.span.From < row && row < r.span.To && len(r.moments) < most && r.Input.Track.Includes(&events[i]) {

@@ -29,9 +29,9 @@ type layout struct {
 	now   state
 	watch watch.Segments
 	// live has, by Allocation.Index, the place in blocks, or -1 for a request that is not listed.
-	live         []int
-	nextLandmark int
-	restored     bool
+	live                      []int
+	nextRequest, nextLandmark int
+	restored                  bool
 }
 
 type block struct {
@@ -96,7 +96,7 @@ func (l *layout) observe(step *replay.Step) error {
 func (l *layout) follow(step *replay.Step) {
 	switch a := step.Allocation; step.Op {
 	case replay.Allocated:
-		place, listed := slices.BinarySearchFunc(l.requests, a.Row, func(q request, row int64) int { return cmp.Compare(q.row, row) })
+		place, listed := l.placeOf(a.Row)
 		if listed {
 			l.blocks[place] = block{a.Block, true, l.span.To, l.span.To}
 		} else {
@@ -114,6 +114,19 @@ func (l *layout) follow(step *replay.Step) {
 			b.asked = min(b.asked, b.freed)
 		}
 	}
+}
+
+// placeOf finds a request by its row. It is nearly always the one after the last.
+func (l *layout) placeOf(row int64) (place int, listed bool) {
+	if place = l.nextRequest; place < len(l.requests) && l.requests[place].row == row {
+		listed = true
+	} else {
+		place, listed = slices.BinarySearchFunc(l.requests, row, func(q request, row int64) int { return cmp.Compare(q.row, row) })
+	}
+	if listed {
+		l.nextRequest = place + 1
+	}
+	return place, listed
 }
 
 func (l *layout) addSegment(s policies.Segment, held watch.Span) {

@@ -79,6 +79,25 @@ type namer struct {
 	stacks    dictionary[trace.StackID]
 	freers    dictionary[trace.StackID]
 	tensors   dictionary[string]
+	// tensorOfLabel saves parsing the same label for each request.
+	tensorOfLabel map[string]int32
+}
+
+func (n *namer) tensorOf(e *trace.Event) int32 {
+	// With a negative ID, the label is the source's own id.
+	if number, seen := n.tensorOfLabel[e.Label]; seen && e.ID >= 0 {
+		return number
+	}
+	tensor, known := e.Tensor()
+	if !known {
+		return n.tensors.number("")
+	}
+	if n.tensorOfLabel == nil {
+		n.tensorOfLabel = map[string]int32{}
+	}
+	number := n.tensors.number(tensor.String())
+	n.tensorOfLabel[strings.Clone(e.Label)] = number
+	return number
 }
 
 func (n *namer) name(row int64, e *trace.Event, freedBy trace.StackID) named {
@@ -86,15 +105,11 @@ func (n *namer) name(row int64, e *trace.Event, freedBy trace.StackID) named {
 	if freedBy == e.Stack {
 		freedBy = 0
 	}
-	var shape string
-	if tensor, known := e.Tensor(); known {
-		shape = tensor.String()
-	}
 	l := sizedLabel{Label: n.labeller.Of(row, e)}
 	if !n.hasStacks {
 		l.power = max(bits.Len64(uint64(max(e.Size, 1)-1)), smallestClass)
 	}
-	return named{n.labels.number(l), n.stacks.number(e.Stack), n.tensors.number(shape), n.freers.number(freedBy)}
+	return named{n.labels.number(l), n.stacks.number(e.Stack), n.tensorOf(e), n.freers.number(freedBy)}
 }
 
 func (n *namer) tables() *Names {

@@ -45,6 +45,7 @@ type details struct {
 
 func (r *recording) encode(ctx context.Context) (string, error) {
 	d := &details{recording: r, header: runHeader{End: r.span.To, Marks: []mark{}}}
+	d.micros, d.named = make([]int64, 0, len(r.moments)), make([]named, 0, len(r.requests))
 	d.namer = &namer{symbols: r.Input.Trace.Symbols, labeller: r.Labeller, hasStacks: r.Input.Track.AllocFields&trace.FieldStack != 0}
 	err := r.Input.Trace.Scan(ctx, trace.AllFields, func(first int64, events []trace.Event) error {
 		for i := range events {

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/allocsim/allocsim/policies"
@@ -21,11 +22,12 @@ type Segments struct {
 	// Report is called for each segment when it is gone, with the events during which it was held.
 	Report func(segment policies.Segment, held Span)
 
-	held     []heldSegment // by rising address
-	reserved int64
-	blocks   int64
-	stale    bool
-	spent    int64
+	// held is by rising address. The next listing reuses the array of spare.
+	held, spare []heldSegment
+	reserved    int64
+	blocks      int64
+	stale       bool
+	spent       int64
 }
 
 type heldSegment struct {
@@ -65,14 +67,16 @@ func (w *Segments) holds(block policies.Extent) bool {
 
 func (w *Segments) list(step *replay.Step) {
 	before, segments := w.held, step.Segments()
-	w.held, w.reserved, w.stale = make([]heldSegment, len(segments)), step.Reserved, false
+	w.held, w.spare = slices.Grow(w.spare[:0], len(segments))[:len(segments)], before
+	w.reserved, w.stale = step.Reserved, false
 	w.spent = min(max(w.spent, 0), startingBudget) + int64(len(segments)) + w.blocks
-	for i, segment := range segments {
+	for i := range segments {
+		segment := &w.held[i]
+		segment.Segment, segment.since = segments[i], step.Row
 		segment.Holes = nil
-		w.held[i] = heldSegment{segment, step.Row}
 		for ; len(before) > 0 && before[0].Addr <= segment.Addr; before = before[1:] {
-			if old := before[0]; old.Extent == segment.Extent {
-				w.held[i].since = old.since
+			if old := &before[0]; old.Extent == segment.Extent {
+				segment.since = old.since
 			} else {
 				w.Report(old.Segment, Span{old.since, step.Row})
 			}
