@@ -131,20 +131,21 @@ func (in *invocation) openPair() (a, b *replay.Input, err error) {
 	if a.Track.Device == device {
 		moved = &b
 	}
-	if err = in.flags.Set("device", strconv.Itoa(device)); err == nil {
-		*moved, err = in.selectInput((*moved).Trace)
-	}
+	*moved, err = in.selectDevice((*moved).Trace, &device)
 	return a, b, err
 }
 
-// openDevice opens a trace as if --device named only this trace's device.
-func (in *invocation) openDevice(path, device string) (*replay.Input, error) {
-	if in.flags.IsSet("device") {
-		if err := in.flags.Set("device", strings.TrimSpace(device)); err != nil {
-			return nil, err
-		}
+// openDevice opens a trace, and picks the device that its part of --device names.
+func (in *invocation) openDevice(path, text string) (*replay.Input, error) {
+	t, err := in.openTrace(path)
+	if err != nil {
+		return nil, err
 	}
-	return in.openInput(path)
+	device, err := in.parseDevice(strings.TrimSpace(text))
+	if err != nil {
+		return nil, err
+	}
+	return in.selectDevice(t, device)
 }
 
 // diffInputs compares two runs under the policy and limit of diffFlags.

@@ -83,15 +83,30 @@ func (in *invocation) openInput(path string) (*replay.Input, error) {
 	return in.selectInput(t)
 }
 
+// selectInput picks the requests of the device that --device names.
 func (in *invocation) selectInput(t *trace.Trace) (*replay.Input, error) {
-	selection := replay.Selection{Controls: flagNames}
-	if in.flags.IsSet("device") {
-		device, err := strconv.Atoi(strings.TrimPrefix(in.flags.String("device"), "cuda:"))
-		if err != nil {
-			return nil, fmt.Errorf("--device: %q is no device: write its number, as in 0 or cuda:0", in.flags.String("device"))
-		}
-		selection.Device = &device
+	device, err := in.parseDevice(in.flags.String("device"))
+	if err != nil {
+		return nil, err
 	}
+	return in.selectDevice(t, device)
+}
+
+// parseDevice reads one device of --device. It returns nil without the flag.
+func (in *invocation) parseDevice(text string) (*int, error) {
+	if !in.flags.IsSet("device") {
+		return nil, nil
+	}
+	device, err := strconv.Atoi(strings.TrimPrefix(text, "cuda:"))
+	if err != nil {
+		return nil, fmt.Errorf("--device: %q is no device: write its number, as in 0 or cuda:0", text)
+	}
+	return &device, nil
+}
+
+// selectDevice picks the requests of a device, or with nil of the default one.
+func (in *invocation) selectDevice(t *trace.Trace, device *int) (*replay.Input, error) {
+	selection := replay.Selection{Device: device, Controls: flagNames}
 	if in.flags.IsSet("level") {
 		level, ok := trace.ParseLevel(in.flags.String("level"))
 		if !ok {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/allocsim/allocsim/internal/optiontext"
 )
 
 // Spec is a policy with a value for each of its options. It never changes.
@@ -92,31 +94,13 @@ func (s Spec) With(options string) (Spec, error) {
 	return s, nil
 }
 
-// splitOptions cuts at the commas outside brackets. Like PyTorch it drops all
-// white space, and it drops the quotes and variable name of a pasted line too.
+// splitOptions drops the quotes and variable name of a pasted line.
 func splitOptions(options string) []string {
 	options = strings.Join(strings.Fields(options), "")
 	if name, rest, found := strings.Cut(options, "="); found && strings.HasSuffix(name, "_ALLOC_CONF") {
 		options = rest
 	}
-	depth := 0
-	var items []string
-	start := 0
-	options = strings.Trim(options, `"'`) + ","
-	for i, r := range options {
-		switch {
-		case r == '[':
-			depth++
-		case r == ']':
-			depth--
-		case r == ',' && (depth <= 0 || i == len(options)-1):
-			if i > start {
-				items = append(items, options[start:i])
-			}
-			start = i + 1
-		}
-	}
-	return items
+	return optiontext.Split(strings.Trim(options, `"'`))
 }
 
 func cutOption(item string) (key, text string, found bool) {

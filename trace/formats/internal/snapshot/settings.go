@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/allocsim/allocsim/internal/optiontext"
 	"github.com/allocsim/allocsim/trace/formats/internal/pickle"
 )
 
@@ -19,9 +20,9 @@ const (
 // them. The recorded string is only the last one parsed, so the structured
 // settings complete it.
 func (s *source) settings(v pickle.Value, segments map[int][]segment) string {
-	options := splitOptions(s.text(v, "PYTORCH_CUDA_ALLOC_CONF"))
+	options := optiontext.Split(s.text(v, "PYTORCH_CUDA_ALLOC_CONF"))
 	if len(options) == 0 {
-		options = splitOptions(s.text(v, "PYTORCH_ALLOC_CONF"))
+		options = optiontext.Split(s.text(v, "PYTORCH_ALLOC_CONF"))
 	}
 	expandable := s.doc.Get(v, expandableKey)
 	if expandable.Kind() == pickle.Bool && !expandable.True() {
@@ -46,20 +47,6 @@ func (s *source) settings(v pickle.Value, segments map[int][]segment) string {
 		complete("roundup_power2_divisions", divisions)
 	}
 	return strings.Join(options, ",")
-}
-
-// splitOptions splits at the commas outside brackets, and drops spaces as PyTorch does.
-func splitOptions(conf string) []string {
-	depth := 0
-	return strings.FieldsFunc(strings.Join(strings.Fields(conf), ""), func(r rune) bool {
-		switch r {
-		case '[':
-			depth++
-		case ']':
-			depth--
-		}
-		return r == ',' && depth == 0
-	})
 }
 
 func (s *source) divisions(table pickle.Value) string {
