@@ -4,30 +4,19 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/allocsim/allocsim/analysis/internal/explanation"
 	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
 
-// Fit says how a run stands against the memory that the options give it.
-type Fit struct {
-	// Memory is the limit or the device, whichever is less.
-	Memory int64 `json:"memory_bytes"`
-	// Needed is the smallest limit found to serve the run, or 0 if there is none.
-	Needed int64 `json:"needed_bytes"`
-	// Outside is what the recorded process held beyond its pool. It is 0 unless Memory is the device's.
-	Outside int64 `json:"outside_pool_bytes"`
-	// Spare is Memory less the other two, and negative if the run needs more.
-	Spare int64 `json:"spare_bytes"`
-}
-
 // searchableEvents is the length of trace up to which the smallest limit is searched for. A longer one is given what it takes unbounded.
 const searchableEvents = 2_000_000
 
-func (e *explainer) findFit(ctx context.Context, a *Account, options replay.Options) (f *Fit, err error) {
+func (e *explainer) findFit(ctx context.Context, a *explanation.Account, options replay.Options) (f *explanation.Fit, err error) {
 	s := a.Result.Settings
-	f = &Fit{Memory: s.Limit}
+	f = &explanation.Fit{Memory: s.Limit}
 	switch {
 	case options.DeviceMemory > 0 && (s.Limit == 0 || s.Limit >= s.DeviceMemory):
 		f.Memory = s.DeviceMemory
@@ -41,7 +30,7 @@ func (e *explainer) findFit(ctx context.Context, a *Account, options replay.Opti
 }
 
 // neededLimit returns the smallest limit found to serve the run, or 0.
-func (e *explainer) neededLimit(ctx context.Context, a *Account) (needed int64, err error) {
+func (e *explainer) neededLimit(ctx context.Context, a *explanation.Account) (needed int64, err error) {
 	if a.Input.Trace.Len() <= searchableEvents {
 		workload, err := e.workload()
 		if err != nil {
@@ -73,7 +62,7 @@ func (e *explainer) pace() (setting.Pace, error) {
 }
 
 // slowdown estimates the share of time that the replay's policy would lose by giving memory back and taking it again.
-func (e *explainer) slowdown(ctx context.Context, a *Account, options replay.Options) (float64, error) {
+func (e *explainer) slowdown(ctx context.Context, a *explanation.Account, options replay.Options) (float64, error) {
 	if a.Result.Time.Churn == 0 || a.Count > 0 || a.Input.Track.Level != trace.PoolLevel {
 		return 0, nil
 	}
@@ -90,7 +79,7 @@ func (e *explainer) slowdown(ctx context.Context, a *Account, options replay.Opt
 }
 
 // advise finds what the verdict needs in order to say what to do.
-func (e *explainer) advise(ctx context.Context, a *Account, options replay.Options) (err error) {
+func (e *explainer) advise(ctx context.Context, a *explanation.Account, options replay.Options) (err error) {
 	if a.Fit, err = e.findFit(ctx, a, options); err != nil {
 		return err
 	}
@@ -111,6 +100,3 @@ func (e *explainer) advise(ctx context.Context, a *Account, options replay.Optio
 	}
 	return err
 }
-
-// Slow reports whether the estimated slowdown is one that a user would notice.
-func (a *Account) Slow() bool { return a.Slowdown > setting.Noticeable }

@@ -6,9 +6,17 @@ import (
 	"github.com/allocsim/allocsim/analysis/internal/kinds"
 	"github.com/allocsim/allocsim/analysis/internal/sites"
 	"github.com/allocsim/allocsim/analysis/internal/usage"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
 )
+
+// Site is one line of a program, with the fields of a [trace.Frame]. Known reports whether there
+// was a stack to find it in, and String writes it as "train.py:12 (step)".
+type Site = sites.Site
+
+// SiteOf returns the line of the user's program that a stack stands for.
+func SiteOf(frames []trace.Frame) Site { return sites.Of(frames) }
 
 // Label names the groups that an allocation belongs to, as a [Usage] names them.
 type Label struct {
@@ -36,9 +44,9 @@ type labelKey struct {
 	old    bool
 }
 
-// NewLabeller takes the kinds of the input's allocations.
-func NewLabeller(in *replay.Input, classes *kinds.Classes) *Labeller {
-	return &Labeller{in, classes, usage.Paths(in), map[labelKey]Label{}}
+// NewLabeller labels the allocations of an account's input.
+func NewLabeller(a *Account) *Labeller {
+	return &Labeller{a.Input, whole.Of(a).Classes, usage.Paths(a.Input), map[labelKey]Label{}}
 }
 
 // Of labels the request or starting block of a row. The event must have its stream, stack and scope.

@@ -1,44 +1,26 @@
 package explain
 
 import (
-	"github.com/allocsim/allocsim/analysis/internal/blocksize"
-	"github.com/allocsim/allocsim/analysis/internal/oom"
-	"github.com/allocsim/allocsim/analysis/internal/tensorrt"
+	"github.com/allocsim/allocsim/analysis/internal/explanation"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace/formats/reports"
 )
 
 // Reading is the explanation of a text that holds no events.
 type Reading struct {
-	// Answer is the verdict, which package words fills in.
-	Answer []string `json:"answer"`
-	// Report is what the text says.
-	Report *reports.Report `json:"-"`
-	// PeakAllocated and PeakReserved are those of a memory summary or a timeline; of several summaries, the highest.
-	PeakAllocated *int64 `json:"peak_allocated_bytes,omitempty"`
-	PeakReserved  *int64 `json:"peak_reserved_bytes,omitempty"`
-	// Categories split the peak of a timeline, under the profiler's own names.
-	Categories map[string]int64 `json:"categories,omitempty"`
-	// Summary is the one with the highest peak, or nil.
-	Summary *reports.Summary `json:"-"`
-	*oom.Findings
-	Descriptions blocksize.Splits `json:"descriptions,omitempty"`
-	*tensorrt.Ranking
+	Failures []Failure
+
+	wholeReading
 }
+
+type wholeReading = whole.Holder[explanation.Reading]
 
 // Report explains all that a text tells of. The policy, if not the zero Spec, is taken to have made the described blocks.
 func Report(report *reports.Report, policy policies.Spec) *Reading {
-	r := &Reading{Report: report, Findings: oom.FromText(report.Failures, report.Program), Descriptions: blocksize.SplitAll(report.Descriptions, policy)}
-	if report.TensorRT != nil {
-		r.Ranking = tensorrt.Rank(report.TensorRT)
-	}
-	for i := range report.Summaries {
-		if s := &report.Summaries[i]; r.Summary == nil || s.Allocated.Peak.Bytes >= r.Summary.Allocated.Peak.Bytes {
-			r.Summary, r.PeakAllocated, r.PeakReserved = s, s.Allocated.Peak.OrNil(), s.Reserved.Peak.OrNil()
-		}
-	}
-	if t := report.Timeline; t != nil {
-		r.PeakAllocated, r.Categories = &t.Peak, t.AtPeak
-	}
-	return r
+	all := explanation.Read(report, policy)
+	return whole.Behind(&Reading{Failures: failuresOf(all.Findings)}, all)
 }
+
+// MarshalJSON is as [Account.MarshalJSON].
+func (r *Reading) MarshalJSON() ([]byte, error) { return whole.JSON(whole.Of(r)) }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/allocsim/allocsim/analysis/internal/excess"
+	"github.com/allocsim/allocsim/analysis/internal/explanation"
 	"github.com/allocsim/allocsim/analysis/internal/habits"
 	"github.com/allocsim/allocsim/analysis/internal/kinds"
 	"github.com/allocsim/allocsim/analysis/internal/oom"
@@ -13,9 +14,9 @@ import (
 )
 
 // account repeats the replay that gave the result, now that its peaks are known.
-func (e *explainer) account(ctx context.Context, options replay.Options, result *replay.Result, query Query) (*Account, error) {
-	a := &Account{
-		Input: e.in, Query: query, Unchanged: oom.Unchanged(options), PolicyGiven: options.Policy.Definition != nil, Result: result, By: query.By, Notes: e.in.NotesOn(ctx, result),
+func (e *explainer) account(ctx context.Context, options replay.Options, result *replay.Result, query explanation.Query) (*explanation.Account, error) {
+	a := &explanation.Account{
+		Input: e.in, Query: query, Unchanged: oom.Unchanged(options), PolicyGiven: options.Policy.Definition != nil, Result: result, Options: options, By: query.By, Notes: e.in.NotesOn(ctx, result),
 		PeakReserved: result.PeakReserved.Reserved, PeakAllocated: result.PeakAllocated.Allocated, PeakRequested: result.PeakRequested.Requested,
 		Classes: e.classes, KindsGuessed: e.classes.Guessed, Trains: e.classes.Trains, Passes: e.classes.Passes,
 	}
@@ -23,7 +24,7 @@ func (e *explainer) account(ctx context.Context, options replay.Options, result 
 }
 
 // watch replays with all the watchers together.
-func (e *explainer) watch(ctx context.Context, a *Account, options replay.Options) error {
+func (e *explainer) watch(ctx context.Context, a *explanation.Account, options replay.Options) error {
 	in, pointGiven := e.in, a.Query.At != usage.Point{}
 	fullest, err := usage.Locate(ctx, in, options, a.Result, usage.Point{Name: usage.PeakReserved})
 	at := fullest
@@ -69,7 +70,7 @@ func (e *explainer) watch(ctx context.Context, a *Account, options replay.Option
 	return err
 }
 
-func takeUsages(ctx context.Context, a *Account, used, atPeak *usage.Watcher) (err error) {
+func takeUsages(ctx context.Context, a *explanation.Account, used, atPeak *usage.Watcher) (err error) {
 	if a.Usage, err = used.Usage(ctx); err != nil {
 		return err
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/internal/explanation"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/analysis/words/internal/accounttext"
 	"github.com/allocsim/allocsim/analysis/words/internal/oomtext"
 	"github.com/allocsim/allocsim/analysis/words/internal/usagetext"
@@ -20,6 +22,8 @@ type Detail struct {
 	Rows int
 	// All also gives the sections that do not bear on the verdict.
 	All bool
+	// Overview keeps a breakdown from taking the place of the overview.
+	Overview bool
 }
 
 const (
@@ -31,7 +35,9 @@ const (
 )
 
 // Explain words the account of a replay, and fills in the sentences of its JSON.
-func Explain(a *explain.Account, detail Detail) Answer {
+func Explain(a *explain.Account, detail Detail) Answer { return explainWhole(whole.Of(a), detail) }
+
+func explainWhole(a *explanation.Account, detail Detail) Answer {
 	oomtext.Fill(a.Findings)
 	answer := Answer{Notes: a.Notes}
 	paragraphs, command := accounttext.Verdict(a)
@@ -40,7 +46,7 @@ func Explain(a *explain.Account, detail Detail) Answer {
 	}
 	answer.Paste = command
 	a.Answer = answer.opening()
-	if a.Breakdown != nil {
+	if a.Breakdown != nil && !detail.Overview {
 		return Answer{Sections: breakdown(a, cmp.Or(detail.Rows, soleRows)), Notes: a.Notes}
 	}
 	var leftOut int
@@ -75,7 +81,7 @@ func (a Answer) opening() []string {
 	return a.Sentences()
 }
 
-func breakdown(a *explain.Account, rows int) []Section {
+func breakdown(a *explanation.Account, rows int) []Section {
 	var s Section
 	u := usagetext.Of(a.Breakdown)
 	switch a.By {
@@ -99,8 +105,10 @@ func breakdown(a *explain.Account, rows int) []Section {
 // Size words the blocks that a request of one size can get.
 func Size(r explain.SizeRange) Answer { return Answer{Sections: []Section{usagetext.RangeSection(r)}} }
 
-// Layers draws the tree of layers, with its heaviest nodes spelled out in up to that many rows.
-func Layers(u *explain.Usage, rows int) Section { return usagetext.Of(u).LayerSection(rows) }
+// Layers draws the tree of layers of an account that has a breakdown, with its heaviest nodes spelled out in up to that many rows.
+func Layers(a *explain.Account, rows int) Section {
+	return usagetext.Of(whole.Of(a).Breakdown).LayerSection(rows)
+}
 
 // LedgerPart is one line of a ledger.
 type LedgerPart = usagetext.Part

@@ -7,14 +7,17 @@ import (
 	"strconv"
 
 	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/internal/explanation"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
 // Ranks says which rank is worst and what it holds that the others do not, and then explains that rank.
-func Ranks(r *explain.Ranks, detail Detail) Answer {
+func Ranks(compared *explain.Ranks, detail Detail) Answer {
+	r := whole.Of(compared)
 	worst := r.Ranks[r.Worst]
-	answer := Explain(worst.Account, detail)
+	answer := explainWhole(worst.Account, detail)
 	answer.Verdict = slices.Insert(answer.Verdict, 0, Finding{Text: worstRankText(r), Topic: section.Sites, Event: &worst.Account.Peak.At.Row})
 	worst.Account.Answer = answer.opening()
 
@@ -38,7 +41,7 @@ func Ranks(r *explain.Ranks, detail Detail) Answer {
 	return answer
 }
 
-func worstRankText(r *explain.Ranks) string {
+func worstRankText(r *explanation.Ranks) string {
 	worst, next := r.Ranks[r.Worst], int64(0)
 	for i, rank := range r.Ranks {
 		if i != r.Worst {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/analysis/words/internal/enginetext"
 	"github.com/allocsim/allocsim/analysis/words/internal/oomtext"
 	"github.com/allocsim/allocsim/analysis/words/internal/usagetext"
@@ -16,8 +17,9 @@ import (
 )
 
 // Reading words the explanation of a text that holds no events, and fills in the sentences of its JSON.
-func Reading(r *explain.Reading, detail Detail) Answer {
+func Reading(reading *explain.Reading, detail Detail) Answer {
 	var answer Answer
+	r := whole.Of(reading)
 	rows, report := cmp.Or(detail.Rows, soleRows), cmp.Or(r.Report, &reports.Report{})
 	switch {
 	case r.Count > 0:

@@ -6,8 +6,10 @@ import (
 	"testing"
 
 	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/internal/explanation"
 	. "github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/analysis/internal/setting"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/units"
@@ -68,7 +70,7 @@ var texts = map[string]struct {
 }
 
 func answer(findings *Findings) words.Answer {
-	return words.Reading(&explain.Reading{Findings: findings}, words.Detail{Rows: 5})
+	return words.Reading(whole.Behind(&explain.Reading{}, &explanation.Reading{Findings: findings}), words.Detail{Rows: 5})
 }
 
 func told(findings *Findings) string {

@@ -23,8 +23,8 @@ const capturedNodeFile = "torch/autograd"
 
 func isPlumbing(frame trace.Frame) bool { return plumbing.MatchString(frame.Function) }
 
-// PassesOn reports whether the line belongs to a wrapper, which says nothing of what is computed.
-func (s Site) PassesOn() bool { return passesOn.MatchString(s.Function) }
+// PassesOn reports whether a line belongs to a wrapper, which says nothing of what is computed.
+func PassesOn(s Site) bool { return passesOn.MatchString(s.Function) }
 
 // AutogradNode returns the node of the backward pass that a frame runs, such as "MmBackward0", or "".
 func AutogradNode(frame trace.Frame) string {

@@ -87,7 +87,7 @@ func byFallingBytes(bySite map[sites.Site]Blocks) []Line {
 // split passes on the call as one line, unless it holds most of the total, is a wrapper, or all its bytes belong to one callee.
 func (c *call) split(total int64, emit func(Line)) {
 	own := c.Line
-	if 2*c.Live.Requested > total || c.Site.PassesOn() || len(c.callees) == 1 && c.callees[0].Live == c.Live {
+	if 2*c.Live.Requested > total || sites.PassesOn(c.Site) || len(c.callees) == 1 && c.callees[0].Live == c.Live {
 		for _, callee := range c.callees {
 			own.Live.Add(callee.Live, -1)
 			callee.split(total, emit)

@@ -32,7 +32,7 @@ func spikeSource(t *testing.T) Source {
 	if err != nil {
 		t.Fatal(err)
 	}
-	source := Source{Input: input, Labeller: explain.NewLabeller(input, account.Classes)}
+	source := Source{Input: input, Labeller: explain.NewLabeller(account)}
 	for _, name := range []string{"caching", "bfc"} {
 		r := Replay{Name: name}
 		if r.Options.Policy, err = policies.Parse(name); err != nil {

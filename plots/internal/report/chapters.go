@@ -89,7 +89,7 @@ func (c *chapter) illustrate(topic words.Topic, plot *figures.Plot) {
 }
 
 func (s *study) runChapter(ctx context.Context, r run) (chapter, error) {
-	answer := words.Explain(r.account, words.Detail{Rows: tableRows, All: true})
+	answer := words.Explain(r.account, words.Detail{Rows: tableRows, All: true, Overview: true})
 	c := chapter{ID: fmt.Sprint("run", r.index), Title: r.name, Subtitle: subtitleOf(r), Folded: len(s.runs) > 1, Verdict: s.verdictOn(answer, r)}
 	c.add(answer.Sections...)
 	c.addNotes(answer.Notes...)
@@ -123,8 +123,8 @@ func (c *chapter) addFigures(r run) {
 		return
 	}
 	c.illustrate(section.Alignment, figures.AlignmentOf(r.Input, r.account.Result.Settings, r.atPeak))
-	if r.atPeak.Layers.Basis != explain.NoBasis {
-		layers := words.Layers(r.atPeak, 2*tableRows)
+	if r.atPeak.LayerBasis != explain.NoBasis {
+		layers := words.Layers(r.account, 2*tableRows)
 		layers.Topic = section.Layers
 		c.add(layers)
 		c.illustrate(section.Layers, figures.LayersOf(r.Input, r.account.Result.Settings, r.atPeak))
@@ -144,7 +144,7 @@ func (c *chapter) addTuning(ctx context.Context, r run) error {
 }
 
 func (s *study) ranksChapter() chapter {
-	answer := words.Ranks(s.ranks, words.Detail{Rows: tableRows})
+	answer := words.Ranks(s.ranks, words.Detail{Rows: tableRows, Overview: true})
 	c := chapter{ID: "ranks", Title: "The ranks", Subtitle: units.Plural(len(s.runs), "rank") + " of one job", Verdict: s.verdictOn(answer, s.worst())}
 	c.add(answer.Sections...)
 	return c

@@ -19,7 +19,7 @@ import (
 func (s *study) addExplorer(ctx context.Context, p *page) (err error) {
 	sources, pairings := make([]explore.Source, len(s.runs)), s.pairings()
 	for i, r := range s.runs {
-		sources[i] = explore.Source{Name: r.name, Input: r.Input, Labeller: explain.NewLabeller(r.Input, r.account.Classes), Replays: s.replaysOf(r), Pairing: pairings[i]}
+		sources[i] = explore.Source{Name: r.name, Input: r.Input, Labeller: explain.NewLabeller(r.account), Replays: s.replaysOf(r), Pairing: pairings[i]}
 	}
 	p.Index.Runs, err = parallel.Map(ctx, sources, func(ctx context.Context, source explore.Source) (*explore.Run, error) {
 		return explore.Pack(ctx, source, explore.BudgetFor(len(sources)))
@@ -33,9 +33,7 @@ func (s *study) addExplorer(ctx context.Context, p *page) (err error) {
 	for _, line := range words.LedgerParts(replay.Ledger{}) {
 		p.Index.Ledger = append(p.Index.Ledger, line.Name)
 	}
-	for _, kind := range explain.Kinds() {
-		p.Index.Kinds = append(p.Index.Kinds, kind.String())
-	}
+	p.Index.Kinds = explain.Kinds()
 	s.chooseStart(&p.Index)
 	return nil
 }

@@ -78,9 +78,7 @@ func (s *study) analyse(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r := run{subject, i, figures.ShortName(paths[i], paths), account, account.TakeBreakdown(), subject.Options}
-		// explain lets recorded failures fail again even if the trace lacks their cause, and the explorer must show the same run.
-		r.explained.KeepFailures = account.Unchanged && account.Result.RecordedOOMs > 0 && account.Result.RepeatedOOMs == account.Result.RecordedOOMs
+		r := run{subject, i, figures.ShortName(paths[i], paths), account, account.Breakdown, account.Options}
 		if s.areRanks() {
 			r.name = fmt.Sprintf("rank %d (%s)", *subject.Input.Trace.Meta.Rank, r.name)
 		}

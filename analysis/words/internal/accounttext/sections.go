@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/analysis/internal/explanation"
 	"github.com/allocsim/allocsim/analysis/internal/kinds"
 	"github.com/allocsim/allocsim/analysis/internal/usage"
 	"github.com/allocsim/allocsim/analysis/words/internal/habittext"
@@ -21,7 +21,7 @@ type Evidence struct {
 }
 
 // Sections returns all the evidence, the most telling first. Tables have up to top rows.
-func Sections(a *explain.Account, top int) []Evidence {
+func Sections(a *explanation.Account, top int) []Evidence {
 	t := text{a}
 	var all []Evidence
 	add := func(bears bool, sections ...section.Section) {
@@ -29,7 +29,7 @@ func Sections(a *explain.Account, top int) []Evidence {
 			all = append(all, Evidence{s, bears})
 		}
 	}
-	held, asked := usagetext.Of(a.Peak), a.Query.At != explain.Point{}
+	held, asked := usagetext.Of(a.Peak), a.Query.At != usage.Point{}
 	if asked {
 		held = usagetext.Of(a.Usage)
 		add(true, held.LedgerSection(a.Result))
@@ -75,7 +75,7 @@ func (t text) habitBears(topic section.Topic) bool {
 }
 
 // AlignmentLine gives the alignment overhead in one sentence.
-func AlignmentLine(a *explain.Account) section.Section {
+func AlignmentLine(a *explanation.Account) section.Section {
 	s := section.Section{Topic: section.Alignment}
 	live := a.Peak.Total.Live
 	s.Say("Alignment overhead at the peak: rounding adds %s (%s), and unsplit tails %s.", units.Bytes(live.Rounding), usagetext.Overhead(live), units.Bytes(live.UnsplitTails))
@@ -87,7 +87,7 @@ func hasKinds(u *usage.Usage) bool {
 }
 
 // KindSection splits the live bytes of a usage by what they are for.
-func KindSection(a *explain.Account, u *usage.Usage) section.Section {
+func KindSection(a *explanation.Account, u *usage.Usage) section.Section {
 	s := section.Section{Title: "Live bytes by kind", Topic: section.Kinds}
 	if !hasKinds(u) {
 		s.Say("The trace shows no PyTorch model, so the kinds of its memory are unknown. 'allocsim capture' records what they are inferred from, and so does a snapshot with stacks.")

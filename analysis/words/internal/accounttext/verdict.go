@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/internal/collector"
+	"github.com/allocsim/allocsim/analysis/internal/explanation"
 	"github.com/allocsim/allocsim/analysis/internal/habits"
 	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/analysis/internal/sites"
@@ -18,7 +18,7 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
-type text struct{ *explain.Account }
+type text struct{ *explanation.Account }
 
 // Paragraph is one part of a verdict.
 type Paragraph struct {
@@ -28,7 +28,7 @@ type Paragraph struct {
 }
 
 // Verdict returns the opening paragraphs, and a command that the last of them announces, if it does.
-func Verdict(a *explain.Account) (paragraphs []Paragraph, command string) {
+func Verdict(a *explanation.Account) (paragraphs []Paragraph, command string) {
 	t := text{a}
 	add := func(text string, topic section.Topic, event *int64) {
 		if text != "" {

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/internal/blocksize"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
 // RangeSection gives the range and the rule.
-func RangeSection(r blocksize.Range) section.Section {
+func RangeSection(r explain.SizeRange) section.Section {
 	s := section.Section{Columns: []string{"", ">Block", ">Requested", ">Rounding", ">Unsplit tail"}}
 	row := func(name string, block int64) {
 		s.Row(name, units.Count(block), units.Count(r.Requested), units.Count(r.Rounded-r.Requested), units.Count(block-r.Rounded))
