@@ -123,7 +123,7 @@ func (in *invocation) openPair() (a, b *replay.Input, err error) {
 	if b, err = in.openDevice(in.args[1], second); err != nil {
 		return nil, nil, err
 	}
-	device, found := diff.CommonDevice(a, b)
+	device, found := commonDevice(a, b)
 	if !found || two {
 		return a, b, nil
 	}

@@ -62,7 +62,7 @@ func TestDiffComparesLikeDevices(t *testing.T) {
 	for want, args := range map[int64][]string{
 		7500: {a, b}, -7500: {b, a}, -1000: {a, b, "--device", "0"}, 6000: {a, b, "--device", "0,cuda:1"}, -1500: {a, a, "--device", "0,1"}, 100: {a, otherRank},
 	} {
-		if got := runJSON[diff.Report](t, append([]string{"diff"}, args...)...).PeakRequestedDelta; got != want {
+		if got := runJSON[diffResult](t, append([]string{"diff"}, args...)...).PeakRequestedDelta; got != want {
 			t.Errorf("%v: got %d, want %d", args, got, want)
 		}
 	}
@@ -77,14 +77,23 @@ func TestDiffErrors(t *testing.T) {
 	wantError(t, []string{"diff", a, "absent.csv"}, "absent.csv")
 }
 
+type diffResult struct {
+	PeakRequestedDelta int64 `json:"peak_requested_delta_bytes"`
+	Summary            []string
+	Causes             []struct {
+		Cause diff.Name
+		Bytes int64
+	}
+	Experiment struct {
+		Share *float64 `json:"share"`
+	}
+}
+
 // wantCause checks a pair of real runs that differ in one logging line, both ways round.
 func wantCause(t *testing.T, quiet, logged string, cause diff.Name, words ...string) {
 	t.Helper()
 	for _, paths := range [][]string{{quiet, logged}, {logged, quiet}} {
-		r := runJSON[struct {
-			diff.Report
-			Summary []string
-		}](t, "diff", paths[0], paths[1])
+		r := runJSON[diffResult](t, "diff", paths[0], paths[1])
 		if len(r.Causes) != 1 || r.Causes[0].Cause != cause || r.Causes[0].Bytes != r.PeakRequestedDelta {
 			t.Fatalf("%v: got %+v, want %s alone", paths, r.Causes, cause)
 		}

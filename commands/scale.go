@@ -43,6 +43,7 @@ func init() {
 type scaled struct {
 	*scale.Prediction
 	search *scale.Search
+	runs   []*replay.Input
 }
 
 func runScale(in *invocation) error {
@@ -92,13 +93,13 @@ func (in *invocation) checkScaleOutputs() error {
 
 // answerScale opens the runs and predicts. The predicted trace is closed when the command ends.
 func (in *invocation) answerScale(q *scaleQuestion, paths []string) (result scaled, err error) {
-	inputs := make([]*replay.Input, len(paths))
+	result.runs = make([]*replay.Input, len(paths))
 	for i, path := range paths {
-		if inputs[i], err = in.openInput(path); err != nil {
+		if result.runs[i], err = in.openInput(path); err != nil {
 			return result, err
 		}
 	}
-	model, err := scale.Fit(in.ctx, inputs, q.parametersFor(len(paths)))
+	model, err := scale.Fit(in.ctx, result.runs, q.parametersFor(len(paths)))
 	if err != nil {
 		return result, err
 	}
@@ -155,48 +156,10 @@ func (in *invocation) printScale(result scaled, written []string) error {
 	if result.Budget != nil && (!result.Budget.Recorded || result.search != nil) {
 		replayed = result.Bounded
 	}
-	return in.printJSON(map[string][]string{"answer": answer.Sentences()}, searchJSON(result.search), describe(result.Input, replayed.Settings), figuresOf(replayed),
-		result.Prediction, modelJSON(result.Prediction), map[string][]string{"files": append([]string{}, written...)}, notesJSON(answer.Notes))
-}
-
-func searchJSON(s *scale.Search) any {
-	if s == nil {
-		return nil
-	}
-	type allocator struct {
-		Role   string `json:"role"`
-		Policy string `json:"policy"`
-		*scale.Largest
-	}
-	var allocators []allocator
-	for i, found := range []*scale.Largest{&s.Current, s.Tuned, s.Paged} {
-		if found != nil {
-			allocators = append(allocators, allocator{[]string{"current", "tuned", "paged"}[i], found.Settings.Policy.String(), found})
-		}
-	}
-	return struct {
-		Parameter  string      `json:"parameter"`
-		Largest    int64       `json:"largest"`
-		Multiple   int64       `json:"multiple_of"`
-		Range      scale.Range `json:"largest_range"`
-		Ceiling    int64       `json:"ceiling"`
-		Allocators []allocator `json:"allocators"`
-	}{s.Parameter, s.Current.Value, s.Multiple, s.Range, s.Ceiling, allocators}
-}
-
-func modelJSON(p *scale.Prediction) any {
 	var runs []traceIdentity
-	for _, run := range p.Model.Runs {
+	for _, run := range result.runs {
 		runs = append(runs, identify(run.Trace))
 	}
-	var fits *bool
-	if p.Budget != nil {
-		fits = &p.Fits
-	}
-	return struct {
-		Fits       *bool             `json:"fits"`
-		Trial      *scale.Trial      `json:"trial"`
-		Parameters []scale.Parameter `json:"parameters"`
-		Runs       []traceIdentity   `json:"runs"`
-	}{fits, p.Model.Trial, p.Model.Parameters, runs}
+	return in.printJSON(map[string][]string{"answer": answer.Sentences()}, result.search, describe(result.Input, replayed.Settings), figuresOf(replayed),
+		result.Prediction, map[string][]traceIdentity{"runs": runs}, map[string][]string{"files": append([]string{}, written...)}, notesJSON(answer.Notes))
 }

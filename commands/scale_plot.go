@@ -53,7 +53,7 @@ func (in *invocation) drawGrowth(q *scaleQuestion, result scaled) (*drawing, err
 		return nil, err
 	}
 	d := &drawing{Figure: plots.Growth(curve)}
-	for _, run := range result.Model.Runs {
+	for _, run := range result.runs {
 		d.runs = append(d.runs, replayed{plots.Run{Input: run}, result.Result.Settings})
 	}
 	return d, nil

@@ -31,6 +31,6 @@ func ExampleCompare() {
 		log.Fatal(err)
 	}
 	cause := report.Causes[0]
-	fmt.Println(words.DiffCause(cause.Cause), "at", cause.MainSites()[0].B.Site)
+	fmt.Println(words.DiffCause(cause.Cause), "at", cause.Sites[0].B)
 	// Output: late frees at logger.py:55 (retain)
 }

@@ -38,7 +38,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	fmt.Println("a batch of 32 reserves", prediction.Result.PeakReserved.Reserved>>20, "MiB")
-	fmt.Println("the largest batch on 24 GiB is", search.Current.Value)
+	fmt.Println("the largest batch on 24 GiB is", search.Largest)
 	// Output:
 	// a batch of 32 reserves 13382 MiB
 	// the largest batch on 24 GiB is 57

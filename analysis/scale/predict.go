@@ -2,168 +2,79 @@ package scale
 
 import (
 	"context"
-	"errors"
-	"slices"
 
-	"github.com/allocsim/allocsim/analysis/internal/laws"
-	"github.com/allocsim/allocsim/internal/parallel"
+	"github.com/allocsim/allocsim/analysis/internal/scaling"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/replay"
 )
 
 // Prediction is a run that was never made.
 type Prediction struct {
-	Model *Model `json:"-"`
-	// At has a value for every parameter.
-	At Values `json:"at"`
 	// Input is the predicted trace, which Close releases. It names the GPU or limit that it was held against.
-	Input *replay.Input `json:"-"`
+	Input *replay.Input
 	// Result is its replay with all the memory that it wants.
-	Result *replay.Result `json:"-"`
+	Result *replay.Result
 	// Requested and Reserved are the peaks that the sizes without an exact law could lead to.
-	Requested Range `json:"peak_requested_range_bytes"`
-	Reserved  Range `json:"peak_reserved_range_bytes"`
-	// Inexact is the part of the requested peak whose sizes follow no exact law.
-	Inexact int64 `json:"inexact_bytes"`
-	// Growth splits the peak of the bytes in use by how it grows, the slowest first.
-	Growth []Growth `json:"growth"`
-	// Unaligned lists the parameters whose values may need padded copies that are in neither the peaks nor their ranges.
-	Unaligned []Alignment `json:"unaligned"`
-
+	Requested, Reserved Range
 	// Budget and Bounded, the replay within it, are nil if no limit or GPU is known.
-	Budget  *Budget        `json:"budget"`
-	Bounded *replay.Result `json:"-"`
+	Budget  *Budget
+	Bounded *replay.Result
 	// Fits says that the run gets all it needs within the budget, or that there is none. Bounded may
 	// have OOMs all the same, for workspaces of convolutions: PyTorch then picks another kernel.
-	Fits bool `json:"-"`
+	Fits bool
 	// CloseCall says that what cannot be foreseen could change whether the run fits the budget.
-	CloseCall bool `json:"close_call"`
+	CloseCall bool
+
+	wholePrediction
 }
+
+type wholePrediction = whole.Holder[scaling.Prediction]
 
 // Range is the values from Low to High.
-type Range struct {
-	Low  int64 `json:"low"`
-	High int64 `json:"high"`
-}
+type Range struct{ Low, High int64 }
 
-func (r *Range) include(value int64) { r.Low, r.High = min(r.Low, value), max(r.High, value) }
+// Budget is the memory that the allocator may reserve.
+type Budget struct {
+	Bytes int64
+	// Recorded says that the options gave no limit or GPU, so that the runs' own applies.
+	Recorded bool
+}
 
 // Predict builds and replays the run with the given values. The options may give a policy, and a
 // limit or a GPU to hold the run against. The caller must close the prediction.
 func (m *Model) Predict(ctx context.Context, values Values, options replay.Options) (*Prediction, error) {
-	p, err := m.checkedPoint(values)
+	all, err := m.fitted.Predict(ctx, scaling.Values(values), options)
 	if err != nil {
 		return nil, err
 	}
-	prediction := &Prediction{Model: m, At: m.values(p), Unaligned: m.unalignedAt(p)}
-	prediction.Growth, prediction.Inexact = m.growthAt(p)
-	if prediction.Budget, err = m.budget(options); err != nil {
-		return nil, err
+	return predictionOf(all), nil
+}
+
+func predictionOf(all *scaling.Prediction) *Prediction {
+	p := &Prediction{
+		Input: all.Input, Result: all.Result, Requested: Range(all.Requested), Reserved: Range(all.Reserved),
+		Bounded: all.Bounded, Fits: all.Fits, CloseCall: all.CloseCall,
 	}
-	t, err := m.fullTrace(p)
-	if err != nil {
-		return nil, err
+	if all.Budget != nil {
+		p.Budget = &Budget{all.Budget.Bytes, all.Budget.Recorded}
 	}
-	if prediction.Input, err = m.selectRun(ctx, t); err == nil {
-		err = prediction.replay(ctx, p, options)
-	}
-	if err != nil {
-		return nil, errors.Join(err, t.Close())
-	}
-	t.Meta.GPUs = m.gpus(prediction.Budget)
-	return prediction, nil
+	return whole.Behind(p, all)
 }
 
 // Close releases the predicted trace.
-func (p *Prediction) Close() error { return p.Input.Trace.Close() }
+func (p *Prediction) Close() error { return whole.Of(p).Close() }
 
-func (p *Prediction) replay(ctx context.Context, at laws.Point, options replay.Options) (err error) {
-	if p.Result, err = p.Input.Run(ctx, p.Model.unbounded(options)); err != nil {
-		return err
+// MarshalJSON gives the keys that 'allocsim scale --json' has for the prediction and its model.
+func (p *Prediction) MarshalJSON() ([]byte, error) {
+	all := whole.Of(p)
+	var fits *bool
+	if all.Budget != nil {
+		fits = &all.Fits
 	}
-	if p.Fits = true; p.Budget != nil {
-		if p.Bounded, err = p.Input.Run(ctx, p.Budget.bounding(options)); err != nil {
-			return err
-		}
-		if p.Fits, err = p.Model.fits(ctx, at, asFitted, p.Budget.bounding(options)); err != nil {
-			return err
-		}
-	}
-	p.CloseCall = p.Budget != nil && p.Fits && len(p.Unaligned) > 0
-	return p.findRanges(ctx, at, options)
-}
-
-func (p *Prediction) findRanges(ctx context.Context, at laws.Point, options replay.Options) error {
-	type outcome struct {
-		*replay.Result
-		fits bool
-	}
-	m := p.Model
-	outcomes, err := parallel.Map(ctx, m.guessesAt(at), func(ctx context.Context, g guess) (o outcome, err error) {
-		o.Result, err = m.replay(ctx, at, g, m.unbounded(options))
-		if o.fits = true; err == nil && p.Budget != nil && o.PeakReserved.Reserved > g.room(p.Budget.Bytes) {
-			o.fits, err = m.fits(ctx, at, g, p.Budget.bounding(options))
-		}
-		return o, err
-	})
-	requested, reserved := p.Result.PeakRequested.Requested, p.Result.PeakReserved.Reserved
-	p.Requested, p.Reserved = Range{requested, requested}, Range{reserved, reserved}
-	if err != nil {
-		return err
-	}
-	for _, o := range outcomes {
-		p.Requested.include(o.PeakRequested.Requested)
-		p.Reserved.include(o.PeakReserved.Reserved)
-		p.CloseCall = p.CloseCall || o.fits != p.Fits
-	}
-	if t := m.Trial; t != nil && at != m.base.point {
-		// A prediction is not taken to be better than the one that could be checked.
-		p.Reserved.widen(reserved, relativeMiss(t.PredictedReserved, t.RealReserved))
-	}
-	if m.Compiled && at != m.base.point {
-		p.Reserved.widen(reserved, recompiledMargin)
-	}
-	return nil
-}
-
-// widen makes room for a relative error on both sides of a figure.
-func (r *Range) widen(figure int64, share float64) {
-	miss := int64(float64(figure) * share)
-	r.include(figure - miss)
-	r.include(figure + miss)
-}
-
-// neededPeak returns the peak of the bytes in use that the program cannot do without.
-func (m *Model) neededPeak(p laws.Point, g guess) int64 {
-	sizes := m.sizes(p, g)
-	for id, r := range m.distinct {
-		if r.optional {
-			sizes[id] = 0
-		}
-	}
-	peak, _ := m.peakOf(sizes)
-	return peak
-}
-
-// fits reports whether a run gets all that it cannot do without, under the options' limit.
-func (m *Model) fits(ctx context.Context, p laws.Point, g guess, options replay.Options) (bool, error) {
-	if options.Limit = g.room(options.Limit); m.neededPeak(p, g) > options.Limit {
-		return false, nil
-	}
-	fits := true
-	if g != noFallback && m.hasOptional() {
-		options.Observe = func(step *replay.Step) error {
-			if step.Op == replay.Failed && !m.rules[step.Event.ID].optional {
-				fits = false
-				return replay.ErrStop
-			}
-			return nil
-		}
-	}
-	options.StopAtOOM = options.Observe == nil
-	result, err := m.replay(ctx, p, g, options)
-	return err == nil && fits && (result.OOMs == 0 || !options.StopAtOOM), err
-}
-
-func (m *Model) hasOptional() bool {
-	return slices.ContainsFunc(m.distinct, func(r *rule) bool { return r.optional })
+	return whole.JSON(struct {
+		*scaling.Prediction
+		Fits       *bool               `json:"fits"`
+		Trial      *scaling.Trial      `json:"trial"`
+		Parameters []scaling.Parameter `json:"parameters"`
+	}{all, fits, all.Model.Trial, all.Model.Parameters})
 }

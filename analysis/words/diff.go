@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/internal/difference"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
@@ -17,7 +19,7 @@ const minorCause = 20
 
 // Diff words why the peak moved between two runs.
 func Diff(report *diff.Report) Answer {
-	r := diffWords{report}
+	r := diffWords{whole.Of(report)}
 	return Answer{Verdict: r.verdict(), Sections: r.tables(), Notes: distinct(slices.Concat(r.notes(), r.notesOfRuns()))}
 }
 
@@ -26,7 +28,7 @@ func DiffCause(cause diff.Name) string {
 	return map[diff.Name]string{diff.LateFree: "late frees", diff.StreamWait: "waits for a stream", diff.DifferentRequests: "different requests"}[cause]
 }
 
-type diffWords struct{ *diff.Report }
+type diffWords struct{ *difference.Report }
 
 func (r diffWords) isPyTorch() bool {
 	return cmp.Or(r.B.Input.Trace.Meta.Framework, r.A.Input.Trace.Meta.Framework) == "pytorch"
@@ -86,11 +88,11 @@ func (r diffWords) headline() string {
 	}
 	moved := fmt.Sprintf("Peak requested memory %s, from %s in A to %s in B", movement(r.PeakRequestedDelta), peak, units.Bytes(r.B.PeakRequested))
 	if len(r.Causes) == 1 {
-		return fmt.Sprintf("%s, all of it because of %s.", moved, DiffCause(r.Causes[0].Cause))
+		return fmt.Sprintf("%s, all of it because of %s.", moved, DiffCause(diff.Name(r.Causes[0].Cause)))
 	}
 	var parts []string
 	for _, c := range r.Causes {
-		parts = append(parts, fmt.Sprintf("%s from %s", signedBytes(c.Bytes), DiffCause(c.Cause)))
+		parts = append(parts, fmt.Sprintf("%s from %s", signedBytes(c.Bytes), DiffCause(diff.Name(c.Cause))))
 	}
 	if r.PeakRequestedDelta == 0 {
 		moved = fmt.Sprintf("Peak requested memory is %s in both runs, but only because changes cancel out", peak)
@@ -99,12 +101,12 @@ func (r diffWords) headline() string {
 }
 
 // partingPlace returns the place and what happens there, to follow "they part".
-func partingPlace(p *diff.Parting) string {
+func partingPlace(p *difference.Parting) string {
 	return fmt.Sprintf("at event %s of A and %s of B, where %s", units.Count(p.EventA), units.Count(p.EventB), partingEvent(p))
 }
 
 // partingEvent is a clause, such as "B frees 4.00 MiB from train.py:12 (step), which A still holds".
-func partingEvent(p *diff.Parting) string {
+func partingEvent(p *difference.Parting) string {
 	own, other, buffer := "A", "B", units.Bytes(p.Bytes)
 	if p.InB {
 		own, other = other, own
@@ -113,9 +115,9 @@ func partingEvent(p *diff.Parting) string {
 		buffer += " from " + p.Site.String()
 	}
 	switch {
-	case p.Cause == diff.LateFree:
+	case p.Cause == difference.LateFree:
 		return fmt.Sprintf("%s frees %s, which %s still holds", own, buffer, other)
-	case p.Cause == diff.StreamWait:
+	case p.Cause == difference.StreamWait:
 		return fmt.Sprintf("%s gets back %s, for which %s still waits", own, buffer, other)
 	case p.OtherBytes != nil:
 		return fmt.Sprintf("%s asks for %s and %s for %s", own, buffer, other, units.Bytes(*p.OtherBytes))
@@ -129,7 +131,7 @@ func (r diffWords) beyondRequested() string {
 		return ""
 	}
 	text := fmt.Sprintf("Peak allocated %s.", movement(r.PeakAllocatedDelta))
-	if part := largestChange(r.A.ToAllocated, r.B.ToAllocated); part.Name == diff.AwaitingFree && 2*magnitude(part.Bytes) > magnitude(r.PeakRequestedDelta) {
+	if part := largestChange(r.A.ToAllocated, r.B.ToAllocated); part.Name == difference.AwaitingFree && 2*magnitude(part.Bytes) > magnitude(r.PeakRequestedDelta) {
 		text += " Allocated leaves out the bytes that await free."
 	}
 	if own := r.PeakReservedDelta - r.PeakRequestedDelta; magnitude(own) > magnitude(r.PeakReservedDelta)/minorCause {
@@ -139,7 +141,7 @@ func (r diffWords) beyondRequested() string {
 	return text
 }
 
-func largestChange(a, b []diff.Part) (largest diff.Part) {
+func largestChange(a, b []difference.Part) (largest difference.Part) {
 	for i, part := range b {
 		if part.Bytes -= a[i].Bytes; magnitude(part.Bytes) > magnitude(largest.Bytes) {
 			largest = part

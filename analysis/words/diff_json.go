@@ -1,15 +1,19 @@
 package words
 
-import "github.com/allocsim/allocsim/analysis/diff"
+import (
+	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/internal/difference"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
+)
 
-// DiffJSON returns a value that encodes as the report does, with its sentences added under their keys.
+// DiffJSON returns a value that encodes as all that was found, with its sentences, under the keys of 'allocsim diff --json'.
 func DiffJSON(report *diff.Report) any {
-	r := diffWords{report}
+	r := diffWords{whole.Of(report)}
 	causes := make([]causeJSON, len(r.Causes))
 	for i := range r.Causes {
 		c := &r.Causes[i]
 		text := explainCause(c, r.isPyTorch())
-		causes[i] = causeJSON{c.Cause, c.Bytes, DiffCause(c.Cause), text.explanation(), text.advice(), c.Sites, c.OtherBytes, partingWithWords(c.Parting), c.Collector}
+		causes[i] = causeJSON{c.Cause, c.Bytes, DiffCause(diff.Name(c.Cause)), text.explanation(), text.advice(), c.Sites, c.OtherBytes, partingWithWords(c.Parting), c.Collector}
 	}
 	return diffJSON{
 		Diff(report).Sentences(), r.summary(), r.PeakRequestedDelta, r.PeakAllocatedDelta, r.PeakReservedDelta, causes,
@@ -18,37 +22,37 @@ func DiffJSON(report *diff.Report) any {
 }
 
 type diffJSON struct {
-	Answer             []string         `json:"answer"`
-	Summary            []string         `json:"summary"`
-	PeakRequestedDelta int64            `json:"peak_requested_delta_bytes"`
-	PeakAllocatedDelta int64            `json:"peak_allocated_delta_bytes"`
-	PeakReservedDelta  int64            `json:"peak_reserved_delta_bytes"`
-	Causes             []causeJSON      `json:"causes"`
-	A                  diff.Account     `json:"account_a"`
-	B                  diff.Account     `json:"account_b"`
-	Pairing            diff.Pairing     `json:"pairing"`
-	Parting            *partingJSON     `json:"first_parting"`
-	Experiment         *diff.Experiment `json:"experiment"`
+	Answer             []string               `json:"answer"`
+	Summary            []string               `json:"summary"`
+	PeakRequestedDelta int64                  `json:"peak_requested_delta_bytes"`
+	PeakAllocatedDelta int64                  `json:"peak_allocated_delta_bytes"`
+	PeakReservedDelta  int64                  `json:"peak_reserved_delta_bytes"`
+	Causes             []causeJSON            `json:"causes"`
+	A                  difference.Account     `json:"account_a"`
+	B                  difference.Account     `json:"account_b"`
+	Pairing            difference.Pairing     `json:"pairing"`
+	Parting            *partingJSON           `json:"first_parting"`
+	Experiment         *difference.Experiment `json:"experiment"`
 }
 
 type causeJSON struct {
-	Cause       diff.Name         `json:"cause"`
-	Bytes       int64             `json:"bytes"`
-	Title       string            `json:"title"`
-	Explanation string            `json:"explanation"`
-	Advice      string            `json:"advice"`
-	Sites       []diff.SiteChange `json:"sites"`
-	OtherBytes  int64             `json:"other_bytes"`
-	Parting     *partingJSON      `json:"first_parting"`
-	Collector   *diff.Collector   `json:"collector,omitempty"`
+	Cause       difference.Name         `json:"cause"`
+	Bytes       int64                   `json:"bytes"`
+	Title       string                  `json:"title"`
+	Explanation string                  `json:"explanation"`
+	Advice      string                  `json:"advice"`
+	Sites       []difference.SiteChange `json:"sites"`
+	OtherBytes  int64                   `json:"other_bytes"`
+	Parting     *partingJSON            `json:"first_parting"`
+	Collector   *difference.Collector   `json:"collector,omitempty"`
 }
 
 type partingJSON struct {
-	*diff.Parting
+	*difference.Parting
 	What string `json:"what"`
 }
 
-func partingWithWords(p *diff.Parting) *partingJSON {
+func partingWithWords(p *difference.Parting) *partingJSON {
 	if p == nil {
 		return nil
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/internal/difference"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
@@ -12,10 +12,10 @@ import (
 // listedChanges is the number of a cause's sites that get a row of their own.
 const listedChanges = 6
 
-var diffPartTitles = map[diff.PartName]string{
-	diff.FailedRequests: "failed requests", diff.AwaitingFree: "awaiting free", diff.RoundingAndTails: "rounding and tails",
-	diff.Rounding: "rounding", diff.UnsplitTails: "unsplit tails", diff.Fragmentation: "fragmentation",
-	diff.FreeSegments: "wholly free segments", diff.OtherMoment: "more at another moment",
+var diffPartTitles = map[difference.PartName]string{
+	difference.FailedRequests: "failed requests", difference.AwaitingFree: "awaiting free", difference.RoundingAndTails: "rounding and tails",
+	difference.Rounding: "rounding", difference.UnsplitTails: "unsplit tails", difference.Fragmentation: "fragmentation",
+	difference.FreeSegments: "wholly free segments", difference.OtherMoment: "more at another moment",
 }
 
 // tables returns the account of the peaks and then each cause's sites, or nothing if no figure differs.
@@ -39,7 +39,7 @@ func (r diffWords) peaksTable() Section {
 	row := func(title string, a, b int64) {
 		t.Row(title, units.Bytes(a), units.Bytes(b), signedBytes(b-a), units.Count(b-a))
 	}
-	parts := func(a, b []diff.Part) {
+	parts := func(a, b []difference.Part) {
 		for i, part := range a {
 			if part.Bytes != 0 || b[i].Bytes != 0 {
 				row("  "+diffPartTitles[part.Name], part.Bytes, b[i].Bytes)
@@ -58,7 +58,7 @@ func (r diffWords) peaksTable() Section {
 }
 
 // causeSection gives what the verdict leaves out of a cause.
-func (r diffWords) causeSection(c *diff.Cause) Section {
+func (r diffWords) causeSection(c *difference.Cause) Section {
 	t := Section{Title: fmt.Sprintf("%s: %s", c.Cause, signedBytes(c.Bytes)), Topic: causeTopic(c)}
 	text := explainCause(c, r.isPyTorch())
 	rest := joinSentences(text.explanation(), text.advice())
@@ -73,7 +73,7 @@ func (r diffWords) causeSection(c *diff.Cause) Section {
 	}
 	t.Say("The table counts only the buffers that differ, and measures time by the number of allocations made meanwhile.")
 	t.Columns = []string{"site", ">B - A", ">buffers in A", ">in B", ">largest in A", ">in B", ">lifetime in A", ">in B"}
-	if c.Cause == diff.StreamWait {
+	if c.Cause == difference.StreamWait {
 		t.Columns[4] = ">wait in A"
 	}
 	unlisted := int64(0)
@@ -94,19 +94,19 @@ func (r diffWords) causeSection(c *diff.Cause) Section {
 	return t
 }
 
-func causeTopic(c *diff.Cause) Topic {
-	if c.Cause == diff.DifferentRequests {
+func causeTopic(c *difference.Cause) Topic {
+	if c.Cause == difference.DifferentRequests {
 		return section.Sites
 	}
 	return section.LateFrees
 }
 
-func usageCells(u diff.Usage, cause diff.Name) [3]string {
+func usageCells(u difference.Usage, cause difference.Name) [3]string {
 	if u.Buffers == 0 {
 		return [3]string{"0", "-", "-"}
 	}
 	cells := [3]string{units.Count(u.Buffers), units.Bytes(u.LargestBytes), meanCount(u.Lifetime)}
-	if cause == diff.StreamWait {
+	if cause == difference.StreamWait {
 		cells[1] = meanCount(u.Wait)
 	}
 	if u.NeverFreed == u.Buffers {

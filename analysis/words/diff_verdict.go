@@ -5,11 +5,14 @@ import (
 	"strings"
 
 	"github.com/allocsim/allocsim/analysis/diff"
+	"github.com/allocsim/allocsim/analysis/internal/difference"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/internal/units"
 )
 
 // DiffGate says whether the requested peak grew by more than is allowed, and if so at which line.
-func DiffGate(r *diff.Report, allowed int64) Finding {
+func DiffGate(report *diff.Report, allowed int64) Finding {
+	r := whole.Of(report)
 	switch {
 	case !r.Exceeds(allowed) && r.PeakRequestedDelta <= 0:
 		return Finding{Text: fmt.Sprintf("Passed: the requested peak did not grow (%s is allowed).", units.Bytes(allowed))}
@@ -36,7 +39,7 @@ func (r diffWords) verdict() []Finding {
 
 // failures comes first, because a run that did not get what it asked for has too low a peak.
 func (r diffWords) failures() string {
-	describe := func(run string, f *diff.Failures) string {
+	describe := func(run string, f *difference.Failures) string {
 		if f == nil {
 			return ""
 		}

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/allocsim/allocsim/analysis/internal/scaling"
 	"github.com/allocsim/allocsim/analysis/internal/setting"
+	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/analysis/scale"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
@@ -15,12 +17,13 @@ const negligibleRange = 0.005
 
 // Scale words the prediction of one run.
 func Scale(prediction *scale.Prediction) Answer {
-	p := scaleWords{prediction}
+	p := scaleWords{whole.Of(prediction)}
 	return Answer{Verdict: findings(joinSentences(p.fitVerdict(), p.peaks()), p.unaligned(), p.doubt(), p.grows()), Sections: []Section{p.growthTable()}, Notes: p.notes()}
 }
 
 // Largest words the search for the largest value of a parameter that fits.
-func Largest(s *scale.Search) Answer {
+func Largest(search *scale.Search) Answer {
+	s := whole.Of(search)
 	p := scaleWords{s.Prediction}
 	growth := p.growthTable()
 	growth.Say("%s", p.inexactShare())
@@ -35,7 +38,7 @@ func Largest(s *scale.Search) Answer {
 	return answer
 }
 
-type scaleWords struct{ *scale.Prediction }
+type scaleWords struct{ *scaling.Prediction }
 
 // values returns text such as "batch=8, length=512", without the parameter of that name.
 func (p scaleWords) values(without string) string {
@@ -93,7 +96,7 @@ func (p scaleWords) peaks() string {
 		subject, units.Bytes(p.Result.PeakRequested.Requested), units.Bytes(p.Result.PeakReserved.Reserved))
 }
 
-func rangeMatters(r scale.Range, figure int64) bool {
+func rangeMatters(r scaling.Range, figure int64) bool {
 	return float64(max(r.High-figure, figure-r.Low)) > negligibleRange*float64(figure)
 }
 
@@ -107,7 +110,7 @@ func (p scaleWords) inexactShare() string {
 // doubt says how far the peaks can be trusted.
 func (p scaleWords) doubt() string {
 	text := p.inexactShare()
-	between := func(r scale.Range) string {
+	between := func(r scaling.Range) string {
 		return fmt.Sprintf("between %s and %s", units.Bytes(r.Low), units.Bytes(r.High))
 	}
 	if rangeMatters(p.Reserved, p.Result.PeakReserved.Reserved) {
@@ -167,7 +170,7 @@ func (p scaleWords) grows() string {
 	return fmt.Sprintf("At the peak, %s.", section.List(parts))
 }
 
-func (p scaleWords) largest(s *scale.Search) string {
+func (p scaleWords) largest(s *scaling.Search) string {
 	with := ""
 	if others := p.values(s.Parameter); others != "" {
 		with = " with " + others
@@ -183,7 +186,7 @@ func (p scaleWords) largest(s *scale.Search) string {
 		s.Parameter, p.room(), with, s.Current.Value, among, units.Bytes(p.Bounded.PeakRequested.Requested))
 }
 
-func (p scaleWords) largestRange(s *scale.Search) string {
+func (p scaleWords) largestRange(s *scaling.Search) string {
 	if s.Range.Low == s.Range.High {
 		return p.trial()
 	}
@@ -192,7 +195,7 @@ func (p scaleWords) largestRange(s *scale.Search) string {
 }
 
 // alternatives says what other allocators would buy.
-func (p scaleWords) alternatives(s *scale.Search) string {
+func (p scaleWords) alternatives(s *scaling.Search) string {
 	no := "No"
 	if s.Range.High > s.Current.Value {
 		no = "By the same estimate, no"

@@ -5,15 +5,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/allocsim/allocsim/analysis/scale"
+	"github.com/allocsim/allocsim/analysis/internal/scaling"
 )
 
 // onlyMultiples says why a search left out the values between the multiples.
-func (p scaleWords) onlyMultiples(s *scale.Search) string {
+func (p scaleWords) onlyMultiples(s *scaling.Search) string {
 	if s.Multiple == 1 {
 		return ""
 	}
-	return joinSentences("Other values may fail, even smaller ones.", p.padding(scale.Alignment{Parameter: s.Parameter, Multiple: s.Multiple}))
+	return joinSentences("Other values may fail, even smaller ones.", p.padding(scaling.Alignment{Parameter: s.Parameter, Multiple: s.Multiple}))
 }
 
 // unaligned warns of predicted values that are not among the multiples that the runs show.
@@ -25,8 +25,8 @@ func (p scaleWords) unaligned() (text string) {
 	return text
 }
 
-func (p scaleWords) padding(a scale.Alignment) string {
-	index := slices.IndexFunc(p.Model.Parameters, func(q scale.Parameter) bool { return q.Name == a.Parameter })
+func (p scaleWords) padding(a scaling.Alignment) string {
+	index := slices.IndexFunc(p.Model.Parameters, func(q scaling.Parameter) bool { return q.Name == a.Parameter })
 	var odd []string
 	for _, value := range p.Model.Parameters[index].Values {
 		odd = append(odd, fmt.Sprint(value|1))

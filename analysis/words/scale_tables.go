@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/allocsim/allocsim/analysis/scale"
+	"github.com/allocsim/allocsim/analysis/internal/scaling"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
 )
@@ -14,7 +14,7 @@ import (
 // growingSites is the number of call sites that are listed for each way of growing.
 const growingSites = 4
 
-func (p scaleWords) allocatorsTable(s *scale.Search) Section {
+func (p scaleWords) allocatorsTable(s *scaling.Search) Section {
 	t := Section{Title: "By allocator", Columns: []string{"allocator", ">largest " + s.Parameter}}
 	t.Row(s.Current.Settings.Policy.String()+" (current)", fmt.Sprint(s.Current.Value))
 	if s.Tuned != nil {
@@ -41,11 +41,11 @@ func (p scaleWords) growthTable() Section {
 }
 
 // isWorthNaming leaves out a way of growing that has under a thousandth of the peak.
-func (p scaleWords) isWorthNaming(g scale.Growth) bool {
+func (p scaleWords) isWorthNaming(g scaling.Growth) bool {
 	return g.Bytes >= p.Result.PeakInUse.InUse/1000
 }
 
-func (p scaleWords) addGrowth(t *Section, g scale.Growth) {
+func (p scaleWords) addGrowth(t *Section, g scaling.Growth) {
 	peak := p.Result.PeakInUse.InUse
 	title, perUnit := "nothing (fixed)", ""
 	if len(g.Powers) > 0 {
@@ -62,7 +62,7 @@ func (p scaleWords) addGrowth(t *Section, g scale.Growth) {
 }
 
 // product returns text such as "batch × length²".
-func (p scaleWords) product(g scale.Growth) string {
+func (p scaleWords) product(g scaling.Growth) string {
 	var factors []string
 	for _, parameter := range p.Model.Parameters {
 		switch power := g.Powers[parameter.Name]; {
@@ -75,7 +75,7 @@ func (p scaleWords) product(g scale.Growth) string {
 	return strings.Join(factors, " × ")
 }
 
-func (p scaleWords) searchNotes(s *scale.Search) (notes []string) {
+func (p scaleWords) searchNotes(s *scaling.Search) (notes []string) {
 	if s.Current.CheckedFrom > s.Multiple {
 		every := s.Parameter
 		if s.Multiple > 1 {

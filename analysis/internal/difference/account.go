@@ -1,0 +1,120 @@
+package difference
+
+import (
+	"context"
+
+	"github.com/allocsim/allocsim/analysis/internal/sites"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Account leads from one run's requested peak to its allocated and reserved peaks.
+// The parts are measured at the moment of the requested peak.
+type Account struct {
+	PeakRequested int64 `json:"peak_requested_bytes"`
+	PeakAllocated int64 `json:"peak_allocated_bytes"`
+	PeakReserved  int64 `json:"peak_reserved_bytes"`
+	// ToAllocated and ToReserved add up to that peak less the requested one.
+	ToAllocated []Part `json:"to_allocated"`
+	ToReserved  []Part `json:"to_reserved"`
+
+	// Failures is nil if no request failed in the recording.
+	Failures *Failures `json:"recorded_failures,omitempty"`
+
+	// Input is the run, and Replay the replay of it that the figures come from.
+	Input  *replay.Input  `json:"-"`
+	Replay *replay.Result `json:"-"`
+}
+
+// Failures are the requests that ran out of memory in a recording. They add to no peak.
+type Failures struct {
+	Count int64 `json:"count"`
+	// Bytes and Site describe the largest.
+	Bytes int64      `json:"largest_bytes"`
+	Site  sites.Site `json:"site,omitzero"`
+}
+
+func failuresOf(ctx context.Context, input *replay.Input) (*Failures, error) {
+	f := &Failures{Count: input.Track.Count(trace.OOM)}
+	if f.Count == 0 {
+		return nil, nil
+	}
+	return f, input.Trace.Scan(ctx, trace.FieldSize|trace.FieldStack, func(_ int64, events []trace.Event) error {
+		for i := range events {
+			if e := &events[i]; e.Kind == trace.OOM && e.Size > f.Bytes && input.Track.Includes(e) {
+				f.Bytes, f.Site = e.Size, sites.Of(input.Trace.Stack(e.Stack))
+			}
+		}
+		return nil
+	})
+}
+
+// Part is one term of an account. Every account has the same terms in the same order.
+type Part struct {
+	Name  PartName `json:"part"`
+	Bytes int64    `json:"bytes"`
+}
+
+// PartName says what a [Part] counts.
+type PartName string
+
+// The terms of an account.
+const (
+	// FailedRequests is not 0 if the replay had OOMs that the recording did not, or the reverse.
+	FailedRequests   PartName = "failed_requests"
+	AwaitingFree     PartName = "awaiting_free"
+	RoundingAndTails PartName = "rounding_and_tails"
+	Rounding         PartName = "rounding"
+	UnsplitTails     PartName = "unsplit_tails"
+	Fragmentation    PartName = "fragmentation"
+	FreeSegments     PartName = "free_segments"
+	// OtherMoment is how much higher the total got before or after the requested peak.
+	OtherMoment PartName = "other_moment"
+)
+
+func accountFor(ctx context.Context, input *replay.Input, options replay.Options, peak int64) (Account, error) {
+	result, at, ledger, err := replayPast(ctx, input, options, peak)
+	if err == nil && result.PeakRequested.Requested != peak {
+		// A request failed that did not in the recording, or the reverse.
+		result, at, ledger, err = replayPast(ctx, input, options, result.PeakRequested.Requested)
+	}
+	if err != nil {
+		return Account{}, err
+	}
+	failures, err := failuresOf(ctx, input)
+	if err != nil {
+		return Account{}, err
+	}
+	allocated, reserved := result.PeakAllocated.Allocated, result.PeakReserved.Reserved
+	failed := Part{FailedRequests, at.Requested - peak}
+	return Account{
+		PeakRequested: peak, PeakAllocated: allocated, PeakReserved: reserved, Failures: failures, Input: input, Replay: result,
+		ToAllocated: []Part{
+			failed,
+			{AwaitingFree, -ledger.AwaitingFree},
+			{RoundingAndTails, at.Allocated - at.InUse},
+			{OtherMoment, allocated - at.Allocated},
+		},
+		ToReserved: []Part{
+			failed,
+			{Rounding, ledger.Rounding},
+			{UnsplitTails, ledger.UnsplitTails},
+			{Fragmentation, ledger.FreeInSegments},
+			{FreeSegments, ledger.FreeSegments},
+			{OtherMoment, reserved - at.Reserved},
+		},
+	}, nil
+}
+
+// replayPast replays a run and takes its ledger when it first has so many bytes requested.
+func replayPast(ctx context.Context, input *replay.Input, options replay.Options, requested int64) (result *replay.Result, at replay.Totals, ledger replay.Ledger, err error) {
+	reached := false
+	options.Observe = func(step *replay.Step) error {
+		if !reached && step.Requested == requested {
+			reached, at, ledger = true, step.Totals, step.Ledger()
+		}
+		return nil
+	}
+	result, err = input.Run(ctx, options)
+	return result, at, ledger, err
+}

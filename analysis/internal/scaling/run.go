@@ -1,0 +1,180 @@
+package scaling
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/allocsim/allocsim/analysis/internal/laws"
+	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// run is one of the measured runs.
+type run struct {
+	*lifetimes.Run
+	index int
+	point laws.Point
+	// scopes and tensors have an entry for each allocation. A tensor is nil if none was recorded.
+	scopes  []trace.ScopeID
+	tensors []*trace.Tensor
+	// stepRows are the rows at which steps end, and endRow is the first row that is left out.
+	stepRows []int32
+	endRow   int32
+	// outside is the most that the process was seen to hold beyond its pool, and 0 if that was not measured.
+	outside int64
+}
+
+func loadRun(ctx context.Context, input *replay.Input) (*run, error) {
+	t := input.Trace
+	if input.Track.Count(trace.Alloc) == 0 {
+		return nil, fmt.Errorf("%s has no requests; a snapshot has them only if torch.cuda.memory._record_memory_history() was called first", t.Name)
+	}
+	if t.Meta.CutShort != "" && input.Track.Count(trace.OOM) > 0 {
+		return nil, fmt.Errorf("%s ran out of memory and ended early, so it does not show what the program needs: use smaller values", t.Name)
+	}
+	allocations, err := lifetimes.Load(ctx, input)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{Run: allocations, endRow: int32(t.Len())}
+	return r, r.readDetails(ctx)
+}
+
+func (r *run) readDetails(ctx context.Context) error {
+	known := map[string]*trace.Tensor{}
+	var pool poolSize
+	fields := trace.FieldID | trace.FieldSize | trace.FieldScope | trace.FieldLabel | trace.FieldReserved
+	return r.Input.Trace.Scan(ctx, fields, func(first int64, events []trace.Event) error {
+		for i := range events {
+			e := &events[i]
+			if !r.Input.Track.Includes(e) {
+				continue
+			}
+			switch pool.follow(e); e.Kind {
+			case trace.Alloc, trace.StartBlock:
+				r.scopes, r.tensors = append(r.scopes, e.Scope), append(r.tensors, tensorOf(e, known))
+			case trace.Step:
+				r.stepRows = append(r.stepRows, int32(first)+int32(i))
+			case trace.Sample:
+				// A sample is a little older than its row. Taking off the pool's peak since the one
+				// before can only make the rest too small, so the largest result is the right one.
+				r.outside, pool.peak = max(r.outside, e.Size-pool.peak), pool.now
+			}
+		}
+		return nil
+	})
+}
+
+// poolSize follows the bytes that the recorded allocator held.
+type poolSize struct{ now, peak int64 }
+
+func (p *poolSize) follow(e *trace.Event) {
+	switch isDriver := e.Level == trace.DriverLevel; {
+	case isDriver && e.Kind == trace.Alloc, !isDriver && (e.Kind == trace.SegmentAlloc || e.Kind == trace.SegmentMap || e.Kind == trace.StartSegment || e.Kind == trace.StartMapping):
+		p.now += e.Size
+	case isDriver && e.Kind == trace.Free, !isDriver && (e.Kind == trace.SegmentFree || e.Kind == trace.SegmentUnmap):
+		p.now -= e.Size
+	}
+	p.peak = max(p.peak, p.now, e.Reserved)
+}
+
+func tensorOf(e *trace.Event, known map[string]*trace.Tensor) *trace.Tensor {
+	if tensor, seen := known[e.Label]; seen {
+		return tensor
+	}
+	tensor, recorded := e.Tensor()
+	if !recorded {
+		return nil
+	}
+	known[strings.Clone(e.Label)] = &tensor
+	return &tensor
+}
+
+// cutToCommonSteps ends all runs after the same number of steps, if they differ in that or were stopped.
+// One pass over a data set, for example, has fewer steps with a larger batch.
+func cutToCommonSteps(runs []*run) (steps int, shortened bool, err error) {
+	steps, stopped := len(runs[0].stepRows), false
+	for _, r := range runs {
+		shortened = shortened || len(r.stepRows) != len(runs[0].stepRows)
+		steps, stopped = min(steps, len(r.stepRows)), stopped || r.Input.Trace.Meta.CutShort != ""
+	}
+	for _, r := range runs {
+		switch t := r.Input.Trace; {
+		case steps > 0 && (shortened || stopped):
+			r.endAt(r.stepRows[steps-1] + 1)
+		case t.Meta.CutShort != "" && len(r.stepRows) == 0:
+			return 0, false, fmt.Errorf("%s was cut short (%s) before it completed a step, so its peak may be missing", t.Name, t.Meta.CutShort)
+		}
+	}
+	return steps, steps > 0 && (shortened || stopped), nil
+}
+
+// endAt leaves out all from a row on.
+func (r *run) endAt(row int32) {
+	end, _ := slices.BinarySearchFunc(r.Allocations, row, func(a lifetimes.Allocation, row int32) int { return cmp.Compare(a.Row, row) })
+	r.Allocations, r.endRow = r.Allocations[:end], row
+	for i := range r.Allocations {
+		a := &r.Allocations[i]
+		if a.Ask, a.Done = min(a.Ask, r.End()), min(a.Done, r.End()); a.AskRow >= row {
+			a.AskRow = lifetimes.Never
+		}
+		if a.DoneRow >= row {
+			a.DoneRow = lifetimes.Never
+		}
+	}
+}
+
+// volume orders the runs by size. It goes by the parameters, since a small run's peak may be all workspace.
+func (r *run) volume() float64 {
+	product := 1.0
+	for _, value := range r.point {
+		product *= float64(max(1, value))
+	}
+	return product
+}
+
+func compareVolumes(a, b *run) int { return cmp.Compare(a.volume(), b.volume()) }
+
+func (r *run) waitsForStreams() bool {
+	return slices.ContainsFunc(r.Allocations, func(a lifetimes.Allocation) bool { return a.Done > a.Ask })
+}
+
+// script returns what the program did, without what its allocator made of that. An id is an allocation's index.
+func (r *run) script(ctx context.Context) ([]trace.Event, error) {
+	flushes, err := r.Input.Flushes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var script []trace.Event
+	indexOf, next := map[int64]int64{}, int64(0)
+	fields := trace.FieldID | trace.FieldSize | trace.FieldStream | trace.FieldPool | trace.FieldStack | trace.FieldScope | trace.FieldLabel
+	err = r.Input.Trace.Scan(ctx, fields, func(first int64, events []trace.Event) error {
+		for i, e := range events[:max(0, min(int64(len(events)), int64(r.endRow)-first))] {
+			if len(flushes) > 0 && flushes[0] == first+int64(i) {
+				flushes, script = flushes[1:], append(script, trace.Event{Kind: trace.EmptyCache, Device: e.Device, Level: e.Level})
+			}
+			if !r.Input.Track.Includes(&e) {
+				continue
+			}
+			copied := trace.Event{Kind: e.Kind, Device: e.Device, Level: e.Level, Memory: e.Memory, Known: e.Known & trace.FieldStream, Stream: e.Stream, Pool: e.Pool, Stack: e.Stack, Scope: e.Scope}
+			switch {
+			case e.Kind == trace.Alloc || e.Kind == trace.StartBlock:
+				copied.Kind, copied.ID, indexOf[e.ID] = trace.Alloc, next, next
+				next++
+			case e.Kind == trace.FreeRequested || e.Kind == trace.Free:
+				copied.ID = indexOf[e.ID]
+			case e.Kind.IsControl() && e.Kind != trace.SetLimit, e.Kind.IsMarker() && e.Kind != trace.Sample:
+				copied.Size, copied.Label = e.Size, strings.Clone(e.Label)
+			default:
+				continue
+			}
+			script = append(script, copied)
+		}
+		return nil
+	})
+	return script, err
+}

@@ -1,0 +1,146 @@
+// Package scaling finds all that package scale and its sentences say of a run that was never made.
+package scaling
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/allocsim/allocsim/analysis/internal/laws"
+	"github.com/allocsim/allocsim/internal/parallel"
+	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
+)
+
+// Parameter is something that differs between the runs, such as the batch size.
+type Parameter struct {
+	Name string `json:"name"`
+	// Values has its value in each run, in order.
+	Values []int64 `json:"values"`
+}
+
+// Values gives parameters a value, by name. One that is left out keeps its value in the largest run.
+type Values map[string]int64
+
+// Model knows the size of each allocation of a program for any values of its parameters.
+// Several goroutines may use it at once. The runs' traces must stay open meanwhile.
+type Model struct {
+	Parameters []Parameter
+	Runs       []*replay.Input
+	// Base is the index of the largest run. Every prediction has its events, in its order.
+	Base int
+	// Steps is the number of optimizer steps that a prediction covers, and 0 if the runs mark none.
+	// Shortened says that some runs had more steps than that, which were left out.
+	Steps     int
+	Shortened bool
+	// WaitsForStreams says that some frees completed late, at times that depend on the GPU's speed.
+	WaitsForStreams bool
+	// Compiled says that the program uses torch.compile, which generates other code for other sizes.
+	Compiled bool
+	// CountsVary says that some line makes a different number of requests in each run.
+	CountsVary bool
+	// LeftOut lists the runs with a parameter of 1 that were not used, because the others are enough.
+	LeftOut []int
+	// Trial is nil unless there was a run to spare.
+	Trial *Trial
+
+	base *run
+	// script is the base run's events, and essentials those that a replay needs.
+	script, essentials []trace.Event
+	// rules has the rule of each of the base run's allocations.
+	rules []*rule
+	// distinct has each rule once, at the index of its id.
+	distinct []*rule
+	outside  int64
+}
+
+// Fit finds how the allocations of the runs depend on the parameters. Each parameter that
+// varies needs three different values. The error says why, if the runs allow no prediction.
+func Fit(ctx context.Context, inputs []*replay.Input, parameters []Parameter) (*Model, error) {
+	if err := check(parameters, len(inputs)); err != nil {
+		return nil, err
+	}
+	runs, err := parallel.Map(ctx, inputs, loadRun)
+	if err != nil {
+		return nil, err
+	}
+	for i, r := range runs {
+		r.index, r.point = i, pointOfRun(parameters, i)
+	}
+	shared := Model{Parameters: parameters, Runs: inputs}
+	runs, shared.LeftOut = withoutOnes(runs, parameters)
+	if shared.Steps, shared.Shortened, err = cutToCommonSteps(runs); err != nil {
+		return nil, err
+	}
+	m, err := shared.fitted(ctx, runs)
+	if err != nil {
+		return nil, err
+	}
+	m.Trial, err = m.trial(ctx, runs)
+	return m, err
+}
+
+// fitted returns a copy of the model with the rules that the given runs show.
+func (m Model) fitted(ctx context.Context, runs []*run) (*Model, error) {
+	m.base = slices.MaxFunc(runs, compareVolumes)
+	m.Base, m.WaitsForStreams, m.outside = m.base.index, m.base.waitsForStreams(), 0
+	for _, r := range runs {
+		m.outside = max(m.outside, r.outside)
+	}
+	all, base, err := pairWithBase(m.base, runs)
+	if err != nil {
+		return nil, err
+	}
+	m.Compiled = slices.Contains(base.compiled, true)
+	if m.rules, m.distinct, err = findRules(ctx, base, all); err != nil {
+		return nil, err
+	}
+	m.CountsVary = slices.ContainsFunc(m.distinct, func(r *rule) bool { return r.certainty == recounted })
+	if err := m.checkLaws(m.base.point); err != nil {
+		return nil, cmp.Or(m.checkOrder(runs), err)
+	}
+	if err := m.checkEffect(); err != nil {
+		return nil, err
+	}
+	m.script, err = m.base.script(ctx)
+	m.essentials = essentials(m.script)
+	return &m, err
+}
+
+// point checks the values, and fills in those that are left out.
+func (m *Model) point(values Values) (laws.Point, error) {
+	p := m.base.point
+	for name, value := range values {
+		i, err := m.indexOf(name)
+		switch {
+		case err != nil:
+			return p, err
+		case value < 1 || value > maxValue:
+			return p, fmt.Errorf("%s=%d: a value must be between 1 and %d", name, value, maxValue)
+		case value != p[i] && !m.Parameters[i].varies():
+			return p, m.Parameters[i].constantError()
+		}
+		p[i] = value
+	}
+	return p, nil
+}
+
+func (m *Model) indexOf(name string) (int, error) {
+	var names []string
+	for i, parameter := range m.Parameters {
+		if parameter.Name == name {
+			return i, nil
+		}
+		names = append(names, parameter.Name)
+	}
+	return 0, fmt.Errorf("there is no parameter %q: the runs have %q", name, names)
+}
+
+func (m *Model) values(p laws.Point) Values {
+	values := Values{}
+	for i, parameter := range m.Parameters {
+		values[parameter.Name] = p[i]
+	}
+	return values
+}
