@@ -10,6 +10,8 @@ import (
 
 // Account is the explanation of one replay. The names of kinds, causes and advice
 // are those of 'allocsim explain --json', which docs/explain.md lists.
+//
+// Its JSON has all that was found, under that command's keys. The sentences are there once package words has worded it.
 type Account struct {
 	Input *replay.Input
 	// Result is the replay, and Options repeat it. They may keep recorded failures that the caller's did not.
@@ -52,10 +54,6 @@ type Failure struct {
 	// Cause is why it failed, such as "fragmentation", and Advice the first thing to do, such as "change_setting".
 	Cause, Advice string
 }
-
-// MarshalJSON gives all that was found, under the keys of 'allocsim explain --json'.
-// The sentences are there once package words has worded the account.
-func (a *Account) MarshalJSON() ([]byte, error) { return whole.JSON(whole.Of(a)) }
 
 // AddLogged adds what the log that held the trace says besides. Its dumps speak for the
 // recorded run, so they stand in only where a replay of that run has no verdict of its own.

@@ -1,6 +1,8 @@
 package explain
 
 import (
+	"bytes"
+	"encoding/json"
 	"testing"
 
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
@@ -50,5 +52,16 @@ func TestFailuresHaveTheirVerdicts(t *testing.T) {
 	}
 	if f := account.Failures[0]; f.Cause != "limit" || f.Advice != "raise_limit" || f.Event == 0 || f.Site.File == "" {
 		t.Errorf("got %+v", f)
+	}
+}
+
+func TestTheJSONOfAnAccountHasMoreThanItsFields(t *testing.T) {
+	account, err := Trace(t.Context(), openTraining(t), replay.Options{}, Query{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, err := json.Marshal(account)
+	if err != nil || !bytes.Contains(text, []byte(`"kinds_guessed":`)) {
+		t.Errorf("got %.200s, %v", text, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 )
 
 // Ranks sets the accounts of several processes of one job side by side.
+// Its JSON has the keys that 'allocsim explain --json' adds for several traces.
 type Ranks struct {
 	// Worst is the index of the account that failed, else of the fullest.
 	Worst int
@@ -24,6 +25,3 @@ func CompareRanks(accounts []*Account) *Ranks {
 	all := explanation.CompareRanks(wholes)
 	return whole.Behind(&Ranks{Worst: all.Worst}, all)
 }
-
-// MarshalJSON gives the keys that 'allocsim explain --json' adds for several traces.
-func (r *Ranks) MarshalJSON() ([]byte, error) { return whole.JSON(whole.Of(r)) }

@@ -7,7 +7,7 @@ import (
 	"github.com/allocsim/allocsim/trace/formats/reports"
 )
 
-// Reading is the explanation of a text that holds no events.
+// Reading is the explanation of a text that holds no events. Its JSON has all that was found, as that of an [Account] does.
 type Reading struct {
 	Failures []Failure
 
@@ -21,6 +21,3 @@ func Report(report *reports.Report, policy policies.Spec) *Reading {
 	all := explanation.Read(report, policy)
 	return whole.Behind(&Reading{Failures: failuresOf(all.Findings)}, all)
 }
-
-// MarshalJSON is as [Account.MarshalJSON].
-func (r *Reading) MarshalJSON() ([]byte, error) { return whole.JSON(whole.Of(r)) }

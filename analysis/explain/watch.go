@@ -84,7 +84,7 @@ func takeUsages(ctx context.Context, a *explanation.Account, used, atPeak *usage
 		if a.Breakdown = new(*a.Peak); a.Query.At != (usage.Point{}) {
 			a.Breakdown = new(*a.Usage)
 		}
-		a.Usage.Layers, a.Peak.Layers = nil, nil
+		a.Layers, a.Peak.Layers = nil, nil
 	}
 	a.Kinds, a.KindPeaks, a.Largest = map[kinds.Kind]int64{}, map[kinds.Kind]int64{}, a.Peak.Largest
 	for i, kind := range kinds.All {

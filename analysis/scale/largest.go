@@ -12,6 +12,7 @@ import (
 var ErrNoBudget = scaling.ErrNoBudget
 
 // Search is the largest value of a parameter that fits a budget.
+// Its JSON has the keys that --largest adds to 'allocsim scale --json'.
 type Search struct {
 	// Largest is the value up to which all fit, or 0. Where some values would need padded copies, only the others are considered.
 	Largest int64
@@ -35,28 +36,4 @@ func (m *Model) Largest(ctx context.Context, parameter string, others Values, op
 		return nil, err
 	}
 	return whole.Behind(&Search{Largest: all.Current.Value, Range: Range(all.Range), Ceiling: all.Ceiling, Prediction: predictionOf(all.Prediction)}, all), nil
-}
-
-// MarshalJSON gives the keys that --largest adds to 'allocsim scale --json'.
-func (s *Search) MarshalJSON() ([]byte, error) {
-	type allocator struct {
-		Role   string `json:"role"`
-		Policy string `json:"policy"`
-		*scaling.Largest
-	}
-	all := whole.Of(s)
-	var allocators []allocator
-	for i, found := range []*scaling.Largest{&all.Current, all.Tuned, all.Paged} {
-		if found != nil {
-			allocators = append(allocators, allocator{[]string{"current", "tuned", "paged"}[i], found.Settings.Policy.String(), found})
-		}
-	}
-	return whole.JSON(struct {
-		Parameter  string        `json:"parameter"`
-		Largest    int64         `json:"largest"`
-		Multiple   int64         `json:"multiple_of"`
-		Range      scaling.Range `json:"largest_range"`
-		Ceiling    int64         `json:"ceiling"`
-		Allocators []allocator   `json:"allocators"`
-	}{all.Parameter, all.Current.Value, all.Multiple, all.Range, all.Ceiling, allocators})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/allocsim/allocsim/replay"
 )
 
-// Prediction is a run that was never made.
+// Prediction is a run that was never made. Its JSON has the keys of 'allocsim scale --json' for it and its model.
 type Prediction struct {
 	// Input is the predicted trace, which Close releases. It names the GPU or limit that it was held against.
 	Input *replay.Input
@@ -63,18 +63,3 @@ func predictionOf(all *scaling.Prediction) *Prediction {
 
 // Close releases the predicted trace.
 func (p *Prediction) Close() error { return whole.Of(p).Close() }
-
-// MarshalJSON gives the keys that 'allocsim scale --json' has for the prediction and its model.
-func (p *Prediction) MarshalJSON() ([]byte, error) {
-	all := whole.Of(p)
-	var fits *bool
-	if all.Budget != nil {
-		fits = &all.Fits
-	}
-	return whole.JSON(struct {
-		*scaling.Prediction
-		Fits       *bool               `json:"fits"`
-		Trial      *scaling.Trial      `json:"trial"`
-		Parameters []scaling.Parameter `json:"parameters"`
-	}{all, fits, all.Model.Trial, all.Model.Parameters})
-}

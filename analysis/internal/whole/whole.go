@@ -7,9 +7,13 @@ import (
 	"encoding/json"
 )
 
-// Holder adds no exported name to a result that embeds it under an unexported alias.
+// Holder is embedded in a result under an unexported alias, and so exports nothing but its MarshalJSON.
 type Holder[T any] struct{ whole *T }
 
+// MarshalJSON encodes the whole.
+func (h Holder[T]) MarshalJSON() ([]byte, error) { return JSON(h.whole) }
+
+//nolint:unused // the linter misses calls through a generic interface
 func (h *Holder[T]) holder() *Holder[T] { return h }
 
 // Result is a pointer to a struct that embeds a [Holder].
