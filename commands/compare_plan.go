@@ -61,7 +61,7 @@ func (in *invocation) sweepsAndLimits() (sweeps []compare.Sweep, limits []int64,
 		texts = append(texts, limitKey+"="+list)
 	}
 	for _, text := range texts {
-		sweep, err := compare.ParseSweep(text)
+		sweep, err := parseSweep(text)
 		switch {
 		case err != nil:
 			return nil, nil, err

@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/allocsim/allocsim/commands/internal/synthetic"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
-	"github.com/allocsim/allocsim/trace/synthetic"
 )
 
 func init() {

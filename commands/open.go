@@ -3,7 +3,7 @@ package commands
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/allocsim/allocsim/policies/exec"
+	"github.com/allocsim/allocsim/internal/idle"
 	"github.com/allocsim/allocsim/trace"
 	"github.com/allocsim/allocsim/trace/formats"
 )
@@ -27,7 +27,7 @@ func (in *invocation) openTrace(path string) (*trace.Trace, error) {
 
 // closeTraces ends what the command opened: its traces, and the programs of its exec policies.
 func (in *invocation) closeTraces() {
-	if err := exec.EndIdle(); err != nil {
+	if err := idle.DismissAll(); err != nil {
 		in.warnf("%v", err)
 	}
 	for _, t := range in.opened {

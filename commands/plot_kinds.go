@@ -11,7 +11,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/analysis/explain"
-	planning "github.com/allocsim/allocsim/analysis/plan"
+	"github.com/allocsim/allocsim/commands/internal/solution"
 	"github.com/allocsim/allocsim/plots"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
@@ -146,7 +146,7 @@ func drawHeap(in *invocation, paths []string) (*drawing, error) {
 		if run.Options.Policy.Definition != nil {
 			continue
 		}
-		if run.Options.Policy, err = planning.SolutionPolicy(in.ctx, run.Input); err != nil {
+		if run.Options.Policy, err = solution.Policy(in.ctx, run.Input); err != nil {
 			return nil, err
 		}
 		if run.settings, err = run.Input.Resolve(run.Options); err != nil {

@@ -150,7 +150,7 @@ func TestNeverRunsNativelyInSilence(t *testing.T) {
 func TestProgramsThatThePolicyCannotReach(t *testing.T) {
 	obey := scenario(t, "obey")
 	policy := parse(t, "paged")
-	want(t, "a program without a GPU", errors.Is(attempt(t, Options{Command: []string{"true"}, Policy: policy}).err, ErrNothingServed), true)
+	want(t, "a program without a GPU", errors.Is(attempt(t, Options{Command: []string{"true"}, Policy: policy}).err, errNothingServed), true)
 
 	stdin, keepOpen, err := os.Pipe()
 	want(t, "making a pipe", err, nil)

@@ -19,8 +19,8 @@ import (
 //go:embed channel.h preload shim
 var sources embed.FS
 
-// ErrNothingServed is returned when the program ended without a request to the policy.
-var ErrNothingServed = errors.New("the policy served nothing, because no process asked PyTorch for GPU memory")
+// errNothingServed is returned when the program ended without a request to the policy.
+var errNothingServed = errors.New("the policy served nothing, because no process asked PyTorch for GPU memory")
 
 // Run runs the program to its end. Meanwhile it passes on the signals that this process
 // receives. If the policy cannot be installed, the program is stopped. A policy that
@@ -64,7 +64,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 		return Result{}, refusal
 	}
 	if err == nil && len(result.Pools) == 0 {
-		err = ErrNothingServed
+		err = errNothingServed
 	}
 	return result, err
 }

@@ -24,10 +24,7 @@ func TestEqualValuesShareARank(t *testing.T) {
 }
 
 func TestSweepVariesThePoliciesThatHaveTheOption(t *testing.T) {
-	sweep, err := ParseSweep("roundup_power2_divisions=0, 4,[256:1,>:4],04x")
-	if want := []string{"0", "4", "[256:1,>:4]", "04x"}; err != nil || !slices.Equal(sweep.Values, want) {
-		t.Fatalf("%q, %v", sweep.Values, err)
-	}
+	sweep := Sweep{"roundup_power2_divisions", []string{"0", "4", "[256:1,>:4]", "04x"}}
 	caching, _ := policies.Parse("caching:expandable_segments=true")
 	bfc, _ := policies.Parse("bfc")
 	if _, err := sweep.expand([]policies.Spec{caching}); err == nil || !strings.Contains(err.Error(), `"04x"`) {
@@ -41,13 +38,5 @@ func TestSweepVariesThePoliciesThatHaveTheOption(t *testing.T) {
 	}
 	if want := []string{"bfc", "", ",roundup_power2_divisions=4", ",roundup_power2_divisions=[256:1,>:4]"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("%q, %v", got, err)
-	}
-}
-
-func TestMalformedSweepsAreRefused(t *testing.T) {
-	for text, want := range map[string]string{"alignment": "not KEY=", "=1": "not KEY=", "a=": "empty", "a=1,,2": "empty", "a=[1,2": "bracket"} {
-		if _, err := ParseSweep(text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: %v, want %q", text, err, want)
-		}
 	}
 }

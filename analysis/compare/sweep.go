@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/device"
@@ -16,30 +15,6 @@ import (
 type Sweep struct {
 	Key    string
 	Values []string
-}
-
-// ParseSweep reads KEY=A,B,C. A value may have commas inside square brackets.
-func ParseSweep(text string) (Sweep, error) {
-	cut := strings.IndexAny(text, "=:")
-	if cut <= 0 {
-		return Sweep{}, fmt.Errorf("%q is not KEY=A,B,C, as in max_split_size_mb=64,128,256", text)
-	}
-	sweep := Sweep{Key: strings.TrimSpace(text[:cut])}
-	var value string
-	for part := range strings.SplitSeq(text[cut+1:], ",") {
-		if value += strings.TrimSpace(part); strings.Count(value, "[") > strings.Count(value, "]") {
-			value += ","
-			continue
-		}
-		if value == "" {
-			return Sweep{}, fmt.Errorf("%q has an empty value", text)
-		}
-		sweep.Values, value = append(sweep.Values, value), ""
-	}
-	if value != "" {
-		return Sweep{}, fmt.Errorf("%q lacks a closing bracket", text)
-	}
-	return sweep, nil
 }
 
 // AppliesTo reports whether a policy has the option, and it bears on device memory.

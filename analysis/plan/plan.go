@@ -134,7 +134,7 @@ func aligned(problem *formats.Problem, alignment int64) (*formats.Problem, error
 		if b.Alignment = max(own, alignment); b.Alignment%min(own, alignment) != 0 {
 			return nil, fmt.Errorf("%s: buffer %s has the alignment %d, which is neither a multiple nor a divisor of %d", problem.Name, nameOf(problem, i), own, alignment)
 		}
-		if err := b.Validate(); err != nil {
+		if err := placement.Validate(&b); err != nil {
 			return nil, fmt.Errorf("%s: buffer %s: %w", problem.Name, nameOf(problem, i), err)
 		}
 		changed.Buffers[i] = b

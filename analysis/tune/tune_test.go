@@ -1,13 +1,15 @@
 package tune
 
 import (
+	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace/synthetic"
+	"github.com/allocsim/allocsim/trace"
 )
 
 const oneOption, twoOptions = marginOfFirstOption, marginOfFirstOption + marginOfFurtherOption
@@ -59,10 +61,25 @@ func TestWhatMakesOneSettingBetter(t *testing.T) {
 	}
 }
 
+// churn keeps 1,000 blocks live and replaces them at random. Each doubling of size from 512 bytes to 64 MiB has as many.
 func churn(tb testing.TB, events int64) *replay.Input {
-	made, err := synthetic.Generate(tb.Context(), synthetic.Recipe{
-		Sizes: "log", Lifetimes: "random", Events: events, Live: 1000, MinSize: 512, MaxSize: 64 * units.MiB, Streams: 1, Seed: 1,
-	})
+	random, builder := rand.New(rand.NewPCG(1, 0)), trace.NewBuilder()
+	builder.Meta.FlushesRecorded = true
+	var live []int64
+	for id := range events {
+		event := trace.Event{Kind: trace.Alloc, ID: id + 1, Size: int64(math.Exp2(9 + 17*random.Float64()))}
+		if len(live) < 1000 {
+			live = append(live, event.ID)
+		} else {
+			i := random.IntN(len(live))
+			event = trace.Event{Kind: trace.Free, ID: live[i]}
+			live = slices.Delete(live, i, i+1)
+		}
+		if err := builder.Add(event); err != nil {
+			tb.Fatal(err)
+		}
+	}
+	made, err := builder.Finish()
 	if err != nil {
 		tb.Fatal(err)
 	}

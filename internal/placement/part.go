@@ -95,7 +95,7 @@ func newPart(buffers []Buffer, members []int32) *part {
 	timed := make([]Piece, 0, len(members))
 	for i, member := range members {
 		b, first := &buffers[member], len(timed)
-		timed = b.AppendPieces(timed)
+		timed = AppendPieces(timed, b)
 		p.items[i] = item{
 			size: roundUp(b.Size, p.grain), exactSize: b.Size, alignment: max(1, b.Alignment), fixed: notFixed,
 			firstPiece: int32(first), endPiece: int32(len(timed)),

@@ -17,6 +17,7 @@ import (
 )
 
 // Buffer is a block of memory that is live from Lower up to but not including Upper.
+// It is public as formats.Buffer, so a release promises its fields and any method.
 type Buffer struct {
 	Lower, Upper int64
 	Size         int64
@@ -42,8 +43,8 @@ type Gap struct {
 // Piece is a time in which a buffer needs its bytes from Bottom up to but not including Top.
 type Piece Gap
 
-// AppendPieces appends what the buffer occupies, in order of time.
-func (b *Buffer) AppendPieces(pieces []Piece) []Piece {
+// AppendPieces appends what a buffer occupies, in order of time.
+func AppendPieces(pieces []Piece, b *Buffer) []Piece {
 	add := func(piece Piece) {
 		if piece.Lower < piece.Upper && piece.Bottom < piece.Top {
 			pieces = append(pieces, piece)
@@ -67,7 +68,7 @@ const (
 )
 
 // Validate says what is wrong with a buffer, if anything.
-func (b *Buffer) Validate() error {
+func Validate(b *Buffer) error {
 	switch {
 	case b.Upper < b.Lower:
 		return fmt.Errorf("it ends at %d, before it begins at %d", b.Upper, b.Lower)
@@ -109,7 +110,7 @@ func validate(buffers []Buffer) error {
 	var irregular, grouped bool
 	for i := range buffers {
 		b := &buffers[i]
-		if err := b.Validate(); err != nil {
+		if err := Validate(b); err != nil {
 			return fmt.Errorf("buffer %d: %w", i, err)
 		}
 		if total += b.Size + b.Alignment; total > maxTotal {

@@ -137,7 +137,7 @@ func TestHeightsAndProofsEqualBruteForce(t *testing.T) {
 func TestSearchAloneEqualsBruteForce(t *testing.T) {
 	for name, with := range provableKinds {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
-			buffers := slices.DeleteFunc(drawProblem(t, with), func(b Buffer) bool { return b.AppendPieces(nil) == nil })
+			buffers := slices.DeleteFunc(drawProblem(t, with), func(b Buffer) bool { return AppendPieces(nil, &b) == nil })
 			p := newPart(buffers, indices(len(buffers)))
 			s := newSearch(p, newGraph(p))
 			s.priority, s.lowestFirst = rapid.Permutation(indices(len(buffers))).Draw(t, "priority"), rapid.Bool().Draw(t, "lowest first")

@@ -135,7 +135,7 @@ func (s *splitter) withoutEmpty(members []int32) []int32 {
 	var pieces []Piece
 	return slices.DeleteFunc(slices.Clone(members), func(member int32) bool {
 		b := &s.buffers[member]
-		if pieces = b.AppendPieces(pieces[:0]); len(pieces) > 0 {
+		if pieces = AppendPieces(pieces[:0], b); len(pieces) > 0 {
 			return false
 		}
 		if b.Fixed {

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/allocsim/allocsim/device"
+	"github.com/allocsim/allocsim/internal/idle"
 	"github.com/allocsim/allocsim/policies"
 )
 
@@ -95,7 +96,7 @@ func (p *policy) Close() error {
 		return c.end()
 	}
 	p.child = nil
-	park(c)
+	idle.Park(c)
 	return nil
 }
 

@@ -69,7 +69,7 @@ func (t *timeline) addRow(r row) error {
 }
 
 func (t *timeline) addPieces(id string, b *placement.Buffer) {
-	for _, piece := range b.AppendPieces(nil) {
+	for _, piece := range placement.AppendPieces(nil, b) {
 		size, offset := decimal(piece.Top-piece.Bottom), decimal(b.Offset+piece.Bottom)
 		t.add(allocation{id, size, offset}, piece.Lower, piece.Upper)
 	}

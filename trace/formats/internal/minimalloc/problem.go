@@ -69,7 +69,7 @@ func (p *parser) buffer(r row) (b placement.Buffer, err error) {
 			return b, fmt.Errorf("gaps: %w", err)
 		}
 	}
-	return b, b.Validate()
+	return b, placement.Validate(&b)
 }
 
 var gapSyntax = regexp.MustCompile(`^(-?\d+)-(-?\d+)(?:@(\d+):(\d+))?$`)
