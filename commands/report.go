@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -46,6 +47,10 @@ func runReport(in *invocation) error {
 	if output != "-" && !slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(output))) {
 		return fmt.Errorf("report needs -o FILE, ending in .html; for example: %s", in.command.examples[0])
 	}
+	// The collector runs each time the heap has doubled, which for a small trace is a fifth of the work. These bytes
+	// count as heap and so make it run less often. Nothing touches them, so they take no memory themselves.
+	ballast := make([]byte, 24*units.MiB)
+	defer runtime.KeepAlive(ballast)
 	plan, sweeps, err := in.comparePlan(in.args)
 	if err != nil {
 		return err

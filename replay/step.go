@@ -105,11 +105,15 @@ func (e *engine) segments() []policies.Segment {
 		return segments
 	}
 	slices.SortFunc(keys, byAddress)
-	sorted := make([]policies.Segment, len(keys))
-	for i, k := range keys {
-		sorted[i] = segments[k.index]
+	// Each place takes the segment that its key names, until the cycle comes back to the start.
+	for start := range keys {
+		first, to := segments[start], start
+		for from := keys[to].index; from != start; to, from = from, keys[from].index {
+			segments[to], keys[to].index = segments[from], to
+		}
+		segments[to], keys[to].index = first, to
 	}
-	return sorted
+	return segments
 }
 
 // Ledger splits reserved bytes without remainder.

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -118,7 +117,7 @@ func (w *Workload) Under(policy policies.Spec, limit int64) replay.Options {
 // Run replays the workload once a core is free.
 func (w *Workload) Run(ctx context.Context, options replay.Options) (*replay.Result, error) {
 	w.tries.Add(1)
-	return parallel.OnCore(ctx, func() (*replay.Result, error) { return w.Input.Run(ctx, options) })
+	return Replay(ctx, w.Input, options)
 }
 
 // RunWithStart is Run, and also returns the figures from the first event on.

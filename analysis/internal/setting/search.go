@@ -3,6 +3,7 @@ package setting
 import (
 	"context"
 
+	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
@@ -80,7 +81,7 @@ func Search(ctx context.Context, in *replay.Input, options replay.Options, curre
 	trials, err := parallel.Map(ctx, specs, func(ctx context.Context, spec policies.Spec) (*Trial, error) {
 		options := options
 		options.Policy = spec
-		result, err := parallel.OnCore(ctx, func() (*replay.Result, error) { return in.Run(ctx, options) })
+		result, err := fit.Replay(ctx, in, options)
 		if err != nil || result.OOMs > 0 || result.MixesPools || pace.Slowdown(result) > unbearable {
 			return nil, ctx.Err() // a setting that cannot be replayed here is no candidate
 		}
