@@ -63,6 +63,10 @@ func (c *clock) free(addr uint64, size int64) {
 // share changes the number of allocations in the page of addr, and returns it.
 func (c *clock) share(addr uint64, change int) int {
 	page := int64(addr / device.PageSize)
+	if count := c.sharers.Get(page); count != nil && *count+change > 0 {
+		*count += change
+		return *count
+	}
 	count, _ := c.sharers.Take(page)
 	if count += change; count > 0 {
 		c.sharers.Put(page, count)

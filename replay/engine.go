@@ -8,6 +8,7 @@ import (
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/device/cost"
+	"github.com/allocsim/allocsim/internal/heap"
 	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay/internal/guard"
@@ -40,6 +41,9 @@ type engine struct {
 	awaiting []int32
 	// retimed are the slots that await a batch or a queue, oldest first.
 	retimed []int32
+
+	// handles is kept between calls of prefetch only to save allocating it.
+	handles []heap.Ref
 
 	// lastOptions is the policy as the program last changed it, if it did.
 	lastOptions string

@@ -4,13 +4,22 @@ import (
 	"context"
 	"slices"
 
+	"github.com/allocsim/allocsim/internal/heap"
 	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/trace"
 )
 
-// tapeChunk is the number of ops between two looks at the context.
-const tapeChunk = 8192
+const (
+	// tapeChunk is the number of ops between two looks at the context.
+	tapeChunk = 8192
+	// With more than slotsInCache live blocks, most of a replay's time would go to waiting for memory.
+	// It then prefetches for prefetchChunk ops at a time.
+	slotsInCache, prefetchChunk = 4096, 64
+)
+
+// prefetcher is a policy whose blocks' handles are those of a heap.
+type prefetcher interface{ Prefetch(handles []heap.Ref) }
 
 // plainAlloc stands for the event of an opAlloc.
 var plainAlloc = &trace.Event{Kind: trace.Alloc}
@@ -18,9 +27,16 @@ var plainAlloc = &trace.Event{Kind: trace.Alloc}
 // playTape gives the same result as applying the trace's events from a row on.
 func (e *engine) playTape(ctx context.Context, t *tape, from int64) error {
 	e.takeSlotsOf(t)
-	for ops := range slices.Chunk(t.ops[t.firstFrom(from):], tapeChunk) {
+	chunk, large := tapeChunk, t.slots > slotsInCache
+	if large {
+		chunk = prefetchChunk
+	}
+	for ops := range slices.Chunk(t.ops[t.firstFrom(from):], chunk) {
 		if err := ctx.Err(); err != nil {
 			return err
+		}
+		if large {
+			e.prefetch(ops)
 		}
 		if last, err := e.playOps(t, ops); err != nil {
 			e.Events = int64(last.events)
@@ -29,6 +45,19 @@ func (e *engine) playTape(ctx context.Context, t *tape, from int64) error {
 	}
 	e.Events = t.events
 	return nil
+}
+
+// prefetch reads the slots that some ops will free, and lets the policy do the same for their blocks.
+func (e *engine) prefetch(ops []op) {
+	e.handles = e.handles[:0]
+	for i := range ops {
+		if kind := ops[i].kind(); kind == opFree || kind == opAskAndFree {
+			e.handles = append(e.handles, heap.Ref(e.slots[ops[i].slot].Block.Handle))
+		}
+	}
+	if policy, ok := e.inner.(prefetcher); ok {
+		policy.Prefetch(e.handles)
+	}
 }
 
 // takeSlotsOf moves the live allocations to the slots that the tape has for them.

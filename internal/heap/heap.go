@@ -66,6 +66,8 @@ type Heap struct {
 	blocks []Block
 	spares Ref // linked by Next
 	sets   []freeSet
+	// prefetched keeps the compiler from dropping the reads of Prefetch.
+	prefetched Ref
 }
 
 // New returns a heap with no sets.
@@ -146,6 +148,23 @@ func (h *Heap) Release(ref Ref) {
 	h.Insert(ref)
 }
 
+// Prefetch reads some blocks and their neighbours, so that releasing them soon finds them in the cache. The processor
+// overlaps these reads, whereas each release would wait for its own. A Ref that names no block does no harm.
+func (h *Heap) Prefetch(refs []Ref) {
+	var sum Ref
+	for _, ref := range refs {
+		if uint(ref) < uint(len(h.blocks)) {
+			sum += h.blocks[ref].Prev
+		}
+	}
+	for _, ref := range refs {
+		if uint(ref) < uint(len(h.blocks)) {
+			sum += h.blocks[h.blocks[ref].Prev].Prev + h.blocks[h.blocks[ref].Next].Next
+		}
+	}
+	h.prefetched = sum
+}
+
 // ReleaseMixed is Release for a segment whose blocks differ in Set and Mapped. The
 // block merges only with neighbours that are Mapped as it is, and the result goes
 // to the set of its largest part.
@@ -223,5 +242,5 @@ func (h *Heap) Segments() iter.Seq[Ref] {
 
 // Clone returns a copy in which every Ref means the same.
 func (h *Heap) Clone() *Heap {
-	return &Heap{slices.Clone(h.blocks), h.spares, slices.Clone(h.sets)}
+	return &Heap{blocks: slices.Clone(h.blocks), spares: h.spares, sets: slices.Clone(h.sets)}
 }

@@ -55,6 +55,8 @@ func (a *allocator) Free(block policies.Block) error {
 	return nil
 }
 
+func (a *allocator) Prefetch(handles []heap.Ref) { a.heap.Prefetch(handles) }
+
 func (a *allocator) release(ref heap.Ref) {
 	a.heap.Release(ref)
 	b := a.heap.At(ref)

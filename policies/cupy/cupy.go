@@ -71,6 +71,8 @@ func (p *pool) Free(block policies.Block) error {
 	return nil
 }
 
+func (p *pool) Prefetch(handles []heap.Ref) { p.heap.Prefetch(handles) }
+
 // ReleaseCache is free_all_blocks.
 func (p *pool) ReleaseCache() error {
 	arenas := slices.Sorted(maps.Keys(p.unused))

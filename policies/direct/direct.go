@@ -38,7 +38,9 @@ func init() {
 type direct struct {
 	env       policies.Env
 	alignment int64
-	sizes     idmap.Map[int64] // by address
+	// live has each block by its handle. The places in spare are empty.
+	live  []policies.Extent
+	spare []int
 	// endPages counts the blocks that begin or end in a page. The pages between are one block's alone.
 	endPages idmap.Map[int]
 	pages    int64
@@ -62,8 +64,8 @@ func (d *direct) try(size int64) (policies.Block, error) {
 	if err != nil {
 		return policies.Block{}, err
 	}
-	block := policies.Block{Addr: addr, Size: size}
-	d.sizes.Put(int64(addr), size)
+	block := policies.Block{Addr: addr, Size: size, Handle: d.newHandle()}
+	d.live[block.Handle] = policies.Extent{Addr: addr, Size: size}
 	// Only the address shows whether a small request opened a page.
 	if d.count(block, 1); overLimit(0) {
 		return policies.Block{}, cmp.Or(d.Free(block), device.ErrOutOfMemory)
@@ -71,8 +73,17 @@ func (d *direct) try(size int64) (policies.Block, error) {
 	return block, nil
 }
 
+func (d *direct) newHandle() (handle int) {
+	if n := len(d.spare); n > 0 {
+		handle, d.spare = d.spare[n-1], d.spare[:n-1]
+		return handle
+	}
+	d.live = append(d.live, policies.Extent{})
+	return len(d.live) - 1
+}
+
 func (d *direct) Free(block policies.Block) error {
-	d.sizes.Take(int64(block.Addr))
+	d.live[block.Handle], d.spare = policies.Extent{}, append(d.spare, block.Handle)
 	d.count(block, -1)
 	return d.env.Device.Free(block.Addr, block.Size)
 }
@@ -81,15 +92,21 @@ func (d *direct) Free(block policies.Block) error {
 func (d *direct) count(block policies.Block, change int) {
 	first, last := int64(block.Addr/device.PageSize), int64((block.Addr+uint64(block.Size)-1)/device.PageSize)
 	d.pages += int64(change) * max(0, last-first-1)
-	for _, page := range [2]int64{first, last} {
-		if d.endPages.Put(page, 0) {
-			d.pages++
-		}
-		users := d.endPages.Get(page)
-		if *users += change; *users == 0 {
-			d.endPages.Take(page)
-			d.pages--
-		}
+	if d.countInPage(first, change); last != first {
+		d.countInPage(last, change)
+	}
+}
+
+func (d *direct) countInPage(page int64, change int) {
+	switch users := d.endPages.Get(page); {
+	case users == nil:
+		d.endPages.Put(page, change)
+		d.pages++
+	case *users+change == 0:
+		d.endPages.Take(page)
+		d.pages--
+	default:
+		*users += change
 	}
 }
 
@@ -101,25 +118,22 @@ func (d *direct) ReleaseCache() error { return nil }
 
 // Segments gives the runs of pages that blocks tie together.
 func (d *direct) Segments() []policies.Segment {
-	live := make([]uint64, 0, d.sizes.Len())
-	for addr := range d.sizes.All() {
-		live = append(live, uint64(addr))
-	}
-	slices.Sort(live)
+	live := slices.DeleteFunc(slices.Clone(d.live), func(block policies.Extent) bool { return block.Size == 0 })
+	slices.SortFunc(live, func(a, b policies.Extent) int { return cmp.Compare(a.Addr, b.Addr) })
 	segments := make([]policies.Segment, 0, min(len(live), d.endPages.Len()))
 	// The segments share one array of holes, since a plot lists them after every change.
 	holes := make([]policies.Extent, 0, len(live))
 	for len(live) > 0 {
-		segment := policies.Segment{Extent: policies.Extent{Addr: live[0] &^ (device.PageSize - 1), Size: device.PageSize}, Label: "pages"}
+		segment := policies.Segment{Extent: policies.Extent{Addr: live[0].Addr &^ (device.PageSize - 1), Size: device.PageSize}, Label: "pages"}
 		at := segment.Addr
 		holeUpTo := func(addr uint64) {
 			if addr > at {
 				holes = append(holes, policies.Extent{Addr: at, Size: int64(addr - at)})
 			}
 		}
-		for ; len(live) > 0 && live[0]-segment.Addr < uint64(segment.Size); live = live[1:] {
-			holeUpTo(live[0])
-			at = live[0] + uint64(*d.sizes.Get(int64(live[0])))
+		for ; len(live) > 0 && live[0].Addr-segment.Addr < uint64(segment.Size); live = live[1:] {
+			holeUpTo(live[0].Addr)
+			at = live[0].End()
 			segment.Size = units.RoundUp(int64(at-segment.Addr), device.PageSize)
 		}
 		if holeUpTo(segment.End()); len(holes) > 0 {

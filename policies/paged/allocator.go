@@ -92,6 +92,8 @@ func (a *allocator) Free(block policies.Block) error {
 	return nil
 }
 
+func (a *allocator) Prefetch(handles []heap.Ref) { a.heap.Prefetch(handles) }
+
 // Segments lists each run of mapped pages as one segment.
 func (a *allocator) Segments() []policies.Segment {
 	var segments []policies.Segment
