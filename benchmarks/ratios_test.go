@@ -45,11 +45,9 @@ func BenchmarkBesideRelease(b *testing.B) {
 		b.Skip("ALLOCSIM_BENCH_RELEASE names no binary")
 	}
 	s := newBench(b)
-	for _, command := range []string{
-		"compare --policy caching --policy caching:expandable_segments=true --policy bfc --policy cupy --policy direct --policy slab",
-		"tune",
-		"report -o " + filepath.Join(s.dir, "report.html"),
-	} {
+	// These were the default policies of release 0.1.0.
+	const policies = " --policy caching --policy caching:expandable_segments=true --policy bfc --policy cupy --policy direct --policy slab"
+	for _, command := range []string{"compare" + policies, "tune", "report -o " + filepath.Join(s.dir, "report.html") + policies} {
 		words := strings.Fields(command)
 		for _, name := range []string{"transformer-training", "llm-generation", "gpt2-snapshot"} {
 			args := append(slices.Clone(words), testfiles.Path(b, "traces/"+name+".arrow"))
@@ -82,6 +80,13 @@ func BenchmarkTenTimes(b *testing.B) {
 			"live", generate("--events 20000 --live 2000 --max-size 1MiB"), generate("--events 200000 --live 20000 --max-size 1MiB"),
 			[]string{"replay", "explain", "compare", "plot heap -o " + svg},
 		},
+		{
+			"live-16MiB", generate("--events 20000 --live 2000 --max-size 16MiB"), generate("--events 200000 --live 20000 --max-size 16MiB"),
+			[]string{"compare"},
+		},
+		{"live-64MiB", generate("--events 20000 --live 2000"), generate("--events 200000 --live 20000"), []string{"compare"}},
+		{"live-alone", generate("--events 200000 --live 2000"), generate("--events 200000 --live 20000"), []string{"compare"}},
+		{"events-alone", generate("--events 20000 --live 2000"), generate("--events 200000 --live 2000"), []string{"compare"}},
 	} {
 		for _, command := range c.commands {
 			words := append([]string{s.binary}, strings.Fields(command)...)

@@ -47,10 +47,7 @@ func runReport(in *invocation) error {
 	if output != "-" && !slices.Contains([]string{".html", ".htm"}, strings.ToLower(filepath.Ext(output))) {
 		return fmt.Errorf("report needs -o FILE, ending in .html; for example: %s", in.command.examples[0])
 	}
-	// The collector runs each time the heap has doubled, which for a small trace is a fifth of the work. These bytes
-	// count as heap and so make it run less often. Nothing touches them, so they take no memory themselves.
-	ballast := make([]byte, 24*units.MiB)
-	defer runtime.KeepAlive(ballast)
+	defer runtime.KeepAlive(ballast())
 	plan, sweeps, err := in.comparePlan(in.args)
 	if err != nil {
 		return err
@@ -103,3 +100,7 @@ func (in *invocation) reportTitle() string {
 	}
 	return "GPU memory of " + units.Plural(len(in.args), "trace")
 }
+
+// ballast makes the garbage collector run less often for as long as it is kept alive. The collector runs each time the heap has
+// doubled, which for a short trace is a fifth of a report's work. Nothing touches these bytes, so they take no memory.
+func ballast() []byte { return make([]byte, 24*units.MiB) }

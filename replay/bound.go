@@ -40,10 +40,10 @@ func (in *Input) findBound(ctx context.Context) error {
 	case err != nil:
 		return err
 	case capBelow < math.MaxInt64 && in.failsUnderUnknownLimit(in.recordedLimit()):
-		in.Bound = peak
+		in.bound = peak
 		return in.inferLimit(ctx, peak, capBelow)
 	case room < math.MaxInt64:
-		in.Bound = max(peak, room)
+		in.bound = max(peak, room)
 	}
 	return nil
 }
@@ -80,7 +80,7 @@ func (in *Input) inferLimit(ctx context.Context, lowest, below int64) error {
 			return err
 		}
 		if r.AddressSource == FromRecording {
-			in.inferredLimit, in.Bound = limit, 0
+			in.inferredLimit, in.bound = limit, 0
 			in.note("The run had a memory fraction that the trace does not give. Under a limit of %s the replay repeats the whole "+
 				"recording, so that is taken to be the recorded limit.", units.Bytes(limit))
 			break
@@ -93,8 +93,8 @@ func (in *Input) inferLimit(ctx context.Context, lowest, below int64) error {
 // A higher limit, no limit or a device's size asks about another machine.
 func (in *Input) keepsBound(s Settings, options Options) bool {
 	asksForMore := options.Limit == NoLimit || options.DeviceMemory != 0 || options.MemoryFraction != 0 && s.Limit == 0 ||
-		!s.ownLimit && s.Limit > in.Bound
-	return in.Bound > 0 && !asksForMore && options.Device == nil
+		!s.ownLimit && s.Limit > in.bound
+	return in.bound > 0 && !asksForMore && options.Device == nil
 }
 
 // noteBound says what became of the bound of a recording that ran out of memory.
@@ -103,7 +103,7 @@ func (r *run) noteBound() {
 	if in.Track.Count(trace.OOM) == 0 || r.AddressSource == FromRecording || r.AddressSource == FromDevice {
 		return
 	}
-	had := in.Bound
+	had := in.bound
 	if limit := in.recordedLimit(); limit > 0 && (had == 0 || limit < had) {
 		had = limit
 	}

@@ -89,6 +89,28 @@ func TestEveryLimitInTheRangeGivesTheSameReplay(t *testing.T) {
 	}
 }
 
+func TestARecordingWithoutALimitIsFollowedAlikeOverARangeOfLimits(t *testing.T) {
+	for _, name := range []string{"churn-default", "streams-default", "graphs1-default", "resnet18-truncated"} {
+		input, ranges := open(t, "testdata/"+name+".pickle.gz"), 0
+		peak := replayed(t, input, Options{}).PeakReserved.Reserved
+		for percent := int64(60); percent <= 110; percent += 5 {
+			want := replayed(t, input, Options{Limit: peak * percent / 100, StopAtOOM: true})
+			if want.AddressSource != FromModel && want.SameLimits.Lowest < want.SameLimits.Highest {
+				ranges++
+			}
+			for _, other := range []int64{want.SameLimits.Lowest, want.SameLimits.Highest} {
+				got := replayed(t, input, Options{Limit: other, StopAtOOM: true})
+				if countersOf(got) != countersOf(want) || got.Time != want.Time || got.AddressSource != want.AddressSource {
+					t.Errorf("%s: %d and %d give different replays", name, want.Settings.Limit, other)
+				}
+			}
+		}
+		if ranges == 0 {
+			t.Errorf("%s: no replay on the recording gave a range", name)
+		}
+	}
+}
+
 func TestAPolicyThatIgnoresGraphPoolsIsFoundOut(t *testing.T) {
 	graphs := open(t, testfiles.Path(t, "traces/cuda-graphs.arrow"))
 	released := program(t, "pool_retain,,,,g alloc,a,4MiB,,g free,a pool_release,,,,g alloc,b,4MiB")

@@ -42,7 +42,7 @@ func newFollower(r *run, d *recorded.Device) *follower {
 	failures := r.in.Track.Count(trace.OOM)
 	f.mayGuess = r.in.hasReleases() || f.explicit && failures > 0
 	// On a larger device than the recorded one, only that size and the limit refuse a request.
-	ownDevice := r.options.DeviceMemory <= max(r.in.Bound, r.in.Trace.Meta.GPU(r.in.Track.Device).TotalBytes)
+	ownDevice := r.options.DeviceMemory <= max(r.in.bound, r.in.Trace.Meta.GPU(r.in.Track.Device).TotalBytes)
 	f.reproduces = failures > 0 && (r.verifier != nil || (r.in.policyKnown || f.explicit) && r.Settings.ownLimit && ownDevice)
 	return f
 }

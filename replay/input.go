@@ -47,13 +47,13 @@ type Input struct {
 	Target policies.Target
 	// Unmodelled is the recorded allocator, if that has no model.
 	Unmodelled *policies.Definition
-	// Bound is the most that a recording which ran out of memory could hold, where its
-	// limit does not already say so. It is 0 if nothing failed or the trace does not tell.
-	Bound int64
 
 	policy      policies.Spec
 	policyKnown bool
 	policyErr   error
+	// bound is the most that a recording which ran out of memory could hold, where its
+	// limit does not already say so. It is 0 if nothing failed or the trace does not tell.
+	bound int64
 	// inferredLimit stands in for a limit that the trace does not give.
 	inferredLimit int64
 	// oneSegment is the least size of the pool, if its addresses are those of a single segment.

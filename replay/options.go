@@ -112,7 +112,7 @@ type Settings struct {
 	MergeStreams        bool
 	Frees               Frees
 	From, To            int64
-	// Bound is Input.Bound if the model device runs out there, and else 0.
+	// Bound is the most that a recording which ran out of memory could hold, if the model device runs out there too. Else it is 0.
 	Bound int64
 
 	// capacity is where the model device runs out.
@@ -154,7 +154,7 @@ func (in *Input) Resolve(options Options) (Settings, error) {
 		s.capacity = max(s.capacity, s.Limit)
 	}
 	if in.keepsBound(s, options) {
-		s.Bound, s.capacity = in.Bound, in.Bound
+		s.Bound, s.capacity = in.bound, in.bound
 	}
 	// The limit of a pool that failed in one segment tells the size of that segment.
 	if options.Policy.Definition == nil && in.oneSegment > 0 && s.Limit >= in.oneSegment && in.Track.Count(trace.OOM) > 0 {

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"math/rand/v2"
 	"reflect"
 	"testing"
 	"time"
@@ -10,10 +11,26 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
+// largeHeap has so many live blocks that its tape is prefetched.
+func largeHeap() (events []trace.Event) {
+	const live = slotsInCache + 100
+	random, ids := rand.New(rand.NewPCG(1, 1)), make([]int64, live)
+	for id := range int64(2 * live) {
+		place := id
+		if id >= live {
+			place = random.Int64N(live)
+			events = append(events, trace.Event{Kind: trace.Free, ID: ids[place]})
+		}
+		events, ids[place] = append(events, trace.Event{ID: id, Size: 1 + random.Int64N(2*mib)}), id
+	}
+	return events
+}
+
 func TestATapeGivesTheSameResultsAsTheEvents(t *testing.T) {
 	inputs := map[string]*Input{
 		"random": build(t, trace.Meta{}, churn(7)),
 		"odd":    program(t, "alloc,z,0 alloc,a,3MiB oom,,1MiB oom,,1152921504606846976 free_requested,z step free,z alloc,big,9GiB free_requested,big free,big free,a"),
+		"large":  build(t, trace.Meta{}, largeHeap()),
 		"graphs": open(t, testfiles.Path(t, "traces/cuda-graphs.arrow")),
 	}
 	for _, name := range []string{"churn1-limit", "resnet18-truncated", "streams-default"} {

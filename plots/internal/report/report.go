@@ -14,6 +14,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/analysis/diff"
 	"github.com/allocsim/allocsim/analysis/explain"
+	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/plots/internal/figures"
 	"github.com/allocsim/allocsim/replay"
 )
@@ -58,10 +59,12 @@ func Write(ctx context.Context, w io.Writer, r Request) error {
 		return err
 	}
 	p := &page{Title: r.Title, Provenance: r.Provenance}
-	if err := s.addExplorer(ctx, p); err != nil {
-		return err
-	}
-	if err := s.addChapters(ctx, p); err != nil {
+	// These fill different parts of the page.
+	type filler = func(context.Context, *page) error
+	_, err := parallel.Map(ctx, []filler{s.addExplorer, s.addChapters}, func(ctx context.Context, fill filler) (struct{}, error) {
+		return struct{}{}, fill(ctx, p)
+	})
+	if err != nil {
 		return err
 	}
 	return p.write(w)
@@ -74,6 +77,12 @@ func (s *study) analyse(ctx context.Context) error {
 		paths = append(paths, subject.Input.Trace.Name)
 	}
 	for i, subject := range s.Subjects {
+		// Tuning would load the trace otherwise, which it must not do while the explorer replays it.
+		if t := subject.Input.Trace; t.Len() <= MostEventsSearched {
+			if err := t.Load(ctx); err != nil {
+				return err
+			}
+		}
 		account, err := explain.Trace(ctx, subject.Input, subject.Options, explain.Query{By: explain.ByLayer})
 		if err != nil {
 			return err
