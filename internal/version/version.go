@@ -2,4 +2,4 @@
 package version
 
 // Version is replaced by the linker in release archives.
-var Version = "0.1.0"
+var Version = "0.2.0"
