@@ -78,31 +78,39 @@ func (s *Step) Segments() []policies.Segment { return s.engine.segments() }
 // Limit returns the limit now in force, or 0.
 func (s *Step) Limit() int64 { return s.engine.limit }
 
+// addressed stands for an element in a sort. Allocations and segments are large, so it pays to move each only once.
+type addressed struct {
+	addr  uint64
+	index int
+}
+
+func byAddress(a, b addressed) int {
+	if a.addr != b.addr {
+		return cmp.Compare(a.addr, b.addr)
+	}
+	return a.index - b.index
+}
+
 func (e *engine) liveByAddress() []Allocation {
-	var live []Allocation
+	keys := make([]addressed, 0, len(e.slots))
 	for i := range e.slots {
 		if e.slots[i].live {
-			live = append(live, e.slots[i])
+			keys = append(keys, addressed{e.slots[i].Block.Addr, i})
 		}
 	}
-	slices.SortStableFunc(live, func(a, b Allocation) int { return cmp.Compare(a.Block.Addr, b.Block.Addr) })
+	slices.SortFunc(keys, byAddress)
+	live := slices.Grow([]Allocation(nil), len(keys))
+	for _, key := range keys {
+		live = append(live, e.slots[key.index])
+	}
 	return live
 }
 
 func (e *engine) segments() []policies.Segment {
 	segments := e.policy.Segments()
-	// Segments are large and hold pointers, so it pays to sort keys and move each segment once.
-	type key struct {
-		addr  uint64
-		index int
-	}
-	keys := make([]key, len(segments))
+	keys := make([]addressed, len(segments))
 	for i := range segments {
-		keys[i] = key{segments[i].Addr, i}
-	}
-	byAddress := func(a, b key) int { return cmp.Compare(a.addr, b.addr) }
-	if slices.IsSortedFunc(keys, byAddress) {
-		return segments
+		keys[i] = addressed{segments[i].Addr, i}
 	}
 	slices.SortFunc(keys, byAddress)
 	// Each place takes the segment that its key names, until the cycle comes back to the start.

@@ -86,7 +86,7 @@ func (h *Heap) rightmost(ref Ref) Ref {
 
 // BestFit returns the first free block of at least size bytes, or None.
 func (h *Heap) BestFit(set SetID, size int64) Ref {
-	s, bin, best := &h.sets[set], binOf(size), None
+	s, bin, best := h.sets[set], binOf(size), None
 	for ref := s.roots[bin]; ref != None; {
 		if b := &h.blocks[ref]; b.Size >= size {
 			best, ref = ref, b.child[left]
@@ -134,7 +134,7 @@ func (h *Heap) PrevFit(ref Ref) Ref {
 // Insert makes a block Free without merging it, for a policy that has its own rule for that.
 func (h *Heap) Insert(ref Ref) {
 	b := &h.blocks[ref]
-	s, bin := &h.sets[b.Set], binOf(b.Size)
+	s, bin := h.sets[b.Set], binOf(b.Size)
 	b.State, b.bin, b.parent, b.child = Free, uint16(bin), None, [2]Ref{}
 	if s.roots[bin] != None {
 		h.insertBelow(&s.roots[bin], ref)
@@ -168,7 +168,7 @@ func (h *Heap) insertBelow(link *Ref, ref Ref) {
 // Take makes a Free block Used.
 func (h *Heap) Take(ref Ref) {
 	b := &h.blocks[ref]
-	s, bin := &h.sets[b.Set], uint(b.bin)%binCount
+	s, bin := h.sets[b.Set], uint(b.bin)%binCount
 	b.State = Used
 	if b.parent|b.child[left]|b.child[right] != None {
 		h.unlink(&s.roots[bin], ref)

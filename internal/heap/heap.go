@@ -65,7 +65,8 @@ func (b *Block) Whole() bool { return b.Prev == None && b.Next == None }
 type Heap struct {
 	blocks []Block
 	spares Ref // linked by Next
-	sets   []freeSet
+	// A set takes 8 KiB, and a trace may have thousands of pools, so growing this slice must not copy them.
+	sets []*freeSet
 	// prefetched keeps the compiler from dropping the reads of Prefetch.
 	prefetched Ref
 }
@@ -75,7 +76,7 @@ func New() *Heap { return &Heap{blocks: make([]Block, 1, 64)} }
 
 // NewSet adds an empty set. Sets are numbered from 0.
 func (h *Heap) NewSet() SetID {
-	h.sets = append(h.sets, freeSet{leastSegment: math.MaxInt64})
+	h.sets = append(h.sets, &freeSet{leastSegment: math.MaxInt64})
 	return SetID(len(h.sets) - 1)
 }
 
@@ -103,16 +104,13 @@ func (h *Heap) newRef() Ref {
 		h.spares = h.blocks[ref].Next
 		return ref
 	}
-	return h.appendBlock()
-}
-
-// appendBlock doubles the array. A search builds many heaps, and append's smaller steps would copy each five times over.
-func (h *Heap) appendBlock() Ref {
-	if len(h.blocks) == cap(h.blocks) {
-		h.blocks = slices.Grow(h.blocks, len(h.blocks)+1)
+	n := len(h.blocks)
+	if n == cap(h.blocks) {
+		// A search builds many heaps, and append's steps of a quarter would copy each five times over.
+		h.blocks = append(h.blocks, make([]Block, n+1)...)
 	}
-	h.blocks = append(h.blocks, Block{})
-	return Ref(len(h.blocks) - 1)
+	h.blocks = h.blocks[:n+1]
+	return Ref(n)
 }
 
 func (h *Heap) retire(ref Ref) {
@@ -242,5 +240,9 @@ func (h *Heap) Segments() iter.Seq[Ref] {
 
 // Clone returns a copy in which every Ref means the same.
 func (h *Heap) Clone() *Heap {
-	return &Heap{blocks: slices.Clone(h.blocks), spares: h.spares, sets: slices.Clone(h.sets)}
+	clone := &Heap{blocks: slices.Clone(h.blocks), spares: h.spares}
+	for _, set := range h.sets {
+		clone.sets = append(clone.sets, new(*set))
+	}
+	return clone
 }

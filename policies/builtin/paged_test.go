@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/device/model"
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/internal/units"
@@ -85,4 +86,34 @@ func TestPagedCopesWithADeviceThatRefuses(t *testing.T) {
 	if result.OOMs != 0 || result.ReturnedBytes == 0 {
 		t.Errorf("with 2%% to spare, %d requests failed and %d bytes moved", result.OOMs, result.ReturnedBytes)
 	}
+}
+
+func TestPagedGivesUpTheAddressesOfADrainedPool(t *testing.T) {
+	const pools = 50
+	var rows strings.Builder
+	rows.WriteString("op,id,size,pool\n")
+	for pool := range pools {
+		fmt.Fprintf(&rows, "pool_retain,,,p%d\nalloc,a,4MiB,p%[1]d\nfree,a,,\npool_release,,,p%[1]d\n", pool)
+	}
+	rows.WriteString("alloc,b,1GiB,\n")
+	d := &rangeCounter{Device: model.New(0)}
+	result := replayed(t, "-", rows.String(), replay.Options{Policy: parse(t, "paged"), Device: d, Limit: units.GiB + 2*units.MiB})
+	if result.OOMs != 0 || d.ranges > 3 {
+		t.Errorf("%d requests failed, and %d ranges are left of %d pools", result.OOMs, d.ranges, pools)
+	}
+}
+
+type rangeCounter struct {
+	device.Device
+	ranges int
+}
+
+func (d *rangeCounter) Reserve(size int64) (uint64, error) {
+	d.ranges++
+	return d.Device.Reserve(size)
+}
+
+func (d *rangeCounter) Unreserve(addr uint64, size int64) error {
+	d.ranges--
+	return d.Device.Unreserve(addr, size)
 }

@@ -16,15 +16,26 @@ const (
 
 // unmapIdle unmaps pieces that hold no block, until it has the wanted bytes or finds no more.
 func (a *allocator) unmapIdle(wanted int64, patience int) (freed int64, err error) {
+	var drained []*arena
 	for _, r := range a.movable {
-		if freed >= wanted || err != nil {
+		if freed >= wanted {
 			break
 		}
-		var n int64
-		n, err = a.unmapFrom(r, wanted-freed, patience)
-		freed += n
+		n, err := a.unmapFrom(r, wanted-freed, patience)
+		if freed += n; err != nil {
+			return freed, err
+		}
+		if r.pool != 0 && freed < wanted {
+			drained = append(drained, r)
+		}
 	}
-	return freed, err
+	// A released pool's empty ranges would otherwise be searched again by every later move.
+	for _, r := range drained {
+		if err := a.dropEmptyRanges(r); err != nil {
+			return freed, err
+		}
+	}
+	return freed, nil
 }
 
 // unmapFrom starts with each lane's largest free blocks, which give the most for one call.
@@ -76,13 +87,20 @@ func (a *allocator) releaseAll(arenas []*arena) error {
 		if _, err := a.unmapFrom(r, math.MaxInt64, fullSearch); err != nil {
 			return err
 		}
-		for _, ref := range a.heap.FreeSegments(r.unmapped) {
-			empty := *a.heap.At(ref)
-			a.heap.DropSegment(ref)
-			a.countRanges(r, -1)
-			if err := a.env.Device.Unreserve(empty.Addr, empty.Size); err != nil {
-				return err
-			}
+		if err := a.dropEmptyRanges(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *allocator) dropEmptyRanges(r *arena) error {
+	for _, ref := range a.heap.FreeSegments(r.unmapped) {
+		empty := *a.heap.At(ref)
+		a.heap.DropSegment(ref)
+		a.countRanges(r, -1)
+		if err := a.env.Device.Unreserve(empty.Addr, empty.Size); err != nil {
+			return err
 		}
 	}
 	return nil
