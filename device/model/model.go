@@ -10,6 +10,7 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/allocsim/allocsim/device"
@@ -46,6 +47,11 @@ type allocation struct {
 	adopted int64
 }
 
+// keyOf moves an address's page number to the low bits, by which the table of blocks finds a key fastest.
+func keyOf(addr uint64) int64 {
+	return int64(bits.RotateLeft64(addr, -bits.TrailingZeros64(device.PageSize)))
+}
+
 type extent struct{ addr, end uint64 }
 
 // New returns a device with capacity bytes of memory, or without bound for 0.
@@ -74,7 +80,7 @@ func (d *Device) Alloc(size int64) (uint64, error) {
 		return 0, err
 	}
 	addr := d.heap.At(a.block).Addr
-	d.blocks.Put(int64(addr), a)
+	d.blocks.Put(keyOf(addr), a)
 	return addr, nil
 }
 
@@ -131,7 +137,7 @@ func (d *Device) takeRange(size uint64) (addr uint64, ok bool) {
 
 // Free implements [device.Device].
 func (d *Device) Free(addr uint64, _ int64) error {
-	a, ok := d.blocks.Take(int64(addr))
+	a, ok := d.blocks.Take(keyOf(addr))
 	switch {
 	case !ok:
 		return fmt.Errorf("the device was given back %#x, which it had not handed out", addr)
@@ -197,7 +203,7 @@ func (d *Device) Unmap(_ uint64, size int64) error {
 // Adopt takes over an allocation that another device placed, so that it can be
 // freed here. Its addresses are never used again. Call it before any Alloc.
 func (d *Device) Adopt(addr uint64, size int64) {
-	d.blocks.Put(int64(addr), allocation{adopted: size})
+	d.blocks.Put(keyOf(addr), allocation{adopted: size})
 	d.used += size
 	// New ranges go below it, as the driver's next ones would.
 	if gap := &d.gaps[0]; addr > top/2 {

@@ -3,14 +3,17 @@ package heap
 import "math/bits"
 
 // A free set orders its blocks by size, then rank, then address. It sorts them
-// first into narrow bins of size, found through a bitmap, so that most bins hold
-// one block or none and most operations compare nothing. Within a bin they form a
-// treap, which keeps many blocks of one size cheap too.
+// first into narrow bins of size, found through a bitmap. A bin is a sorted ring.
+// Most bins hold one block or none, and in the others blocks mostly come and go
+// at the ends, so few operations take a branch that the processor cannot predict.
+// Signposts keep a search into the middle of a long ring short.
 type freeSet struct {
-	// summary has a bit for each word of occupied, and that one for each root.
+	// summary has a bit for each word of occupied, and that one for each bin.
 	summary  uint64
 	occupied [binCount / 64]uint64
-	roots    [binCount]Ref
+	// firsts has the first block of each bin.
+	firsts    [binCount]Ref
+	signposts *signpost
 	// leastSegment is the smallest that the set ever had, so no smaller block is whole.
 	leastSegment int64
 }
@@ -18,8 +21,6 @@ type freeSet struct {
 const (
 	binsPerDoubling = 5 // as a power of two
 	binCount        = 64 << binsPerDoubling
-
-	left, right = 0, 1
 )
 
 func binOf(size int64) uint {
@@ -27,22 +28,38 @@ func binOf(size int64) uint {
 	return (shift<<binsPerDoubling + uint(size>>shift)) % binCount
 }
 
-// rootFrom returns the root of the first occupied bin from the given one on.
-func (s *freeSet) rootFrom(bin uint) Ref {
+// A key is a block's place in the order of its set.
+type key struct {
+	size int64
+	rank uint32
+	addr uint64
+}
+
+func (b *Block) key() key { return key{b.Size, b.Rank, b.Addr} }
+
+func (k key) before(other key) bool {
+	_, borrow := bits.Sub64(k.addr, other.addr, 0)
+	_, borrow = bits.Sub64(uint64(k.rank), uint64(other.rank), borrow)
+	_, borrow = bits.Sub64(uint64(k.size), uint64(other.size), borrow)
+	return borrow != 0
+}
+
+// firstFrom returns the first block from a bin on.
+func (s *freeSet) firstFrom(bin uint) Ref {
 	word := bin / 64 % uint(len(s.occupied))
 	if rest := s.occupied[word] >> (bin % 64); rest != 0 {
-		return s.roots[(bin+uint(bits.TrailingZeros64(rest)))%binCount]
+		return s.firsts[(bin+uint(bits.TrailingZeros64(rest)))%binCount]
 	}
 	later := s.summary >> word >> 1
 	if later == 0 {
 		return None
 	}
 	word = (word + 1 + uint(bits.TrailingZeros64(later))) % uint(len(s.occupied))
-	return s.roots[(64*word+uint(bits.TrailingZeros64(s.occupied[word])))%binCount]
+	return s.firsts[(64*word+uint(bits.TrailingZeros64(s.occupied[word])))%binCount]
 }
 
-// rootBelow returns the root of the last occupied bin before the given one.
-func (s *freeSet) rootBelow(bin uint) Ref {
+// lastBelow returns the last block before a bin.
+func (h *Heap) lastBelow(s *freeSet, bin uint) Ref {
 	word := bin / 64
 	rest := s.occupied[word] & (1<<(bin%64) - 1)
 	if rest == 0 {
@@ -53,149 +70,98 @@ func (s *freeSet) rootBelow(bin uint) Ref {
 		word = uint(bits.Len64(earlier) - 1)
 		rest = s.occupied[word]
 	}
-	return s.roots[64*word+uint(bits.Len64(rest)-1)]
-}
-
-// priority scatters the blocks, the same way in every run. A parent's is the higher.
-func priority(ref Ref) uint32 {
-	x := uint32(ref) * 0x9E3779B1
-	return (x ^ x>>15) * 0x85EBCA6B
-}
-
-// sideOf says on which side of another block this one belongs.
-func (b *Block) sideOf(other *Block) uint64 {
-	_, borrow := bits.Sub64(other.Addr, b.Addr, 0)
-	_, borrow = bits.Sub64(uint64(other.Rank), uint64(b.Rank), borrow)
-	_, borrow = bits.Sub64(uint64(other.Size), uint64(b.Size), borrow)
-	return borrow & 1
-}
-
-func (h *Heap) leftmost(ref Ref) Ref {
-	for h.blocks[ref].child[left] != None {
-		ref = h.blocks[ref].child[left]
-	}
-	return ref
-}
-
-func (h *Heap) rightmost(ref Ref) Ref {
-	for h.blocks[ref].child[right] != None {
-		ref = h.blocks[ref].child[right]
-	}
-	return ref
+	return h.blocks[s.firsts[64*word+uint(bits.Len64(rest)-1)]].lower
 }
 
 // BestFit returns the first free block of at least size bytes, or None.
 func (h *Heap) BestFit(set SetID, size int64) Ref {
-	s, bin, best := h.sets[set], binOf(size), None
-	for ref := s.roots[bin]; ref != None; {
-		if b := &h.blocks[ref]; b.Size >= size {
-			best, ref = ref, b.child[left]
-		} else {
-			ref = b.child[right]
-		}
+	s, bin := h.sets[set], binOf(size)
+	// This is firstFrom, without the call and without a branch that depends on the size.
+	word := bin / 64 % uint(len(s.occupied))
+	bitmap := s.occupied[word] &^ (1<<(bin%64) - 1)
+	_, empty := bits.Sub64(bitmap, 1, 0)
+	words := s.summary >> word &^ empty
+	if words == 0 {
+		return None
 	}
-	if best != None {
-		return best
+	later := (word + uint(bits.TrailingZeros64(words))) % uint(len(s.occupied))
+	bitmap |= s.occupied[later] & -empty
+	ref := s.firsts[(64*later+uint(bits.TrailingZeros64(bitmap)))%binCount]
+	first := &h.blocks[ref]
+	switch {
+	case first.Size >= size:
+		return ref
+	case h.blocks[first.lower].Size < size:
+		return s.firstFrom(bin + 1)
 	}
-	return h.leftmost(s.rootFrom(bin + 1))
+	return h.seek(s, ref, key{size: size})
 }
 
 // NextFit returns the free block that follows another in its set, or None.
 func (h *Heap) NextFit(ref Ref) Ref {
 	b := &h.blocks[ref]
-	if b.child[right] != None {
-		return h.leftmost(b.child[right])
+	if s := h.sets[b.Set]; b.higher == s.firsts[b.bin] {
+		return s.firstFrom(uint(b.bin) + 1)
 	}
-	for ; b.parent != None; ref, b = b.parent, &h.blocks[b.parent] {
-		if h.blocks[b.parent].child[left] == ref {
-			return b.parent
-		}
-	}
-	return h.leftmost(h.sets[b.Set].rootFrom(uint(b.bin) + 1))
+	return b.higher
 }
 
 // Largest returns the last free block of a set, or None.
-func (h *Heap) Largest(set SetID) Ref { return h.rightmost(h.sets[set].rootBelow(binCount - 1)) }
+func (h *Heap) Largest(set SetID) Ref { return h.lastBelow(h.sets[set], binCount-1) }
 
 // PrevFit returns the free block that comes before another in its set, or None.
 func (h *Heap) PrevFit(ref Ref) Ref {
 	b := &h.blocks[ref]
-	if b.child[left] != None {
-		return h.rightmost(b.child[left])
+	if s := h.sets[b.Set]; ref == s.firsts[b.bin] {
+		return h.lastBelow(s, uint(b.bin))
 	}
-	for ; b.parent != None; ref, b = b.parent, &h.blocks[b.parent] {
-		if h.blocks[b.parent].child[right] == ref {
-			return b.parent
-		}
-	}
-	return h.rightmost(h.sets[b.Set].rootBelow(uint(b.bin)))
+	return b.lower
 }
 
 // Insert makes a block Free without merging it, for a policy that has its own rule for that.
 func (h *Heap) Insert(ref Ref) {
-	b := &h.blocks[ref]
+	blocks := h.blocks
+	b := &blocks[ref]
 	s, bin := h.sets[b.Set], binOf(b.Size)
-	b.State, b.bin, b.parent, b.child = Free, uint16(bin), None, [2]Ref{}
-	if s.roots[bin] != None {
-		h.insertBelow(&s.roots[bin], ref)
+	b.State, b.bin = Free, uint16(bin)
+	next := s.firsts[bin]
+	if next == None {
+		b.lower, b.higher, s.firsts[bin] = ref, ref, ref
+		s.occupied[bin/64] |= 1 << (bin % 64)
+		s.summary |= 1 << (bin / 64)
 		return
 	}
-	s.roots[bin] = ref
-	s.occupied[bin/64] |= 1 << (bin % 64)
-	s.summary |= 1 << (bin / 64)
-}
-
-func (h *Heap) insertBelow(link *Ref, ref Ref) {
-	b, own := &h.blocks[ref], priority(ref)
-	for *link != None && priority(*link) > own {
-		b.parent = *link
-		link = &h.blocks[b.parent].child[b.sideOf(&h.blocks[b.parent])]
+	switch own, first := b.key(), &blocks[next]; {
+	case own.before(first.key()):
+		s.firsts[bin] = ref
+	case own.before(blocks[first.lower].key()):
+		next = h.seek(s, next, own)
 	}
-	// The block takes this place, and what was there is dealt out to its two sides.
-	rest := *link
-	*link = ref
-	parents, links := [2]Ref{ref, ref}, [2]*Ref{&b.child[left], &b.child[right]}
-	for rest != None {
-		other := &h.blocks[rest]
-		side := other.sideOf(b)
-		*links[side], other.parent = rest, parents[side]
-		parents[side], links[side] = rest, &other.child[side^1]
-		rest = other.child[side^1]
-	}
-	*links[left], *links[right] = None, None
+	previous := blocks[next].lower
+	blocks[ref].lower, blocks[ref].higher = previous, next
+	blocks[previous].higher, blocks[next].lower = ref, ref
 }
 
 // Take makes a Free block Used.
 func (h *Heap) Take(ref Ref) {
-	b := &h.blocks[ref]
+	blocks := h.blocks
+	b := &blocks[ref]
 	s, bin := h.sets[b.Set], uint(b.bin)%binCount
 	b.State = Used
-	if b.parent|b.child[left]|b.child[right] != None {
-		h.unlink(&s.roots[bin], ref)
-		return
-	}
-	s.roots[bin] = None
-	s.occupied[bin/64] &^= 1 << (bin % 64)
-	_, emptied := bits.Sub64(s.occupied[bin/64], 1, 0)
-	s.summary &^= emptied << (bin / 64)
-}
-
-// unlink puts the merger of a block's two subtrees in its place.
-func (h *Heap) unlink(link *Ref, ref Ref) {
-	parent, low, high := h.blocks[ref].parent, h.blocks[ref].child[left], h.blocks[ref].child[right]
-	if parent != None {
-		if link = &h.blocks[parent].child[left]; *link != ref {
-			link = &h.blocks[parent].child[right]
+	if next := b.higher; next == ref {
+		s.firsts[bin] = None
+		s.occupied[bin/64] &^= 1 << (bin % 64)
+		_, emptied := bits.Sub64(s.occupied[bin/64], 1, 0)
+		s.summary &^= emptied << (bin / 64)
+	} else {
+		blocks[b.lower].higher, blocks[next].lower = next, b.lower
+		first := s.firsts[bin]
+		if first == ref {
+			first = next
 		}
+		s.firsts[bin] = first
 	}
-	for low != None && high != None {
-		if priority(low) > priority(high) {
-			*link, h.blocks[low].parent = low, parent
-			parent, link, low = low, &h.blocks[low].child[right], h.blocks[low].child[right]
-		} else {
-			*link, h.blocks[high].parent = high, parent
-			parent, link, high = high, &h.blocks[high].child[left], h.blocks[high].child[left]
-		}
+	if b.signposted {
+		s.dropSignpost(b)
 	}
-	*link, h.blocks[low|high].parent = low|high, parent
 }

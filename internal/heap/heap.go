@@ -49,10 +49,10 @@ type Block struct {
 	Mapped bool
 	State  State
 
-	// A Free block is a node in the tree of its bin.
-	bin    uint16
-	parent Ref
-	child  [2]Ref
+	// A Free block is in the ring of its bin.
+	bin           uint16
+	lower, higher Ref
+	signposted    bool
 }
 
 // End returns the first address after the block.
@@ -134,14 +134,20 @@ func (h *Heap) FreeSegments(set SetID) []Ref {
 
 // Release makes a block Free, merged with its free neighbours, under the same Ref.
 func (h *Heap) Release(ref Ref) {
-	b := &h.blocks[ref]
-	if h.blocks[b.Prev].State == Free {
-		h.Take(b.Prev)
-		h.JoinPrev(ref)
+	blocks := h.blocks
+	b := &blocks[ref]
+	// The joins are written out, since this is half of a replay's work.
+	if gone, prev := b.Prev, &blocks[b.Prev]; prev.State == Free {
+		h.Take(gone)
+		b.Addr, b.Size, b.Prev = prev.Addr, b.Size+prev.Size, prev.Prev
+		blocks[prev.Prev].Next = ref
+		prev.State, prev.Next, h.spares = spare, h.spares, gone
 	}
-	if h.blocks[b.Next].State == Free {
-		h.Take(b.Next)
-		h.JoinNext(ref)
+	if gone, next := b.Next, &blocks[b.Next]; next.State == Free {
+		h.Take(gone)
+		b.Size, b.Next = b.Size+next.Size, next.Next
+		blocks[next.Next].Prev = ref
+		next.State, next.Next, h.spares = spare, h.spares, gone
 	}
 	h.Insert(ref)
 }
@@ -242,7 +248,9 @@ func (h *Heap) Segments() iter.Seq[Ref] {
 func (h *Heap) Clone() *Heap {
 	clone := &Heap{blocks: slices.Clone(h.blocks), spares: h.spares}
 	for _, set := range h.sets {
-		clone.sets = append(clone.sets, new(*set))
+		own := *set
+		own.signposts = set.signposts.clone()
+		clone.sets = append(clone.sets, &own)
 	}
 	return clone
 }

@@ -30,7 +30,10 @@ func newAllocator(env policies.Env) (policies.Policy, error) {
 
 func (a *allocator) Alloc(request policies.Request) (policies.Block, error) {
 	size := a.round(request.Size)
-	set := a.laneFor(a.heap, laneKey{request.Pool, request.Stream}, size <= smallRequest)
+	if key := (laneKey{request.Pool, request.Stream}); !a.isLast(key) {
+		a.switchLane(a.heap, key)
+	}
+	set := a.lastLaneFor(size <= smallRequest)
 	ref := a.takeCached(set, size, a.growsByMapping(request.Pool))
 	if ref == heap.None {
 		var err error

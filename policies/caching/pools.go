@@ -20,6 +20,7 @@ type pools struct {
 	// lanes is indexed by free set. A key's large lane is followed by its small one.
 	lanes      []lane
 	largeLanes map[laneKey]heap.SetID
+	lastKey    laneKey
 	lastLane   heap.SetID
 	// freedIn has each pool's lanes in which a segment or mapped memory was freed since its last flush. Only
 	// those can have anything to give back, so a flush need not visit every stream.
@@ -79,9 +80,16 @@ func (p *pools) clonePools() pools {
 }
 
 func (p *pools) laneFor(h *heap.Heap, key laneKey, small bool) heap.SetID {
-	if len(p.lanes) == 0 || p.lanes[p.lastLane].laneKey != key {
+	if !p.isLast(key) {
 		p.switchLane(h, key)
 	}
+	return p.lastLaneFor(small)
+}
+
+// isLast and lastLaneFor are small enough to be inlined in Alloc, as laneFor is not.
+func (p *pools) isLast(key laneKey) bool { return p.lastKey == key && len(p.lanes) > 0 }
+
+func (p *pools) lastLaneFor(small bool) heap.SetID {
 	set := p.lastLane
 	if small {
 		set++
@@ -96,7 +104,7 @@ func (p *pools) switchLane(h *heap.Heap, key laneKey) {
 		p.lanes = append(p.lanes, lane{laneKey: key}, lane{laneKey: key, small: true})
 		p.largeLanes[key] = large
 	}
-	p.lastLane = large
+	p.lastKey, p.lastLane = key, large
 }
 
 // list enters a lane in freedIn.
