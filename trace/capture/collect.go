@@ -34,7 +34,7 @@ type process struct {
 func collect(ctx context.Context, folder string, root int, ending launch.Ending, options Options) ([]string, error) {
 	processes, usedROCm, failures := surveyAll(folder)
 	if len(processes)+len(failures) == 0 {
-		for _, reason := range whyNoTrace(ending, usedROCm) {
+		for _, reason := range whyNoTrace(ending, usedROCm, options.Env) {
 			options.Warn(reason)
 		}
 	}

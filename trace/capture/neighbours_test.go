@@ -40,6 +40,14 @@ func TestLinkedWrapperOfTheDriver(t *testing.T) {
 		"alloc 1 cuMemAlloc", "alloc 2 cuMemAlloc", "alloc 3 cuMemAllocAsync stream=2")
 }
 
+func TestWrapperLinkedIntoALibraryThatIsOpenedLater(t *testing.T) {
+	wrapped := library(t, "early", "-Wl,--no-as-needed", library(t, "wrapper", "-DEXTRA=10", "-DFROM_DRIVER"))
+	command := python(t, "import ctypes, sys\nfor path in sys.argv[1:]:\n    ctypes.CDLL(path)\n")
+	// The second library is not linked with the wrapper, and must not get it.
+	opened := recordWith(t, Options{Command: append(command, wrapped, library(t, "early"))}).only(t)
+	wantEvents(t, opened, trace.DriverLevel, "alloc 1010 cuMemAlloc", "alloc 1000 cuMemAlloc")
+}
+
 func TestEveryPreloadedWrapperRuns(t *testing.T) {
 	preload := strings.Join([]string{
 		library(t, "wrapper", "-DEXTRA=10"), library(t, "wrapper", "-DEXTRA=200"), library(t, "wrapper", "-DEXTRA=3000", "-DFROM_DRIVER"),
@@ -101,6 +109,11 @@ func TestReasonForNoTrace(t *testing.T) {
 		wantIn(t, r.warnings, reason)
 		want(t, "the CPU is blamed", strings.Contains(fmt.Sprint(r.warnings), "CPU"), command[0] == "true")
 	}
+}
+
+func TestAPreloadedLibraryIsNamedWhenNothingWasSeen(t *testing.T) {
+	layer := library(t, "wrapper", "-DEXTRA=10")
+	wantIn(t, recordWith(t, Options{Command: []string{"true"}, Env: append(os.Environ(), "LD_PRELOAD="+layer)}).warnings, layer)
 }
 
 func TestReasonForNoStartupCode(t *testing.T) {

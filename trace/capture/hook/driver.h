@@ -46,16 +46,17 @@ enum call { DRIVER_CALLS(AS_ENUM) CALL_COUNT };
 
 enum { CUDA_SUCCESS = 0, CUDA_OUT_OF_MEMORY = 2, CUDA_NOT_FOUND = 500 };
 
-// Returns the function that a wrapper must go on to, or NULL if no driver is loaded. Each wrapper calls it once.
-void *take_target(enum call call);
+// Returns the function that a wrapper must go on to, or NULL if no driver is loaded. Each wrapper calls it once,
+// with its own return address.
+void *take_target(enum call call, void *caller);
 const char *call_name(enum call call);
 // Puts our wrapper in place of the function that cuGetProcAddress found, and returns the status.
 int wrap_procedure(int status, const char *name, void **function, int version, uint64_t flags);
 
-#define FORWARD(symbol, ...)                                   \
-  ({                                                           \
-    __typeof__(symbol) *target = take_target(CALL_##symbol);   \
-    target ? target(__VA_ARGS__) : CUDA_NOT_FOUND;             \
+#define FORWARD(symbol, ...)                                                              \
+  ({                                                                                      \
+    __typeof__(symbol) *target = take_target(CALL_##symbol, __builtin_return_address(0)); \
+    target ? target(__VA_ARGS__) : CUDA_NOT_FOUND;                                        \
   })
 
 #endif

@@ -65,8 +65,34 @@ static void *next_of(struct entry *entry) {
   return entry->next;
 }
 
-void *take_target(enum call call) {
-  if (!straight_to_driver) return next_of(&calls[call]);
+// A library that was opened with RTLD_LOCAL, as Python's extensions are, takes what no global library defines from its own dependencies.
+static void *reached_from(void *caller, struct entry *entry) {
+  void *function = real_dlsym(RTLD_NEXT, entry->symbol);
+  Dl_info info;
+  if (!function && dladdr(caller, &info) && info.dli_fname) {
+    void *library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD); // never closed, so that the function stays loaded
+    if (library) function = real_dlsym(library, entry->symbol);
+  }
+  return function && function != entry->exported ? function : next_of(entry);
+}
+
+// The loader takes tens of microseconds to answer, so each thread remembers its recent callers.
+static void *next_for(void *caller, struct entry *entry) {
+  static THREAD_LOCAL struct route {
+    void *caller, *next;
+    struct entry *entry;
+  } routes[16];
+  static THREAD_LOCAL unsigned routes_made;
+  for (struct route *route = routes; route < routes + COUNT(routes); route++) {
+    if (route->caller == caller && route->entry == entry) return route->next;
+  }
+  void *next = reached_from(caller, entry);
+  if (next) routes[routes_made++ % COUNT(routes)] = (struct route){caller, next, entry};
+  return next;
+}
+
+void *take_target(enum call call, void *caller) {
+  if (!straight_to_driver) return next_for(caller, &calls[call]);
   straight_to_driver = false;
   return calls[call].in_driver;
 }
