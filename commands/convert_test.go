@@ -104,6 +104,18 @@ func TestExportNamesTheFlagsThatReplayItAsRecorded(t *testing.T) {
 	}
 }
 
+func TestExportOfTheDriversCallsNamesTheirPolicy(t *testing.T) {
+	type figures struct {
+		Reserved int64 `json:"peak_reserved_bytes"`
+	}
+	recorded, exported := testfiles.Path(t, "traces/cuda-particles.arrow"), filepath.Join(t.TempDir(), "run.pickle")
+	_, flags, _ := strings.Cut(runWithStdin(t, "", "export", recorded, "-o", exported).stderr, "as recorded, add ")
+	flags, _, _ = strings.Cut(flags, "\n")
+	if got, want := runJSON[figures](t, append([]string{"replay", exported}, strings.Fields(flags)...)...), runJSON[figures](t, "replay", recorded); got != want {
+		t.Errorf("with %q the snapshot replays to %+v, want %+v", flags, got, want)
+	}
+}
+
 func TestExportSaysWhatTheFormatLeavesOut(t *testing.T) {
 	for name, want := range map[string]string{
 		"run.pickle": "can differ from the recording, because the snapshot format leaves out: the beginnings and ends of CUDA graphs",

@@ -77,7 +77,7 @@ func (in *invocation) warnOfLosses(t *trace.Trace, format string) {
 	if format != "csv" && format != "snapshot" {
 		return
 	}
-	if flags := in.flagsAsRecorded(t, format == "snapshot" && t.Meta.Allocator == "caching"); len(flags) > 0 {
+	if flags := in.flagsAsRecorded(t, format); len(flags) > 0 {
 		aim := "as recorded"
 		if changesReplay {
 			aim = "with the recorded settings"
@@ -87,16 +87,21 @@ func (in *invocation) warnOfLosses(t *trace.Trace, format string) {
 }
 
 // flagsAsRecorded gives a replay what it would have taken from the trace's metadata.
-func (in *invocation) flagsAsRecorded(t *trace.Trace, keepsPolicy bool) (flags []string) {
+func (in *invocation) flagsAsRecorded(t *trace.Trace, format string) (flags []string) {
 	input, err := in.selectInput(t)
 	if err != nil {
 		return nil
 	}
-	policy := strings.TrimSuffix(t.Meta.Allocator+":"+t.Meta.Settings, ":")
-	if policy != "" && policy != "caching" && !keepsPolicy && input.Track.Level == trace.PoolLevel {
-		flags = append(flags, "--policy", pathForShell(policy))
-	}
 	settings, err := input.Resolve(replay.Options{})
+	policy := strings.TrimSuffix(t.Meta.Allocator+":"+t.Meta.Settings, ":")
+	keepsPolicy := format == "snapshot" && t.Meta.Allocator == "caching"
+	switch {
+	case input.Track.Level == trace.PoolLevel && policy != "" && policy != "caching" && !keepsPolicy:
+		flags = append(flags, "--policy", pathForShell(policy))
+	case input.Track.Level == trace.DriverLevel && format == "snapshot" && err == nil:
+		// A snapshot has no levels, so the driver's calls would be read as a pool's requests.
+		flags = append(flags, "--policy", pathForShell(settings.Policy.String()))
+	}
 	if err == nil && settings.Limit > 0 {
 		flags = append(flags, "--limit", fmt.Sprint(settings.Limit))
 	}

@@ -86,9 +86,10 @@ func TestAnIntegratedGPUIsMeasuredByCUDA(t *testing.T) {
 
 func TestNoOutputReplacesAPolicysProgram(t *testing.T) {
 	const source = "print('mine')\n"
-	program := testfiles.Write(t, "my policy.py", source)
-	for _, policy := range []string{"exec:" + program, "exec:python3 '" + program + "' --growth 64"} {
-		wantError(t, []string{"replay", gpuTrace(t), "--policy", policy, "--events", program}, "will not be overwritten")
+	program, requests := testfiles.Write(t, "my policy.py", source), gpuTrace(t)
+	t.Chdir(filepath.Dir(program))
+	for _, policy := range []string{"exec:" + program, "exec:python3 '" + program + "' --growth 64", "exec:python3 -m 'my policy'"} {
+		wantError(t, []string{"replay", requests, "--policy", policy, "--events", program}, "will not be overwritten")
 	}
 	if kept, err := os.ReadFile(program); err != nil || string(kept) != source {
 		t.Errorf("the program is now %q (%v)", kept, err)

@@ -66,8 +66,8 @@ type Input struct {
 	tape    lazy[*tape]
 	// plainReplays counts the replays that could have used a tape.
 	plainReplays atomic.Int64
-	// spareSlots has the *[]Allocation of finished replays, for later ones to reuse.
-	spareSlots sync.Pool
+	// slotArrays has the *[]Allocation of finished replays, for later ones to reuse.
+	slotArrays sync.Pool
 	// foresights has a *lazy[any] for each foresightKey.
 	foresights sync.Map
 }

@@ -78,7 +78,7 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 		}()
 	}
 	r.AddressSource = source
-	if spare, ok := r.in.spareSlots.Get().(*[]Allocation); ok {
+	if spare, ok := r.in.slotArrays.Get().(*[]Allocation); ok {
 		r.slots = (*spare)[:0]
 	}
 	if follow {
@@ -98,7 +98,7 @@ func (r *run) play(ctx context.Context, settings Settings, follow bool) (err err
 	r.noteBound()
 	r.finish()
 	r.SameLimits = r.limitsLikeThis()
-	r.in.spareSlots.Put(new(r.slots))
+	r.in.slotArrays.Put(new(r.slots))
 	return nil
 }
 

@@ -23,7 +23,7 @@ const (
 	DifferentRequests = Name(difference.DifferentRequests)
 )
 
-// Report is the answer. Every change is B less A. Its JSON has all that was found, under the keys of 'allocsim diff --json'.
+// Report is the answer. Every change is B less A. Its JSON has the findings of 'allocsim diff --json', without that command's account of each run.
 type Report struct {
 	PeakRequestedDelta, PeakAllocatedDelta, PeakReservedDelta int64
 	// Causes are those that moved the requested peak, by falling absolute size.

@@ -11,7 +11,8 @@ import (
 // Account is the explanation of one replay. The names of kinds, causes and advice
 // are those of 'allocsim explain --json', which docs/explain.md lists.
 //
-// Its JSON has all that was found, under that command's keys. The sentences are there once package words has worded it.
+// Its JSON has the findings under that command's keys, without the notes and the replay's own figures.
+// The sentences are there once package words has worded it.
 type Account struct {
 	Input *replay.Input
 	// Result is the replay, and Options repeat it. They may keep recorded failures that the caller's did not.

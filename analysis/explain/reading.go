@@ -7,7 +7,7 @@ import (
 	"github.com/allocsim/allocsim/trace/formats/reports"
 )
 
-// Reading is the explanation of a text that holds no events. Its JSON has all that was found, as that of an [Account] does.
+// Reading is the explanation of a text that holds no events. Its JSON has the findings, as that of an [Account] does.
 type Reading struct {
 	Failures []Failure
 

@@ -8,7 +8,7 @@ import (
 	"github.com/allocsim/allocsim/replay"
 )
 
-// Prediction is a run that was never made. Its JSON has the keys of 'allocsim scale --json' for it and its model.
+// Prediction is a run that was never made. Its JSON has the keys that 'allocsim scale --json' adds to those of a replay.
 type Prediction struct {
 	// Input is the predicted trace, which Close releases. It names the GPU or limit that it was held against.
 	Input *replay.Input

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -25,7 +26,7 @@ func init() {
 		Summary:  "A program of your own, in any language, that answers each request with a line of text",
 		Argument: "PROGRAM",
 		New:      start,
-		Files:    func(options policies.Spec) []string { return splitCommand(options.ArgumentText()) },
+		Files:    filesOf,
 		// The program sees each request's stream, but nothing holds it to that.
 		CrossStream: true,
 		// Whether the program wants them is known only once it has started.
@@ -35,6 +36,16 @@ func init() {
 			return ignores == true
 		},
 	})
+}
+
+// filesOf returns each word of the command, and the source of a module that Python is told to run.
+func filesOf(options policies.Spec) []string {
+	words := splitCommand(options.ArgumentText())
+	if i := slices.Index(words, "-m"); i >= 0 && i+1 < len(words) {
+		module := strings.ReplaceAll(words[i+1], ".", "/")
+		words = append(words, module+".py", module+"/__main__.py")
+	}
+	return words
 }
 
 // ignoresLimit has, by the text of its command, whether a program said so at its last start.
