@@ -42,13 +42,26 @@ type clock struct {
 	// sharers counts the allocations of less than a page, by their page.
 	sharers idmap.Map[int]
 	pieces  pieceSizes
+
+	allocPrices, freePrices recentPrices
+}
+
+// recentPrices saves interpolating a curve again, since a policy takes the same few sizes over and over.
+type recentPrices [64]cost.Point
+
+func (r *recentPrices) at(curve cost.Curve, size int64) time.Duration {
+	known := &r[uint64(size)/device.PageSize%uint64(len(r))]
+	if known.Bytes != size {
+		*known = cost.Point{Bytes: size, Time: curve.At(size)}
+	}
+	return known.Time
 }
 
 func (c *clock) alloc(addr uint64, size int64) {
 	if size < device.PageSize && c.share(addr, 1) > 1 {
 		c.took(size, c.costs.SharedAlloc)
 	} else {
-		c.took(size, c.costs.Alloc.At(size))
+		c.took(size, c.allocPrices.at(c.costs.Alloc, size))
 	}
 }
 
@@ -56,7 +69,7 @@ func (c *clock) free(addr uint64, size int64) {
 	if size < device.PageSize && c.share(addr, -1) > 0 {
 		c.gaveBack(size, c.costs.SharedFree)
 	} else {
-		c.gaveBack(size, c.costs.Free.At(size))
+		c.gaveBack(size, c.freePrices.at(c.costs.Free, size))
 	}
 }
 

@@ -80,7 +80,7 @@ func (d *Device) Alloc(size int64) (uint64, error) {
 		return 0, err
 	}
 	addr := d.heap.At(a.block).Addr
-	d.blocks.Put(keyOf(addr), a)
+	d.blocks.PutNew(keyOf(addr), a)
 	return addr, nil
 }
 

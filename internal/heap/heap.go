@@ -61,7 +61,7 @@ func (b *Block) End() uint64 { return b.Addr + uint64(b.Size) }
 // Whole reports whether the block is all of its segment.
 func (b *Block) Whole() bool { return b.Prev == None && b.Next == None }
 
-// Heap holds the blocks in one array, free of pointers.
+// Heap holds the blocks in one array, which has no pointers for the garbage collector to follow.
 type Heap struct {
 	blocks []Block
 	spares Ref // linked by Next

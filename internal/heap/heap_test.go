@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// The free set must agree with a plain sort of the blocks, through leaf splits and removals.
+// The free set must agree with a plain sort of the blocks, as signposts come and go.
 func TestFreeSetFollowsTheBlocks(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	h := New()
@@ -18,6 +18,7 @@ func TestFreeSetFollowsTheBlocks(t *testing.T) {
 		h.Release(ref)
 	}
 	var used []Ref
+	var signposted bool
 	for step := range 40_000 {
 		if growing := step/10_000%2 == 0; len(used) == 0 || random.IntN(100) < map[bool]int{true: 65, false: 35}[growing] {
 			size := 1 + random.Int64N(64)
@@ -30,6 +31,7 @@ func TestFreeSetFollowsTheBlocks(t *testing.T) {
 					t.Fatalf("step %d: the set is out of order backwards", step)
 				}
 			}
+			signposted = signposted || h.sets[set].signposts != nil
 			h.Take(ref)
 			h.Trim(ref, size)
 			used = append(used, ref)
@@ -39,8 +41,14 @@ func TestFreeSetFollowsTheBlocks(t *testing.T) {
 		h.Release(used[i])
 		used = slices.Delete(used, i, i+1)
 	}
+	if !signposted {
+		t.Error("no ring was long enough for a signpost")
+	}
 	for _, ref := range used {
 		h.Release(ref)
+	}
+	if h.sets[set].signposts != nil {
+		t.Error("a signpost outlasted its block")
 	}
 	if whole := h.FreeSegments(set); len(whole) != 4 || h.At(whole[0]).Size != 1<<20 {
 		t.Errorf("%d segments are whole again, want 4", len(whole))

@@ -90,7 +90,10 @@ func (p *signpost) clone() *signpost {
 	return &signpost{p.key, p.ref, p.lower.clone(), p.higher.clone()}
 }
 
+// dropSignpost is rare, and would slow Take if it were inlined there.
+//
 //go:noinline
 func (s *freeSet) dropSignpost(b *Block) {
+
 	b.signposted, s.signposts = false, s.signposts.without(b.key())
 }

@@ -2,6 +2,7 @@ package slab
 
 import (
 	"errors"
+	"math/bits"
 	"slices"
 	"sort"
 
@@ -36,8 +37,13 @@ func (sh *shelf) add(addr uint64, id slabID) {
 }
 
 func (sh *shelf) remove(addr uint64) {
-	i := sort.Search(len(sh.slabs), func(i int) bool { return sh.slabs[i].addr <= addr })
-	sh.slabs = slices.Delete(sh.slabs, i, i+1)
+	// A binary search without a branch, which would be mispredicted at every step.
+	i := 0
+	for left := len(sh.slabs); left > 1; left -= left / 2 {
+		_, lower := bits.Sub64(sh.slabs[i+left/2].addr, addr, 0)
+		i += left / 2 & (int(lower) - 1)
+	}
+	sh.slabs = sh.slabs[:i+copy(sh.slabs[i:], sh.slabs[i+1:])]
 }
 
 // takeLowest returns the first slab of the first shelf that has one, up to a size, or 0.
