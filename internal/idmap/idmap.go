@@ -39,28 +39,29 @@ func (m *Map[V]) Get(key int64) *V {
 }
 
 // Put adds a key. It reports false, and changes nothing, if the key is there.
-func (m *Map[V]) Put(key int64, value V) bool {
-	if m.recent != nil {
-		if s := &m.recent[key&(recentSize-1)]; s.used && s.key == key || key <= m.highest && m.old.get(key) != nil {
-			return false
-		}
-	}
-	m.PutNew(key, value)
-	return true
-}
+func (m *Map[V]) Put(key int64, value V) bool { return m.put(key, value, key <= m.highest) }
 
 // PutNew is a faster Put for a key that cannot be there.
-func (m *Map[V]) PutNew(key int64, value V) {
+func (m *Map[V]) PutNew(key int64, value V) { m.put(key, value, false) }
+
+func (m *Map[V]) put(key int64, value V, mayBeOld bool) bool {
 	if m.recent == nil {
 		m.recent = make([]slot[V], recentSize)
 	}
 	s := &m.recent[key&(recentSize-1)]
+	if mayBeOld && m.old.get(key) != nil {
+		return false
+	}
 	if s.used {
+		if s.key == key {
+			return false
+		}
 		m.old.put(*s)
 		m.highest = max(m.highest, s.key)
 	}
 	s.key, s.used, s.value = key, true, value
 	m.count++
+	return true
 }
 
 // Take removes a key and returns its value.
