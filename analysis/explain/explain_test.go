@@ -5,23 +5,14 @@ import (
 	"encoding/json"
 	"testing"
 
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace/formats"
 )
 
 func openTraining(t *testing.T) *replay.Input {
 	t.Helper()
-	opened, err := formats.Open(t.Context(), testfiles.Path(t, "traces/cnn-training.arrow"), formats.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = opened.Close() })
-	input, err := replay.Select(t.Context(), opened, replay.Selection{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return input
+	return programtest.Open(t, testfiles.Path(t, "traces/cnn-training.arrow"))
 }
 
 func TestEveryBreakdownAddsUpToThePeak(t *testing.T) {

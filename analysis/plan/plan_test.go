@@ -3,25 +3,12 @@ package plan
 import (
 	"testing"
 
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace/formats"
 )
-
-func open(t *testing.T, path string) *replay.Input {
-	t.Helper()
-	opened, err := formats.Open(t.Context(), path, formats.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = opened.Close() })
-	input, err := replay.Select(t.Context(), opened, replay.Selection{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return input
-}
 
 func TestAlignmentAddsToThatOfTheProblem(t *testing.T) {
 	problem := &formats.Problem{Buffers: []formats.Buffer{{Upper: 1, Size: 3}, {Upper: 1, Size: 3}, {Upper: 1, Size: 1, Alignment: 8}}}
@@ -34,7 +21,7 @@ func TestAlignmentAddsToThatOfTheProblem(t *testing.T) {
 }
 
 func TestPlannedLeavesPrivatePoolsAlone(t *testing.T) {
-	input := open(t, testfiles.Path(t, "traces/cuda-graphs.arrow"))
+	input := programtest.Open(t, testfiles.Path(t, "traces/cuda-graphs.arrow"))
 	policy, err := policies.Parse("planned")
 	if err != nil {
 		t.Fatal(err)

@@ -5,28 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace/formats"
 )
-
-func open(t *testing.T, path string) *replay.Input {
-	t.Helper()
-	opened, err := formats.Open(t.Context(), path, formats.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = opened.Close() })
-	input, err := replay.Select(t.Context(), opened, replay.Selection{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return input
-}
 
 func TestPolicyKeepsTheOffsetsOfTheFile(t *testing.T) {
 	const solution = "id,lower,upper,size,gaps,offset\na,0,9,4,2-4,7\nb,2,4,5,,6\nc,5,6,1,,0\n"
-	input := open(t, testfiles.Write(t, "solution.csv", solution))
+	input := programtest.Open(t, testfiles.Write(t, "solution.csv", solution))
 	policy, err := Policy(t.Context(), input)
 	if err != nil {
 		t.Fatal(err)
@@ -41,7 +27,7 @@ func TestPolicyKeepsTheOffsetsOfTheFile(t *testing.T) {
 	if err != nil || !slices.Equal(offsets, []uint64{7, 6, 7, 0}) {
 		t.Errorf("got %v, %v", offsets, err)
 	}
-	problem := open(t, testfiles.Write(t, "problem.csv", strings.Replace(solution, ",,6", ",,", 1)))
+	problem := programtest.Open(t, testfiles.Write(t, "problem.csv", strings.Replace(solution, ",,6", ",,", 1)))
 	if policy, err := Policy(t.Context(), problem); policy.Definition != nil || err != nil {
 		t.Errorf("a problem with a free buffer gets the policy %q, %v", policy, err)
 	}

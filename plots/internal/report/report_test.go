@@ -3,22 +3,13 @@ package report
 import (
 	"testing"
 
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/plots/internal/figures"
-	"github.com/allocsim/allocsim/replay"
-	"github.com/allocsim/allocsim/trace/formats"
 )
 
 func TestTheExplorerShowsTheReplayThatWasExplained(t *testing.T) {
-	recorded, err := formats.Open(t.Context(), testfiles.Path(t, "replay/testdata/churn1-limit.pickle.gz"), formats.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = recorded.Close() }()
-	input, err := replay.Select(t.Context(), recorded, replay.Selection{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	input := programtest.Open(t, testfiles.Path(t, "replay/testdata/churn1-limit.pickle.gz"))
 	s := &study{Request: Request{Subjects: []figures.Subject{{Input: input}}}}
 	if err := s.analyse(t.Context()); err != nil {
 		t.Fatal(err)
