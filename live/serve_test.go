@@ -13,11 +13,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
-	"github.com/allocsim/allocsim/trace/formats"
 	"github.com/allocsim/allocsim/trace/formats/reports"
 )
 
@@ -37,20 +37,12 @@ func everyPolicy(t *testing.T) []policies.Spec {
 // wantVerified replays a trace under a policy, which must choose every recorded address.
 func wantVerified(t *testing.T, path string, policy policies.Spec) *trace.Trace {
 	t.Helper()
-	opened, err := formats.Open(t.Context(), path, formats.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = opened.Close() })
-	input, err := replay.Select(t.Context(), opened, replay.Selection{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	input := programtest.Open(t, path)
 	verdict, err := input.Verify(t.Context(), replay.Options{Policy: policy})
 	if err != nil || verdict.Allocations == 0 || !verdict.Holds() {
 		t.Errorf("verifying under %s: %v, %+v, %+v", policy, err, verdict, verdict.First)
 	}
-	return opened
+	return input.Trace
 }
 
 func TestEveryPolicyServesAndItsTraceVerifies(t *testing.T) {

@@ -5,10 +5,9 @@ import (
 	"testing"
 
 	"github.com/allocsim/allocsim/analysis/internal/lifetimes"
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
-	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
-	"github.com/allocsim/allocsim/trace/formats"
 )
 
 // edit is a change to a real program, made on its trace.
@@ -63,15 +62,7 @@ func (e edit) apply(t *testing.T, r *lifetimes.Run, withStacks bool) *trace.Trac
 }
 
 func loadBundled(t *testing.T, name string) *lifetimes.Run {
-	recorded, err := formats.Open(t.Context(), testfiles.Path(t, "traces/"+name+".arrow"), formats.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = recorded.Close() })
-	input, err := replay.Select(t.Context(), recorded, replay.Selection{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	input := programtest.Open(t, testfiles.Path(t, "traces/"+name+".arrow"))
 	r, err := lifetimes.Load(t.Context(), input)
 	if err != nil {
 		t.Fatal(err)
