@@ -2,6 +2,7 @@ package trace
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -20,6 +21,8 @@ type Builder struct {
 	tracks  []*trackChecker
 	scratch []byte
 }
+
+var errFinished = errors.New("the builder has already finished its trace")
 
 // NewBuilder returns an empty builder. Call Finish or Discard to end it.
 func NewBuilder() *Builder { return &Builder{symbols: &Symbols{}, spool: &spool{}} }
@@ -48,6 +51,9 @@ func (b *Builder) Pool(name string) PoolID {
 // event that cannot have happened, such as a double free, and leaves it out; the
 // caller should add the file and the place to the error.
 func (b *Builder) Add(e Event) error {
+	if b.spool == nil {
+		return errFinished
+	}
 	e.Known |= e.nonZero() | impliedFields(e.Kind)
 	if err := b.checkFields(&e); err != nil {
 		return err
@@ -108,6 +114,9 @@ func (b *Builder) track(e *Event) *trackChecker {
 
 // Finish returns the trace, which the caller must close.
 func (b *Builder) Finish() (*Trace, error) {
+	if b.spool == nil {
+		return nil, errFinished
+	}
 	if err := b.spool.endChunk(); err != nil {
 		return nil, err
 	}

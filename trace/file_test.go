@@ -249,3 +249,18 @@ func BenchmarkScan(b *testing.B) {
 		perEvent(b)
 	})
 }
+
+func TestAFinishedBuilderRefusesMore(t *testing.T) {
+	builder := NewBuilder()
+	finished, err := builder.Finish()
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, again := builder.Finish()
+	if added := builder.Add(Event{Kind: Step}); again == nil || added == nil {
+		t.Errorf("a second Finish gives %v, and Add gives %v", again, added)
+	}
+	if err := finished.Close(); err != nil {
+		t.Error(err)
+	}
+}
