@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/allocsim/allocsim/analysis/internal/explanation"
+	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/replay"
@@ -49,16 +50,12 @@ func (e *explainer) neededLimit(ctx context.Context, a *explanation.Account) (ne
 	return needed, nil
 }
 
-// pace gives no slowdowns for a trace without times, since a share of an assumed duration is no ground for advice.
-func (e *explainer) pace() (setting.Pace, error) {
+func (e *explainer) pace() (fit.Pace, error) {
 	workload, err := e.workload()
-	switch {
-	case err != nil:
-		return setting.Pace{}, err
-	case workload.Pace.Assumed:
-		return setting.Pace{From: workload.Pace.From, Slowdown: func(*replay.Result) float64 { return 0 }}, nil
+	if err != nil {
+		return fit.Pace{}, err
 	}
-	return setting.Pace{From: workload.Pace.From, Slowdown: workload.Pace.Slowdown}, nil
+	return workload.Pace, nil
 }
 
 // slowdown estimates the share of time that the replay's policy would lose by giving memory back and taking it again.
@@ -75,7 +72,7 @@ func (e *explainer) slowdown(ctx context.Context, a *explanation.Account, option
 	if err != nil {
 		return 0, err
 	}
-	return pace.Slowdown(result), nil
+	return setting.Slowdown(pace, result), nil
 }
 
 // advise finds what the verdict needs in order to say what to do.
@@ -92,7 +89,7 @@ func (e *explainer) advise(ctx context.Context, a *explanation.Account, options 
 	case a.Count > 0 && a.Failures[0].Advice == oom.RaiseLimit:
 		a.LimitNeeded, err = e.neededLimit(ctx, a)
 	case a.Count == 0 && (a.Excess != "" || a.Slow() || a.Fit != nil && a.Fit.Spare < 0):
-		var pace setting.Pace
+		var pace fit.Pace
 		if pace, err = e.pace(); err == nil {
 			options, _ = a.Outside.LeaveRoom(options)
 			a.Savings, err = setting.Search(ctx, a.Input, options, a.Result, pace)

@@ -78,7 +78,7 @@ func (s *Search) outcomeOf(ctx context.Context, goal Goal, limit int64) (*replay
 	if options.From, options.StopAtOOM = 0, true; goal == Fast {
 		options.MaxChurn = s.w.allowedChurn() + 1
 	}
-	result, err := s.w.Input.Run(ctx, options)
+	result, err := recallOrRun(ctx, s.w.Input, options)
 	if err != nil {
 		return nil, err
 	}

@@ -6,43 +6,62 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 	"weak"
 
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
+	"github.com/allocsim/allocsim/trace"
 )
 
-// remembered has, for each input that is still in use, a *sync.Map from keyOf to a replay.Result.
-// A report explains, tunes and compares one input, and these ask for many of the same replays.
+// remembered has a *memory for each input that is still in use. A report explains, tunes
+// and compares one input, and these ask for many of the same replays.
 var remembered sync.Map
 
-// Replay runs an input once a core is free, unless an earlier call has made the same replay without an OOM.
+// Replay runs an input once a core is free, unless an earlier replay shows what the result would be.
 func Replay(ctx context.Context, input *replay.Input, options replay.Options) (*replay.Result, error) {
-	run := func() (*replay.Result, error) { return input.Run(ctx, options) }
+	return parallel.OnCore(ctx, func() (*replay.Result, error) { return recallOrRun(ctx, input, options) })
+}
+
+// ReplayWithStart is Replay, and also returns the figures from the first event on. Only those count an OOM before Options.From.
+func ReplayWithStart(ctx context.Context, input *replay.Input, options replay.Options) (window, whole *replay.Result, err error) {
+	if window, err = Replay(ctx, input, options); err != nil || options.From == 0 {
+		return window, window, err
+	}
+	options.From = 0
+	whole, err = Replay(ctx, input, options)
+	return window, whole, err
+}
+
+// recallOrRun is Replay for a caller that holds a core.
+func recallOrRun(ctx context.Context, input *replay.Input, options replay.Options) (*replay.Result, error) {
 	// Only a policy that has passed the conformance suite is known to act the same each time.
 	trusted := options.Policy.Definition == nil || options.Policy.Unchecked
 	if !trusted || options.Observe != nil || options.Wrap != nil || options.Device != nil {
-		return parallel.OnCore(ctx, run)
+		return input.Run(ctx, options)
 	}
-	results, key := resultsOf(input), keyOf(options)
-	if known, found := results.Load(key); found {
-		return copyOf(known.(*replay.Result)), ctx.Err()
+	m := memoryOf(input)
+	if result := m.recall(input, options); result != nil {
+		return result, ctx.Err()
 	}
-	result, err := parallel.OnCore(ctx, run)
-	if err == nil && result.OOMs == 0 {
-		results.Store(key, copyOf(result))
+	result, err := input.Run(ctx, options)
+	if err != nil {
+		return nil, err
 	}
-	return result, err
+	m.keep(options, result)
+	// A replay that took nothing from the recording is also the one on the model alone.
+	if !options.Modelled && result.AddressSource == replay.FromModel && input.Track.Count(trace.StartSegment, trace.StartMapping, trace.StartBlock) == 0 {
+		options.Modelled = true
+		m.keep(options, result)
+	}
+	return result, nil
 }
 
-func resultsOf(input *replay.Input) *sync.Map {
-	handle := weak.Make(input)
-	results, known := remembered.LoadOrStore(handle, new(sync.Map))
-	if !known {
-		runtime.AddCleanup(input, func(handle weak.Pointer[replay.Input]) { remembered.Delete(handle) }, handle)
-	}
-	return results.(*sync.Map)
+// memory has the replays of one input, grouped by all options but the limit and when to stop.
+type memory struct {
+	mutex   sync.Mutex
+	replays map[replayKey][]pastReplay
 }
 
 type replayKey struct {
@@ -50,11 +69,61 @@ type replayKey struct {
 	options    string
 }
 
-// keyOf leaves out the options that make no difference to a replay without an OOM or an observer.
+type pastReplay struct {
+	options replay.Options
+	result  *replay.Result
+}
+
+func memoryOf(input *replay.Input) *memory {
+	handle := weak.Make(input)
+	m, known := remembered.LoadOrStore(handle, &memory{replays: map[replayKey][]pastReplay{}})
+	if !known {
+		runtime.AddCleanup(input, func(handle weak.Pointer[replay.Input]) { remembered.Delete(handle) }, handle)
+	}
+	return m.(*memory)
+}
+
 func keyOf(options replay.Options) replayKey {
 	policy := options.Policy
-	options.StopAtOOM, options.Fields = false, 0
+	options.Limit, options.MemoryFraction, options.StopAtOOM, options.MaxChurn, options.Fields = 0, 0, false, 0, 0
 	return replayKey{policy.Definition, fmt.Sprintf("%+v %q %t", options, policy.Ignored(), policy.Given(policies.FractionOption))}
+}
+
+func (m *memory) keep(options replay.Options, result *replay.Result) {
+	key := keyOf(options)
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.replays[key] = append(m.replays[key], pastReplay{options, copyOf(result)})
+}
+
+// recall returns the result that a replay would have, or nil.
+func (m *memory) recall(input *replay.Input, options replay.Options) *replay.Result {
+	key := keyOf(options)
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	for _, past := range m.replays[key] {
+		switch {
+		case !past.endsAs(options):
+		case past.options.Limit == options.Limit && past.options.MemoryFraction == options.MemoryFraction:
+			return copyOf(past.result)
+		// The notes on a recording that ran out of memory depend on the limit.
+		case options.Limit > 0 && past.result.SameLimits.Contains(options.Limit) && input.Track.Count(trace.OOM) == 0:
+			if settings, err := input.Resolve(options); err == nil {
+				result := copyOf(past.result)
+				result.Settings = settings
+				return result
+			}
+		}
+	}
+	return nil
+}
+
+// endsAs reports whether the replay would have ended at the same event under some other options' rules for stopping.
+func (p pastReplay) endsAs(options replay.Options) bool {
+	within := func(most time.Duration) bool { return most == 0 || p.result.Time.Churn <= most }
+	// A result does not count the OOMs before its window.
+	sameOOMs := p.options.StopAtOOM == options.StopAtOOM || p.result.OOMs == 0 && options.From == 0
+	return sameOOMs && (p.options.MaxChurn == options.MaxChurn || within(p.options.MaxChurn) && within(options.MaxChurn))
 }
 
 func copyOf(result *replay.Result) *replay.Result {

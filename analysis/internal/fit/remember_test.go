@@ -3,8 +3,12 @@ package fit
 import (
 	"reflect"
 	"testing"
+	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
@@ -35,6 +39,11 @@ func TestOnlyTheSameReplayIsRemembered(t *testing.T) {
 		{"another window", replay.Options{Policy: plain, To: 1}, 1},
 		{"an OOM that stops it", replay.Options{Policy: plain, Limit: 40 * units.MiB, StopAtOOM: true}, 1},
 		{"an OOM that does not", replay.Options{Policy: plain, Limit: 40 * units.MiB}, 1},
+		{"a limit that changes nothing", replay.Options{Policy: plain, Limit: units.GiB}, 0},
+		{"a limit that fails in the same way", replay.Options{Policy: plain, Limit: 42 * units.MiB}, 0},
+		{"the model, which it was on already", replay.Options{Policy: plain, Modelled: true}, 0},
+		{"an OOM before the window that stops it", replay.Options{Policy: plain, Limit: 40 * units.MiB, From: 2, StopAtOOM: true}, 1},
+		{"an OOM before the window that does not", replay.Options{Policy: plain, Limit: 40 * units.MiB, From: 2}, 1},
 		{"an observer", replay.Options{Policy: plain, Observe: func(*replay.Step) error { return nil }}, 1},
 	} {
 		starts = 0
@@ -46,4 +55,28 @@ func TestOnlyTheSameReplayIsRemembered(t *testing.T) {
 			t.Errorf("%s: got %+v, but a replay gives %+v", c.name, got, want)
 		}
 	}
+}
+
+func TestARememberedResultIsThatOfAFreshReplay(t *testing.T) {
+	recordings := []string{"traces/resnet18-snapshot.arrow", "traces/side-streams.arrow", "replay/testdata/churn1-limit.pickle.gz"}
+	var workloads []*Workload
+	for _, name := range recordings {
+		workloads = append(workloads, must(NewWorkload(t.Context(), programtest.Open(t, testfiles.Path(t, name)), replay.Options{}))(t))
+	}
+	rapid.Check(t, func(rt *rapid.T) {
+		w := rapid.SampledFrom(append(workloads, nil, nil)).Draw(rt, "recording")
+		if w == nil {
+			w = workloadOf(t, randomProgram(rt), replay.Options{})
+		}
+		options := replay.Options{Policy: rapid.SampledFrom(policies.StandardSet()).Draw(rt, "policy"), From: rapid.SampledFrom([]int64{0, 0, 9}).Draw(rt, "from")}
+		for range 12 {
+			options.Limit = rapid.SampledFrom([]int64{0, replay.NoLimit, w.tooSmall() + Step*rapid.Int64Range(1, 40).Draw(rt, "steps"), 4 * w.Bound}).Draw(rt, "limit")
+			options.StopAtOOM, options.Modelled = rapid.Bool().Draw(rt, "stop"), rapid.Bool().Draw(rt, "modelled")
+			options.MaxChurn = rapid.SampledFrom([]time.Duration{0, 1, time.Millisecond}).Draw(rt, "churn")
+			got, fresh := must(Replay(t.Context(), w.Input, options))(rt), must(w.Input.Run(t.Context(), options))(rt)
+			if !reflect.DeepEqual(got, fresh) {
+				rt.Fatalf("%+v: got %+v, but a replay gives %+v", options, got, fresh)
+			}
+		}
+	})
 }

@@ -120,14 +120,12 @@ func (w *Workload) Run(ctx context.Context, options replay.Options) (*replay.Res
 	return Replay(ctx, w.Input, options)
 }
 
-// RunWithStart is Run, and also returns the figures from the first event on.
+// RunWithStart is [ReplayWithStart] for the workload.
 func (w *Workload) RunWithStart(ctx context.Context, options replay.Options) (window, whole *replay.Result, err error) {
-	if window, err = w.Run(ctx, options); err != nil || options.From == 0 {
-		return window, window, err
+	if w.tries.Add(1); options.From != 0 {
+		w.tries.Add(1)
 	}
-	options.From = 0
-	whole, err = w.Run(ctx, options)
-	return window, whole, err
+	return ReplayWithStart(ctx, w.Input, options)
 }
 
 // Tries counts the replays that have been asked for so far, including those that a search could skip.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/internal/explanation"
+	"github.com/allocsim/allocsim/analysis/internal/fit"
 	. "github.com/allocsim/allocsim/analysis/internal/oom"
-	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/analysis/internal/whole"
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
@@ -145,8 +145,8 @@ func findingsOf(t *testing.T, in *replay.Input, options replay.Options) *Finding
 		t.Fatal(err)
 	}
 	// These programs have no times, and so no slowdowns.
-	untimed := setting.Pace{Slowdown: func(*replay.Result) float64 { return 0 }}
-	findings, err := w.Findings(t.Context(), func() (setting.Pace, error) { return untimed, nil })
+	untimed := fit.Pace{Assumed: true}
+	findings, err := w.Findings(t.Context(), func() (fit.Pace, error) { return untimed, nil })
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -83,10 +83,10 @@ type trials struct {
 	// recurring are the rows that fail both in the run and in the unchanged trial; expected fail in either.
 	recurring, expected []int64
 	remedies            Remedies
-	pace                setting.Pace
+	pace                fit.Pace
 }
 
-func (w *Watcher) findRemedies(ctx context.Context, findPace func() (setting.Pace, error)) (_ *Remedies, err error) {
+func (w *Watcher) findRemedies(ctx context.Context, findPace func() (fit.Pace, error)) (_ *Remedies, err error) {
 	t := &trials{Watcher: w, remedies: Remedies{Changes: []Change{}}}
 	t.setConditions()
 	if t.pace, err = findPace(); err != nil {
@@ -264,7 +264,7 @@ func (t *trials) try(ctx context.Context, options replay.Options, kind ChangeKin
 	result, err := t.in.Run(ctx, options)
 	if err == nil {
 		c.Avoided, c.PeakReserved, c.failures = len(c.served), result.PeakReserved.Reserved, result.OOMs
-		c.Slowdown = t.pace.Slowdown(result)
+		c.Slowdown = setting.Slowdown(t.pace, result)
 	}
 	return c, err
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/allocsim/allocsim/analysis/internal/collector"
-	"github.com/allocsim/allocsim/analysis/internal/setting"
+	"github.com/allocsim/allocsim/analysis/internal/fit"
 	"github.com/allocsim/allocsim/analysis/internal/sites"
 	"github.com/allocsim/allocsim/replay"
 	"github.com/allocsim/allocsim/trace"
@@ -213,7 +213,7 @@ func (w *Watcher) judgeByRecording(s *replay.Step) {
 }
 
 // Findings returns the verdicts once the replay has ended, and replays further to find what avoids the failures.
-func (w *Watcher) Findings(ctx context.Context, findPace func() (setting.Pace, error)) (findings *Findings, err error) {
+func (w *Watcher) Findings(ctx context.Context, findPace func() (fit.Pace, error)) (findings *Findings, err error) {
 	if len(w.failed) > 0 {
 		w.findings.Remedies, err = w.findRemedies(ctx, findPace)
 	}

@@ -32,12 +32,13 @@ const (
 	unbearable = 0.10
 )
 
-// Pace is what the slowdowns of one run are measured against.
-type Pace struct {
-	// From is the ChurnFrom of each replay.
-	From int64
-	// Slowdown estimates the share of time that such a replay loses to the driver.
-	Slowdown func(*replay.Result) float64
+// Slowdown is 0 for a trace without times, since a share of an assumed duration is no ground for advice.
+// The replay's ChurnFrom must be the pace's From.
+func Slowdown(pace fit.Pace, result *replay.Result) float64 {
+	if pace.Assumed {
+		return 0
+	}
+	return pace.Slowdown(result)
 }
 
 // longTrace is the number of events from which only the policy's first option is tried.
@@ -63,7 +64,7 @@ func OfferedFor(in *replay.Input) (policies.Spec, bool) {
 
 // Search changes one option at a time. If the current options fail or are slow, any change that does not is offered.
 // Package tune also tries them together, and weighs the limit and time.
-func Search(ctx context.Context, in *replay.Input, options replay.Options, current *replay.Result, pace Pace) (savings Savings, err error) {
+func Search(ctx context.Context, in *replay.Input, options replay.Options, current *replay.Result, pace fit.Pace) (savings Savings, err error) {
 	policy := current.Settings.Policy
 	specs := []policies.Spec{policy}
 	for i, knob := range policy.Tuning {
@@ -81,11 +82,11 @@ func Search(ctx context.Context, in *replay.Input, options replay.Options, curre
 	trials, err := parallel.Map(ctx, specs, func(ctx context.Context, spec policies.Spec) (*Trial, error) {
 		options := options
 		options.Policy = spec
-		result, err := fit.Replay(ctx, in, options)
-		if err != nil || result.OOMs > 0 || result.MixesPools || pace.Slowdown(result) > unbearable {
+		result, whole, err := fit.ReplayWithStart(ctx, in, options)
+		if err != nil || whole.OOMs > 0 || result.MixesPools || Slowdown(pace, result) > unbearable {
 			return nil, ctx.Err() // a setting that cannot be replayed here is no candidate
 		}
-		return &Trial{result.Settings, result.PeakReserved.Reserved, pace.Slowdown(result)}, nil
+		return &Trial{result.Settings, result.PeakReserved.Reserved, Slowdown(pace, result)}, nil
 	})
 	if err != nil {
 		return savings, err
