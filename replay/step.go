@@ -75,6 +75,21 @@ func (s *Step) Live() []Allocation { return s.engine.liveByAddress() }
 // Segments returns what the policy holds, by rising address.
 func (s *Step) Segments() []policies.Segment { return s.engine.segments() }
 
+// journaler is a policy that changes its segments so often that it keeps a list of the changes.
+type journaler interface {
+	ChangedSegments() (changed []policies.Segment, known bool)
+}
+
+// ChangedSegments is a cheaper way to follow the segments than to list them at every step. It returns
+// all of them at the first call, and after that those that changed, in the order of the changes. One
+// with a Size of 0 was given back. Holes may be left out. Once known is false, only [Step.Segments] tells.
+func (s *Step) ChangedSegments() (changed []policies.Segment, known bool) {
+	if policy, ok := s.engine.inner.(journaler); ok {
+		return policy.ChangedSegments()
+	}
+	return nil, false
+}
+
 // Limit returns the limit now in force, or 0.
 func (s *Step) Limit() int64 { return s.engine.limit }
 

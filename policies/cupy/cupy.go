@@ -41,7 +41,8 @@ type pool struct {
 	heap      *heap.Heap
 	arenas    blocks.Streams
 	// unused has the arenas in which a whole chunk may be free, so that a flush need not visit every stream.
-	unused map[heap.SetID]bool
+	unused  map[heap.SetID]bool
+	journal blocks.Journal
 }
 
 func (p *pool) Alloc(request policies.Request) (policies.Block, error) {
@@ -60,7 +61,11 @@ func (p *pool) Alloc(request policies.Request) (policies.Block, error) {
 			ref, err = blocks.Grow(p.heap, p.env.Device, arena, size)
 		}
 	}
-	return blocks.HandOut(p.heap, ref, size), err
+	block := blocks.HandOut(p.heap, ref, size)
+	if err == nil {
+		p.journal.Took(policies.Segment{Extent: policies.Extent{Addr: block.Addr, Size: block.Size}, Stream: request.Stream})
+	}
+	return block, err
 }
 
 func (p *pool) Free(block policies.Block) error {
@@ -78,8 +83,11 @@ func (p *pool) ReleaseCache() error {
 	arenas := slices.Sorted(maps.Keys(p.unused))
 	p.unused = map[heap.SetID]bool{}
 	for _, arena := range arenas {
-		if err := blocks.GiveBack(p.heap, p.env.Device, p.heap.FreeSegments(arena)...); err != nil {
-			return err
+		for _, ref := range p.heap.FreeSegments(arena) {
+			p.journal.GaveBack(p.heap.At(ref).Addr)
+			if err := blocks.GiveBack(p.heap, p.env.Device, ref); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -89,7 +97,10 @@ func (p *pool) Segments() []policies.Segment {
 	return blocks.Segments(p.heap, func(arena heap.SetID) policies.Segment { return policies.Segment{Stream: p.arenas.Handles[arena]} })
 }
 
+func (p *pool) ChangedSegments() ([]policies.Segment, bool) { return p.journal.Read(p) }
+
 func (p *pool) Restore(segments []policies.RecordedSegment) ([]policies.Block, error) {
+	p.journal.Lose()
 	p.heap, p.arenas, p.unused = heap.New(), blocks.Streams{}, map[heap.SetID]bool{}
 	return blocks.RestoreExact(p.heap, segments, p.alignment, func(stream uint64) heap.SetID {
 		arena := p.arenas.Set(p.heap, stream)
@@ -99,5 +110,5 @@ func (p *pool) Restore(segments []policies.RecordedSegment) ([]policies.Block, e
 }
 
 func (p *pool) Clone(env policies.Env) policies.Policy {
-	return &pool{env, p.alignment, p.heap.Clone(), p.arenas.Clone(), maps.Clone(p.unused)}
+	return &pool{env: env, alignment: p.alignment, heap: p.heap.Clone(), arenas: p.arenas.Clone(), unused: maps.Clone(p.unused)}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/policies/internal/blocks"
 )
 
 func init() {
@@ -35,6 +36,8 @@ func init() {
 	})
 }
 
+const label = "pages"
+
 type direct struct {
 	env       policies.Env
 	alignment int64
@@ -44,6 +47,7 @@ type direct struct {
 	// endPages counts the blocks that begin or end in a page. The pages between are one block's alone.
 	endPages idmap.Map[int]
 	pages    int64
+	journal  blocks.Journal
 }
 
 func (d *direct) Alloc(request policies.Request) (policies.Block, error) {
@@ -91,11 +95,29 @@ func (d *direct) Free(block policies.Block) error {
 // count adds a block to the pages that it touches, or takes it from them.
 func (d *direct) count(block policies.Block, change int) {
 	first, last := int64(block.Addr/device.PageSize), int64((block.Addr+uint64(block.Size)-1)/device.PageSize)
+	before := d.pages
 	d.pages += int64(change) * max(0, last-first-1)
 	if d.countInPage(first, change); last != first {
 		d.countInPage(last, change)
 	}
+	if d.journal.On {
+		d.note(first, last-first+1, d.pages-before)
+	}
 }
+
+// note tells the journal of a block that touches some pages, and changed the number held by so many.
+func (d *direct) note(first, touched, change int64) {
+	switch addr := uint64(first) * device.PageSize; {
+	case change == touched:
+		d.journal.Took(policies.Segment{Extent: policies.Extent{Addr: addr, Size: touched * device.PageSize}, Label: label})
+	case change == -touched:
+		d.journal.GaveBack(addr)
+	case touched > 1:
+		d.journal.Lose() // the block ties other blocks' pages together, which only recorded addresses do
+	}
+}
+
+func (d *direct) ChangedSegments() ([]policies.Segment, bool) { return d.journal.Read(d) }
 
 func (d *direct) countInPage(page int64, change int) {
 	switch users := d.endPages.Get(page); {
@@ -124,7 +146,7 @@ func (d *direct) Segments() []policies.Segment {
 	// The segments share one array of holes, since a plot lists them after every change.
 	holes := make([]policies.Extent, 0, len(live))
 	for len(live) > 0 {
-		segment := policies.Segment{Extent: policies.Extent{Addr: live[0].Addr &^ (device.PageSize - 1), Size: device.PageSize}, Label: "pages"}
+		segment := policies.Segment{Extent: policies.Extent{Addr: live[0].Addr &^ (device.PageSize - 1), Size: device.PageSize}, Label: label}
 		at := segment.Addr
 		holeUpTo := func(addr uint64) {
 			if addr > at {

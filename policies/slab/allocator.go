@@ -9,6 +9,7 @@ import (
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/policies"
+	"github.com/allocsim/allocsim/policies/internal/blocks"
 )
 
 // allocator cuts slabs into slots. An empty slab belongs to no class, so any class
@@ -25,6 +26,8 @@ type allocator struct {
 
 	emptyBytes, maxEmpty int64
 	onDemand             bool
+
+	journal blocks.Journal
 }
 
 type stream struct {
@@ -99,7 +102,9 @@ func (a *allocator) try(request policies.Request) (policies.Block, error) {
 		a.cuts++
 		s := &a.slabs[id]
 		s.bin, s.cut, s.fresh, s.freed = b, a.cuts, s.addr, s.freed[:0]
-		b.partial = append(b.partial, id)
+		if b.partial = append(b.partial, id); a.journal.On {
+			a.journal.Took(s.segment())
+		}
 	}
 	id := b.partial[len(b.partial)-1]
 	s := &a.slabs[id]
@@ -123,7 +128,9 @@ func (a *allocator) takeLarge(size int64) (policies.Block, error) {
 		return policies.Block{}, err
 	}
 	s := &a.slabs[id]
-	s.bin, s.used = nil, 1
+	if s.bin, s.used = nil, 1; a.journal.On {
+		a.journal.Took(s.segment())
+	}
 	return policies.Block{Addr: s.addr, Size: s.shelf.size, Rounded: pages, Handle: int(id)}, nil
 }
 
@@ -171,45 +178,4 @@ func (a *allocator) Free(block policies.Block) error {
 // position counts the bin's partial slabs that are younger than the given one.
 func (a *allocator) position(b *bin, s *slab) int {
 	return sort.Search(len(b.partial), func(i int) bool { return a.slabs[b.partial[i]].cut <= s.cut })
-}
-
-func (a *allocator) Segments() []policies.Segment {
-	segments := make([]policies.Segment, 0, len(a.slabs)-len(a.spare))
-	for i := range a.slabs {
-		s := &a.slabs[i]
-		if s.shelf == nil {
-			continue
-		}
-		segment := policies.Segment{Extent: policies.Extent{Addr: s.addr, Size: s.shelf.size}, Stream: s.shelf.stream, Label: "large"}
-		switch {
-		case s.used == 0:
-			segment.Label, segment.Holes = "empty", []policies.Extent{segment.Extent}
-		case s.bin != nil:
-			if s.bin.label == "" {
-				s.bin.label = units.Bytes(s.bin.slot) + " slots"
-			}
-			segment.Label, segment.Holes = s.bin.label, s.holes(segment.End())
-		}
-		segments = append(segments, segment)
-	}
-	return segments
-}
-
-// holes returns the runs of free slots, the last with the slab's unusable end.
-func (s *slab) holes(end uint64) []policies.Extent {
-	var holes []policies.Extent
-	add := func(addr uint64, size int64) {
-		if n := len(holes); n > 0 && holes[n-1].End() == addr {
-			holes[n-1].Size += size
-		} else if size > 0 {
-			holes = append(holes, policies.Extent{Addr: addr, Size: size})
-		}
-	}
-	freed := slices.Clone(s.freed)
-	slices.Sort(freed)
-	for _, addr := range freed {
-		add(addr, s.bin.slot)
-	}
-	add(s.fresh, int64(end-s.fresh))
-	return holes
 }

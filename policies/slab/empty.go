@@ -154,6 +154,7 @@ func (a *allocator) giveBack(id slabID) error {
 	s := &a.slabs[id]
 	size := s.shelf.size
 	s.shelf, a.spare = nil, append(a.spare, id)
+	a.journal.GaveBack(s.addr)
 	return a.env.Device.Free(s.addr, size)
 }
 

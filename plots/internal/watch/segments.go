@@ -1,6 +1,8 @@
 package watch
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sort"
 
@@ -16,11 +18,15 @@ const (
 	budgetPerStep  = 4
 )
 
-// Segments follows the segments that a policy holds. It lists them after each change, as
-// long as the budget lasts. After that it notices changes late, and is [Segments.Stale] meanwhile.
+// Segments follows the segments that a policy holds. If the policy does not tell their changes, it lists
+// them after each one, as long as the budget lasts. After that it notices changes late, and is [Segments.Stale] meanwhile.
 type Segments struct {
 	// Report is called for each segment when it is gone, with the events during which it was held.
 	Report func(segment policies.Segment, held Span)
+
+	// told has the segments by address, until the policy does not tell a change and listing begins.
+	told    map[uint64]heldSegment
+	listing bool
 
 	// held is by rising address. The next listing reuses the array of spare.
 	held, spare []heldSegment
@@ -37,18 +43,48 @@ type heldSegment struct {
 
 // Observe takes each step of the replay. With exact set, it ignores the budget.
 func (w *Segments) Observe(step *replay.Step, exact bool) {
-	w.stale = w.stale || step.Reserved != w.reserved
 	switch step.Op {
 	case replay.Allocated:
-		block := step.Allocation.Block
 		w.blocks++
-		w.stale = w.stale || block.Size > 0 && !w.holds(policies.Extent{Addr: block.Addr, Size: block.Size})
 	case replay.Freed:
 		w.blocks--
 	}
+	if !w.listing {
+		if changed, known := step.ChangedSegments(); known {
+			w.apply(changed, step.Row)
+			return
+		}
+		w.beginListing()
+	}
+	w.stale = w.stale || step.Reserved != w.reserved || step.Op == replay.Allocated && !w.holds(step.Allocation.Block)
 	if w.spent -= budgetPerStep; w.stale && (exact || w.spent < startingBudget) && AtRest(step) {
 		w.list(step)
 	}
+}
+
+func (w *Segments) apply(changed []policies.Segment, row int64) {
+	if w.told == nil {
+		w.told = map[uint64]heldSegment{}
+	}
+	for _, segment := range changed {
+		old, held := w.told[segment.Addr]
+		if held && old.Extent == segment.Extent && old.Label == segment.Label {
+			continue
+		}
+		if held && old.since < row {
+			w.Report(old.Segment, Span{old.since, row})
+		}
+		if segment.Holes = nil; segment.Size > 0 {
+			w.told[segment.Addr] = heldSegment{segment, row}
+		} else {
+			delete(w.told, segment.Addr)
+		}
+	}
+}
+
+func (w *Segments) beginListing() {
+	w.held = slices.SortedFunc(maps.Values(w.told), func(a, b heldSegment) int { return cmp.Compare(a.Addr, b.Addr) })
+	w.told, w.listing, w.stale = nil, true, true
 }
 
 // AtRest reports whether the policy may be asked for its segments. It may not while it
@@ -60,9 +96,9 @@ func AtRest(step *replay.Step) bool {
 // Stale reports whether the segments have changed since they were last listed.
 func (w *Segments) Stale() bool { return w.stale }
 
-func (w *Segments) holds(block policies.Extent) bool {
+func (w *Segments) holds(block policies.Block) bool {
 	i := sort.Search(len(w.held), func(i int) bool { return w.held[i].End() > block.Addr })
-	return i < len(w.held) && w.held[i].Addr <= block.Addr && block.End() <= w.held[i].End()
+	return block.Size == 0 || i < len(w.held) && w.held[i].Addr <= block.Addr && block.Addr+uint64(block.Size) <= w.held[i].End()
 }
 
 func (w *Segments) list(step *replay.Step) {
@@ -86,7 +122,12 @@ func (w *Segments) list(step *replay.Step) {
 }
 
 // Finish reports the segments that are still held when the replay ends before a row.
-func (w *Segments) Finish(end int64) { w.close(w.held, end) }
+func (w *Segments) Finish(end int64) {
+	if !w.listing {
+		w.beginListing()
+	}
+	w.close(w.held, end)
+}
 
 func (w *Segments) close(segments []heldSegment, row int64) {
 	for _, s := range segments {
