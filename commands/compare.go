@@ -3,6 +3,7 @@ package commands
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -45,6 +46,7 @@ func init() {
 }
 
 func runCompare(in *invocation) error {
+	defer runtime.KeepAlive(ballast())
 	if err := in.wantArgs(1, -1); err != nil {
 		return err
 	}

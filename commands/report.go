@@ -100,7 +100,3 @@ func (in *invocation) reportTitle() string {
 	}
 	return "GPU memory of " + units.Plural(len(in.args), "trace")
 }
-
-// ballast makes the garbage collector run less often for as long as it is kept alive. The collector runs each time the heap has
-// doubled, which for a short trace is a fifth of a report's work. Nothing touches these bytes, so they take no memory.
-func ballast() []byte { return make([]byte, 24*units.MiB) }

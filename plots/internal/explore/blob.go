@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"slices"
 
 	"github.com/klauspost/compress/gzip"
@@ -18,7 +17,8 @@ import (
 type blob struct {
 	Header  any      `json:"header"`
 	Columns []column `json:"columns"`
-	numbers []byte
+	// packed has the varints of each column that stores any.
+	packed [][]byte
 	// scratch holds the values of the column being added.
 	scratch []int64
 }
@@ -42,30 +42,53 @@ func (b *blob) steps(name string, count int, value func(i int) int64) {
 	b.add(column{Name: name, Count: count, Steps: true}, value)
 }
 
-func (b *blob) add(c column, value func(i int) int64) {
-	b.scratch = slices.Grow(b.scratch[:0], c.Count)
-	values := b.scratch[:c.Count]
+// stairs is steps for a column that changes only at some places, which rise.
+func (b *blob) stairs(name string, count, changes int, change func(i int) (place int, value int64)) {
+	numbers := b.room(count)
+	clear(numbers)
 	var before int64
-	for i := range values {
+	for i := range changes {
+		place, value := change(i)
+		numbers[place], before = value-before, value
+	}
+	b.store(column{Name: name, Count: count, Steps: true}, numbers)
+}
+
+func (b *blob) add(c column, value func(i int) int64) {
+	numbers := b.room(c.Count)
+	var before int64
+	for i := range numbers {
 		v := value(i)
-		if values[i] = v - before; c.Steps {
+		if numbers[i] = v - before; c.Steps {
 			before = v
 		}
-		if c.Unit != 1 && values[i] != 0 {
-			c.Unit = units.GCD(c.Unit, max(v, -v))
+	}
+	b.store(c, numbers)
+}
+
+func (b *blob) room(count int) []int64 {
+	b.scratch = slices.Grow(b.scratch[:0], count)
+	return b.scratch[:count]
+}
+
+func (b *blob) store(c column, numbers []int64) {
+	for i := 0; i < len(numbers) && c.Unit != 1; i++ {
+		if n := numbers[i]; n != 0 {
+			c.Unit = units.GCD(c.Unit, max(n, -n))
 		}
 	}
 	if b.Columns = append(b.Columns, c); c.Unit == 0 {
 		return
 	}
-	b.numbers = slices.Grow(b.numbers, 2*c.Count)
-	for _, v := range values {
+	packed := make([]byte, 0, c.Count+c.Count/2)
+	for _, n := range numbers {
 		// Most numbers need no division, which is slow.
-		if v != 0 && c.Unit != 1 {
-			v /= c.Unit
+		if n != 0 && c.Unit != 1 {
+			n /= c.Unit
 		}
-		b.numbers = binary.AppendVarint(b.numbers, v)
+		packed = binary.AppendVarint(packed, n)
 	}
+	b.packed = append(b.packed, packed)
 }
 
 func (b *blob) encode() (string, error) {
@@ -73,12 +96,15 @@ func (b *blob) encode() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	_, headerErr := w.Write(append(binary.AppendVarint(nil, int64(len(header))), header...))
-	_, numbersErr := w.Write(b.numbers)
-	err = errors.Join(headerErr, numbersErr, w.Close())
-	return base64.StdEncoding.EncodeToString(packed.Bytes()), err
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	for _, part := range slices.Concat([][]byte{binary.AppendVarint(nil, int64(len(header))), header}, b.packed) {
+		if _, err := w.Write(part); err != nil {
+			return "", err
+		}
+	}
+	err = w.Close()
+	return base64.StdEncoding.EncodeToString(zipped.Bytes()), err
 }
 
 // dictionary numbers distinct values in the order in which they come.

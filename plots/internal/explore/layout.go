@@ -21,10 +21,12 @@ const mostThinnedSegments = 100_000
 // layout watches one replay of a recording.
 type layout struct {
 	*recording
-	// blocks go with the requests, and states with the moments so far.
+	// blocks go with the requests. The states are those of the first moments, up to reached.
 	blocks   []block
-	states   []state
+	states   []stateFrom
+	reached  int
 	segments []segment
+	purposes dictionary[purpose]
 
 	now   state
 	watch watch.Segments
@@ -47,13 +49,27 @@ type state struct {
 	ledger *replay.Ledger
 }
 
+// stateFrom holds from a moment up to the next one's.
+type stateFrom struct {
+	state
+	moment int
+}
+
 type segment struct {
-	policies.Segment
-	held watch.Span
+	policies.Extent
+	held    watch.Span
+	purpose int32
+}
+
+// purpose is what tells which requests a segment serves.
+type purpose struct {
+	label   string
+	stream  uint64
+	private bool
 }
 
 func (r *recording) encodeLayout(ctx context.Context, replay Replay) (string, error) {
-	l := &layout{recording: r, blocks: make([]block, len(r.requests)), states: make([]state, 0, len(r.moments))}
+	l := &layout{recording: r, blocks: make([]block, len(r.requests))}
 	l.watch.Report = l.addSegment
 	replay.Options.Observe = l.observe
 	if _, err := r.Input.Run(ctx, replay.Options); err != nil {
@@ -69,8 +85,12 @@ func (r *recording) encodeLayout(ctx context.Context, replay Replay) (string, er
 
 // reach gives the current state to all moments before a row.
 func (l *layout) reach(row int64) {
-	for len(l.states) < len(l.moments) && l.moments[len(l.states)] < row {
-		l.states = append(l.states, l.now)
+	first := l.reached
+	for l.reached < len(l.moments) && l.moments[l.reached] < row {
+		l.reached++
+	}
+	if l.reached > first && (first == 0 || l.states[len(l.states)-1].state != l.now) {
+		l.states = append(l.states, stateFrom{l.now, first})
 	}
 }
 
@@ -81,7 +101,7 @@ func (l *layout) observe(step *replay.Step) error {
 		l.nextLandmark++
 	}
 	landmark := l.nextLandmark < len(l.landmarks) && l.landmarks[l.nextLandmark] == step.Row
-	shown := l.thinned && len(l.states) < len(l.moments) && l.moments[len(l.states)] == step.Row
+	shown := l.thinned && l.reached < len(l.moments) && l.moments[l.reached] == step.Row
 	l.watch.Observe(step, landmark || shown)
 	l.now.reserved, l.now.limit, l.now.stale = step.Reserved, step.Limit(), l.watch.Stale()
 	// A restored heap is whole at its Restored step, and its blocks' steps change nothing.
@@ -131,7 +151,7 @@ func (l *layout) placeOf(row int64) (place int, listed bool) {
 
 func (l *layout) addSegment(s policies.Segment, held watch.Span) {
 	if anyWithin(l.moments, held) {
-		l.segments = append(l.segments, segment{s, held})
+		l.segments = append(l.segments, segment{s.Extent, held, l.purposes.number(purpose{s.Label, s.Stream, s.Pool != 0})})
 	}
 	if l.thinned && len(l.segments) >= 2*mostThinnedSegments {
 		l.trimSegments()
@@ -169,7 +189,10 @@ func (l *layout) encode() (string, error) {
 	out := &blob{Header: &header}
 	out.steps("baseOffset", len(runs), func(i int) int64 { return space.Offset(runs[i].Addr) })
 	l.encodeBlocks(out, &space)
-	header.Purposes = l.encodeSegments(out, &space)
+	l.encodeSegments(out, &space)
+	for _, p := range l.purposes.keys {
+		header.Purposes = append(header.Purposes, p.String())
+	}
 	l.encodeStates(out)
 	return out.encode()
 }
@@ -201,24 +224,25 @@ func (l *layout) roundingUnit() (unit int64) {
 	return max(unit, 1)
 }
 
-func (l *layout) encodeSegments(out *blob, space *watch.Space) (purposes []string) {
-	slices.SortStableFunc(l.segments, func(a, b segment) int { return cmp.Compare(a.held.From, b.held.From) })
-	all, names := l.segments, dictionary[string]{}
+func (l *layout) encodeSegments(out *blob, space *watch.Space) {
+	all := l.segments
+	slices.SortFunc(all, func(a, b segment) int {
+		return cmp.Or(cmp.Compare(a.held.From, b.held.From), cmp.Compare(a.Addr, b.Addr))
+	})
 	out.steps("segmentRow", len(all), func(i int) int64 { return all[i].held.From })
 	out.values("segmentLife", len(all), func(i int) int64 { return all[i].held.To - all[i].held.From })
 	out.values("segmentOffset", len(all), func(i int) int64 { return space.Offset(all[i].Addr) })
 	out.values("segmentSize", len(all), func(i int) int64 { return all[i].Size })
-	out.values("segmentPurpose", len(all), func(i int) int64 { return int64(names.number(l.purposeOf(all[i].Segment))) })
-	return names.keys
+	out.values("segmentPurpose", len(all), func(i int) int64 { return int64(all[i].purpose) })
 }
 
-// purposeOf says which requests a segment serves, as in "small, stream 7".
-func (l *layout) purposeOf(s policies.Segment) string {
-	parts := []string{s.Label}
-	if s.Stream != 0 {
-		parts = append(parts, explain.StreamName(s.Stream))
+// String reads as "small, stream 7".
+func (p purpose) String() string {
+	parts := []string{p.label}
+	if p.stream != 0 {
+		parts = append(parts, explain.StreamName(p.stream))
 	}
-	if s.Pool != 0 {
+	if p.private {
 		parts = append(parts, "private pool")
 	}
 	return joinPresent(parts, ", ")
@@ -226,7 +250,7 @@ func (l *layout) purposeOf(s policies.Segment) string {
 
 func (l *layout) encodeStates(out *blob) {
 	series := func(name string, value func(state) int64) {
-		out.steps(name, len(l.states), func(i int) int64 { return value(l.states[i]) })
+		out.stairs(name, l.reached, len(l.states), func(i int) (int, int64) { return l.states[i].moment, value(l.states[i].state) })
 	}
 	series("reserved", func(s state) int64 { return s.reserved })
 	series("limit", func(s state) int64 { return s.limit })

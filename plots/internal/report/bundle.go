@@ -11,8 +11,9 @@ import (
 var modules embed.FS
 
 var (
-	importLine = regexp.MustCompile(`(?m)^import (\{[^}]*\}) from "\./(\w+)\.js";`)
-	exportLine = regexp.MustCompile(`(?m)^export ((?:async )?function|const) (\w+)`)
+	// A pattern that starts with plain text, and not with ^, is searched for much faster.
+	importLine = regexp.MustCompile(`\nimport (\{[^}]*\}) from "\./(\w+)\.js";`)
+	exportLine = regexp.MustCompile(`\nexport ((?:async )?function|const) (\w+)`)
 	docComment = regexp.MustCompile(`(?s)/\*\*.*?\*/ ?`)
 )
 
@@ -41,7 +42,7 @@ func (b *bundler) add(name string) error {
 	if err != nil {
 		return err
 	}
-	source := docComment.ReplaceAllString(string(file), "")
+	source := docComment.ReplaceAllString("\n"+string(file), "")
 	for _, imported := range importLine.FindAllStringSubmatch(source, -1) {
 		if err := b.add(imported[2]); err != nil {
 			return err
@@ -51,7 +52,7 @@ func (b *bundler) add(name string) error {
 	for _, exported := range exportLine.FindAllStringSubmatch(source, -1) {
 		exports = append(exports, exported[2])
 	}
-	source = exportLine.ReplaceAllString(importLine.ReplaceAllString(source, "const $1 = modules.$2;"), "$1 $2")
-	fmt.Fprintf(&b.script, "modules.%s = (() => {\n%sreturn { %s };\n})();\n", name, source, strings.Join(exports, ", "))
+	source = exportLine.ReplaceAllString(importLine.ReplaceAllString(source, "\nconst $1 = modules.$2;"), "\n$1 $2")
+	fmt.Fprintf(&b.script, "modules.%s = (() => {%sreturn { %s };\n})();\n", name, source, strings.Join(exports, ", "))
 	return nil
 }
