@@ -4,9 +4,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/allocsim/allocsim/internal/testsupport/programtest"
 	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
+	"github.com/allocsim/allocsim/internal/units"
 )
 
 type scaleOutput struct {
@@ -65,6 +68,23 @@ func TestScaleLargest(t *testing.T) {
 	wantText(t, runOK(t, scaleLine(t, "--largest", "batch", "--device-memory", "24GiB")...),
 		"The largest batch that fits a GPU of 24.00 GiB is 57.", "The CUDA context and libraries took 742.00 MiB", "paged", "train.py:")
 	wantText(t, runOK(t, scaleLine(t, "--largest", "batch", "--limit", "100MiB")...), "No batch fits a limit of 100.00 MiB")
+}
+
+func TestScaleOffersRunOnlyToAPyTorchProgram(t *testing.T) {
+	for framework, offered := range map[string]bool{"pytorch": true, "cupy": false} {
+		line := []string{"scale", "--param", "batch=2,4,6", "--largest", "batch", "--limit", "1GiB", "--policy", "caching"}
+		for _, batch := range []int64{2, 4, 6} {
+			p := programtest.New(t)
+			p.Meta().Framework = framework
+			p.Free("", p.Alloc(batch*10*units.MiB, "a.py:1:first"))
+			p.Alloc(2*units.MiB, "a.py:2:pin")
+			p.Alloc(batch*20*units.MiB, "a.py:3:second")
+			line = append(line, writeProgram(t, p))
+		}
+		if text := runOK(t, line...); strings.Contains(text, "allocsim run") != offered {
+			t.Errorf("%s: %s", framework, text)
+		}
+	}
 }
 
 func TestScaleFigure(t *testing.T) {

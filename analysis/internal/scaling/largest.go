@@ -9,14 +9,12 @@ import (
 	"sort"
 
 	"github.com/allocsim/allocsim/analysis/internal/laws"
+	"github.com/allocsim/allocsim/analysis/internal/setting"
 	"github.com/allocsim/allocsim/analysis/tune"
 	"github.com/allocsim/allocsim/internal/parallel"
 	"github.com/allocsim/allocsim/policies"
 	"github.com/allocsim/allocsim/replay"
 )
-
-// pagedPolicy is the project's own allocator, which a program can be run under.
-const pagedPolicy = "paged"
 
 // ErrNoBudget is the error of a search for which neither the options nor the runs name a limit or a GPU.
 var ErrNoBudget = errors.New("the runs do not say how much memory there is")
@@ -32,7 +30,7 @@ type Search struct {
 	Range Range
 	// Tuned is under the best setting that tune finds, and nil if none fits more.
 	Tuned *Largest
-	// Paged is nil if that is the current policy.
+	// Paged is nil if that is the current policy, or 'allocsim run' cannot serve the program.
 	Paged *Largest
 	// Ceiling is the largest value whose tensors alone fit. No allocator can fit more.
 	Ceiling int64
@@ -254,9 +252,9 @@ func (s *Search) findTuned(ctx context.Context, l *line) error {
 }
 
 func (s *Search) findPaged(ctx context.Context, l *line) error {
-	paged, err := policies.Parse(pagedPolicy)
-	if err != nil || s.Current.Settings.Policy.Name == pagedPolicy {
-		return err
+	paged, canRun := setting.OfferedFor(l.base.Input)
+	if !canRun || s.Current.Settings.Policy.Name == paged.Name {
+		return nil
 	}
 	found, err := l.largest(ctx, paged, s.Ceiling)
 	s.Paged = &found
