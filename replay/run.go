@@ -29,6 +29,7 @@ func (in *Input) Run(ctx context.Context, options Options) (*Result, error) {
 		return nil, err
 	}
 	result := r.Result
+	r.recycle()
 	return &result, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/allocsim/allocsim/device/model"
 	"github.com/allocsim/allocsim/internal/heap"
 	"github.com/allocsim/allocsim/internal/idmap"
 	"github.com/allocsim/allocsim/policies"
@@ -18,8 +19,8 @@ const (
 	slotsInCache, prefetchChunk = 4096, 64
 )
 
-// prefetcher is a policy whose blocks' handles are those of a heap.
-type prefetcher interface{ Prefetch(handles []heap.Ref) }
+// heapPolicy is a policy whose blocks' handles are those of a heap, which a replay from a tape prefetches and recycles.
+type heapPolicy interface{ Heap() *heap.Heap }
 
 // plainAlloc stands for the event of an opAlloc.
 var plainAlloc = &trace.Event{Kind: trace.Alloc}
@@ -47,7 +48,7 @@ func (e *engine) playTape(ctx context.Context, t *tape, from int64) error {
 	return nil
 }
 
-// prefetch reads the slots that some ops will free, and lets the policy do the same for their blocks.
+// prefetch reads the slots that some ops will free, and their blocks in the policy's heap.
 func (e *engine) prefetch(ops []op) {
 	e.handles = e.handles[:0]
 	for i := range ops {
@@ -55,8 +56,22 @@ func (e *engine) prefetch(ops []op) {
 			e.handles = append(e.handles, heap.Ref(e.slots[ops[i].slot].Block.Handle))
 		}
 	}
-	if policy, ok := e.inner.(prefetcher); ok {
-		policy.Prefetch(e.handles)
+	if policy, ok := e.inner.(heapPolicy); ok {
+		policy.Heap().Prefetch(e.handles)
+	}
+}
+
+// recycle passes a finished replay's memory on to the next. Only a search's replays come often
+// enough to gain by it, and only where no code but ours has been handed the policy or the device.
+func (r *run) recycle() {
+	if !r.givenSlots || r.guard != nil || r.options.Wrap != nil || r.options.Device != nil {
+		return
+	}
+	if policy, ok := r.inner.(heapPolicy); ok {
+		policy.Heap().Recycle()
+	}
+	if d, ok := r.meter.Device.(*model.Device); ok {
+		d.Recycle()
 	}
 }
 

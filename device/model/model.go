@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/internal/heap"
@@ -33,7 +34,7 @@ type Device struct {
 
 	heap          *heap.Heap
 	pages, shared heap.SetID
-	blocks        idmap.Map[allocation]
+	blocks        *idmap.Map[allocation]
 	// gaps are the addresses in no range, by rising address.
 	gaps        []extent
 	nextReserve uint64
@@ -54,11 +55,23 @@ func keyOf(addr uint64) int64 {
 
 type extent struct{ addr, end uint64 }
 
+// recycled has emptied tables of blocks.
+var recycled = sync.Pool{New: func() any { return new(idmap.Map[allocation]) }}
+
 // New returns a device with capacity bytes of memory, or without bound for 0.
 func New(capacity int64) *Device {
-	d := &Device{capacity: capacity, heap: heap.New(), gaps: []extent{{rangeUnit, top}}, nextReserve: 1 << 47}
+	d := &Device{capacity: capacity, heap: heap.New(), blocks: recycled.Get().(*idmap.Map[allocation]), gaps: []extent{{rangeUnit, top}}, nextReserve: 1 << 47}
 	d.pages, d.shared = d.heap.NewSet(), d.heap.NewSet()
 	return d
+}
+
+// Recycle lets a later New reuse the memory that the model itself takes, which speeds up
+// a search that makes many devices. It is optional, and the device must not be used again.
+func (d *Device) Recycle() {
+	d.heap.Recycle()
+	d.blocks.Clear()
+	recycled.Put(d.blocks)
+	*d = Device{}
 }
 
 // Used returns the bytes taken from the GPU, in whole pages.

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"sync"
 )
 
 // Ref names a block. It stays the same while the block is Used.
@@ -71,13 +72,31 @@ type Heap struct {
 	prefetched Ref
 }
 
+// recycled has emptied heaps. A search makes a hundred, and fresh memory would be a fifth of its work.
+var recycled = sync.Pool{New: func() any { return &Heap{blocks: make([]Block, 1, 64)} }}
+
 // New returns a heap with no sets.
-func New() *Heap { return &Heap{blocks: make([]Block, 1, 64)} }
+func New() *Heap { return recycled.Get().(*Heap) }
+
+// Recycle gives the heap's memory to a later New. The caller must not use the heap again.
+func (h *Heap) Recycle() {
+	h.empty()
+	recycled.Put(h)
+}
+
+func (h *Heap) empty() {
+	clear(h.blocks)
+	*h = Heap{blocks: h.blocks[:1], sets: h.sets[:0]}
+}
 
 // NewSet adds an empty set. Sets are numbered from 0.
 func (h *Heap) NewSet() SetID {
-	h.sets = append(h.sets, &freeSet{leastSegment: math.MaxInt64})
-	return SetID(len(h.sets) - 1)
+	id := len(h.sets)
+	if h.sets = slices.Grow(h.sets, 1)[:id+1]; h.sets[id] == nil {
+		h.sets[id] = new(freeSet)
+	}
+	*h.sets[id] = freeSet{leastSegment: math.MaxInt64}
+	return SetID(id)
 }
 
 // At returns a block. The pointer is good until a segment is added or a block cut.

@@ -78,3 +78,22 @@ func sortedFree(h *Heap, size int64) (free []Ref) {
 	})
 	return free
 }
+
+func TestARecycledHeapIsEmpty(t *testing.T) {
+	h := New()
+	set := h.NewSet()
+	for i := range uint64(100) {
+		ref := h.AddSegment(set, i*37%100<<20, 512)
+		h.Release(ref)
+	}
+	if !slices.ContainsFunc(h.blocks, func(b Block) bool { return b.signposted }) {
+		t.Fatal("no block has a signpost")
+	}
+	h.empty()
+	if slices.ContainsFunc(h.blocks[:cap(h.blocks)], func(b Block) bool { return b != Block{} }) {
+		t.Error("a block is left")
+	}
+	if again := h.NewSet(); again != set || h.BestFit(again, 1) != None || h.sets[again].signposts != nil || h.AddSegment(again, 0, 1) != 1 {
+		t.Error("the heap does not start anew")
+	}
+}

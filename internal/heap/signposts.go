@@ -94,6 +94,5 @@ func (p *signpost) clone() *signpost {
 //
 //go:noinline
 func (s *freeSet) dropSignpost(b *Block) {
-
 	b.signposted, s.signposts = false, s.signposts.without(b.key())
 }

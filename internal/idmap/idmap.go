@@ -80,6 +80,15 @@ func (m *Map[V]) Take(key int64) (value V, found bool) {
 	return value, found
 }
 
+// Clear removes all keys and keeps the memory.
+func (m *Map[V]) Clear() {
+	if m.count > 0 {
+		clear(m.recent)
+		clear(m.old.slots)
+	}
+	m.count, m.old.count, m.highest = 0, 0, 0
+}
+
 // All visits the keys in an order that depends only on the calls made so far.
 func (m *Map[V]) All() iter.Seq2[int64, *V] {
 	return func(yield func(int64, *V) bool) {

@@ -10,6 +10,10 @@ func TestAgreesWithGoMap(t *testing.T) {
 	var m Map[int]
 	want := map[int64]int{}
 	for i := range 200_000 {
+		if i%70_000 == 0 {
+			m.Clear()
+			clear(want)
+		}
 		key := random.Int64N(3000) - 1500
 		old, present := want[key]
 		if got := m.Get(key); (got != nil) != present || present && *got != old {

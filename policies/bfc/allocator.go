@@ -150,7 +150,7 @@ func (a *allocator) Free(block policies.Block) error {
 	return nil
 }
 
-func (a *allocator) Prefetch(handles []heap.Ref) { a.heap.Prefetch(handles) }
+func (a *allocator) Heap() *heap.Heap { return a.heap }
 
 // ReleaseCache has no counterpart in the real allocator. A growing pool gives up
 // its free regions, so that a program's empty_cache means the same under every policy.

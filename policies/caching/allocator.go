@@ -58,7 +58,7 @@ func (a *allocator) Free(block policies.Block) error {
 	return nil
 }
 
-func (a *allocator) Prefetch(handles []heap.Ref) { a.heap.Prefetch(handles) }
+func (a *allocator) Heap() *heap.Heap { return a.heap }
 
 func (a *allocator) release(ref heap.Ref) {
 	a.heap.Release(ref)

@@ -76,7 +76,7 @@ func (p *pool) Free(block policies.Block) error {
 	return nil
 }
 
-func (p *pool) Prefetch(handles []heap.Ref) { p.heap.Prefetch(handles) }
+func (p *pool) Heap() *heap.Heap { return p.heap }
 
 // ReleaseCache is free_all_blocks.
 func (p *pool) ReleaseCache() error {

@@ -92,7 +92,7 @@ func (a *allocator) Free(block policies.Block) error {
 	return nil
 }
 
-func (a *allocator) Prefetch(handles []heap.Ref) { a.heap.Prefetch(handles) }
+func (a *allocator) Heap() *heap.Heap { return a.heap }
 
 // Segments lists each run of mapped pages as one segment.
 func (a *allocator) Segments() []policies.Segment {
