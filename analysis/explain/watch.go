@@ -18,7 +18,7 @@ func (e *explainer) account(ctx context.Context, options replay.Options, result 
 	a := &explanation.Account{
 		Input: e.in, Query: query, Unchanged: oom.Unchanged(options), PolicyGiven: options.Policy.Definition != nil, Result: result, Options: options, By: query.By, Notes: e.in.NotesOn(ctx, result),
 		PeakReserved: result.PeakReserved.Reserved, PeakAllocated: result.PeakAllocated.Allocated, PeakRequested: result.PeakRequested.Requested,
-		Classes: e.classes, KindsGuessed: e.classes.Guessed, Trains: e.classes.Trains, Passes: e.classes.Passes,
+		Classes: e.classes, KindsGuessed: e.classes.Guessed,
 	}
 	return a, e.watch(ctx, a, options)
 }

@@ -55,10 +55,6 @@ type Account struct {
 	PolicyGiven bool `json:"-"`
 	// Classes has the kind of each allocation.
 	Classes *kinds.Classes `json:"-"`
-	// Trains says that the trace has a backward pass.
-	Trains bool `json:"-"`
-	// Passes counts the times that the model is seen to run.
-	Passes int `json:"-"`
 	// Unbounded is the account of the same run with enough memory. It is nil unless requests failed in the replay alone, since the peak is then that of less work.
 	Unbounded *Account `json:"-"`
 	// Fit is nil unless the options give a limit or the size of the device.

@@ -72,7 +72,9 @@ func nearest(frames []trace.Frame) (site Site, best Origin) {
 	best = Runtime + 1
 	for _, frame := range frames {
 		if origin := OriginOf(frame); origin < best && !isPlumbing(frame) {
-			site, best = Site(frame), origin
+			if site, best = Site(frame), origin; best == User {
+				break
+			}
 		}
 	}
 	return site, best

@@ -198,23 +198,23 @@ func (l *layout) encode() (string, error) {
 }
 
 func (l *layout) encodeBlocks(out *blob, space *watch.Space) {
-	served := func(name string, value func(q request, b block) int64) {
+	served := func(name string, value func(q *request, b *block) int64) {
 		out.values(name, len(l.blocks), func(i int) int64 {
 			if !l.blocks[i].served {
 				return 0
 			}
-			return value(l.requests[i], l.blocks[i])
+			return value(&l.requests[i], &l.blocks[i])
 		})
 	}
-	served("served", func(request, block) int64 { return 1 })
-	served("offset", func(_ request, b block) int64 { return space.Offset(b.Addr) })
+	served("served", func(*request, *block) int64 { return 1 })
+	served("offset", func(_ *request, b *block) int64 { return space.Offset(b.Addr) })
 	// The rounded size is stored in the policy's own unit, where it takes a byte, as the rounding itself would not.
 	unit := l.roundingUnit()
 	out.values("roundingUnit", 1, func(int) int64 { return unit })
-	served("extraUnits", func(q request, b block) int64 { return b.Rounded/unit - (q.size+unit-1)/unit })
-	served("tail", func(_ request, b block) int64 { return b.Size - b.Rounded })
-	served("freedLater", func(q request, b block) int64 { return b.freed - q.freed })
-	served("wait", func(_ request, b block) int64 { return b.freed - b.asked })
+	served("extraUnits", func(q *request, b *block) int64 { return b.Rounded/unit - (q.size+unit-1)/unit })
+	served("tail", func(_ *request, b *block) int64 { return b.Size - b.Rounded })
+	served("freedLater", func(q *request, b *block) int64 { return b.freed - q.freed })
+	served("wait", func(_ *request, b *block) int64 { return b.freed - b.asked })
 }
 
 func (l *layout) roundingUnit() (unit int64) {

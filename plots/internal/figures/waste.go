@@ -74,8 +74,9 @@ func drawWaste(c *compare.Comparison, at explain.Point) *Plot {
 	p.Legend = append(p.Legend, chart.Key{Label: "lower bound", Line: boundLine})
 	p.Data = table.New(titles...)
 	traces := distinct(c.Groups, func(g compare.Group) string { return g.Input.Trace.Name })
+	labels := words.CompareLabels(c).Policies
 	for _, g := range c.Groups {
-		panel := wastePanel(g, words.CompareLabels(c).Policies)
+		panel := wastePanel(g, labels)
 		panel.Heading = ShortName(g.Input.Trace.Name, traces)
 		if limit := g.Rows[0].Result.Settings.Limit; limit > 0 || g.Limit != 0 {
 			panel.Heading += ", " + LimitName(limit)

@@ -119,15 +119,15 @@ func subtitleOf(r run) string {
 }
 
 func (c *chapter) addFigures(r run) {
-	if r.atPeak.Total.All.Count == 0 {
+	if r.account.Breakdown.Total.All.Count == 0 {
 		return
 	}
-	c.illustrate(section.Alignment, figures.AlignmentOf(r.Input, r.account.Result.Settings, r.atPeak))
-	if r.atPeak.LayerBasis != explain.NoBasis {
+	c.illustrate(section.Alignment, figures.AlignmentOf(r.Input, r.account.Result.Settings, r.account.Breakdown))
+	if r.account.Breakdown.LayerBasis != explain.NoBasis {
 		layers := words.Layers(r.account, 2*tableRows)
 		layers.Topic = section.Layers
 		c.add(layers)
-		c.illustrate(section.Layers, figures.LayersOf(r.Input, r.account.Result.Settings, r.atPeak))
+		c.illustrate(section.Layers, figures.LayersOf(r.Input, r.account.Result.Settings, r.account.Breakdown))
 	}
 }
 

@@ -40,13 +40,10 @@ type study struct {
 
 type run struct {
 	figures.Subject
-	index   int
-	name    string
+	index int
+	name  string
+	// account has the Breakdown by layer at the peak of requested bytes.
 	account *explain.Account
-	// atPeak is the usage at the peak of requested bytes, with its layers.
-	atPeak *explain.Usage
-	// explained are the options of the account's replay.
-	explained replay.Options
 }
 
 // Write runs the analyses and writes the page. The same request gives the same bytes.
@@ -87,7 +84,7 @@ func (s *study) analyse(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r := run{subject, i, figures.ShortName(paths[i], paths), account, account.Breakdown, account.Options}
+		r := run{subject, i, figures.ShortName(paths[i], paths), account}
 		if s.areRanks() {
 			r.name = fmt.Sprintf("rank %d (%s)", *subject.Input.Trace.Meta.Rank, r.name)
 		}

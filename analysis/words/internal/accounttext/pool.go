@@ -124,7 +124,7 @@ func (t text) howToUseLess() string {
 	switch {
 	case len(large) == 0 || t.Kinds[large[0]] < t.Kinds[kinds.Other]/2:
 		return ""
-	case large[0] == kinds.Activations && t.Trains:
+	case large[0] == kinds.Activations && t.Classes.Trains:
 		return "Lower the batch size or checkpoint activations."
 	}
 	return remediesByKind[large[0]]

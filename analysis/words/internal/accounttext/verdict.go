@@ -155,7 +155,7 @@ func (t text) growing() *habits.GrowingSite {
 
 // mayBeOnePass holds if the trace has too few steps and passes to tell a leak from activations that are being saved.
 func (t text) mayBeOnePass() bool {
-	return !t.Growth.BySteps && t.Passes < 2 && t.Input.Target.Framework == "pytorch"
+	return !t.Growth.BySteps && t.Classes.Passes < 2 && t.Input.Target.Framework == "pytorch"
 }
 
 // habit tells of the one habit of the program that raises its peak most, and what to do about it.
