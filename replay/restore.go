@@ -23,7 +23,9 @@ func (f *follower) restoreStart(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if held := s.segments.total(); f.verifier == nil && !f.Settings.ownLimit && f.limit > 0 && held > f.limit {
+	held := s.segments.total()
+	fits := f.verifier != nil || f.Settings.ownLimit || f.limit == 0 || held <= f.limit
+	if f.sameLimits.narrow(held, fits); !fits {
 		f.note("The recorded starting heap of %s is larger than the limit, so it is not taken up.", units.Bytes(held))
 		return false, nil
 	}

@@ -57,8 +57,23 @@ func TestOnlyTheSameReplayIsRemembered(t *testing.T) {
 	}
 }
 
+// midRun starts with a heap that is far larger than its live blocks.
+const midRun = "replay/testdata/resnet18-truncated.pickle.gz"
+
+func TestAStartingHeapBoundsTheLimitsThatAReplayStandsFor(t *testing.T) {
+	for _, limits := range [][]int64{{0, 650 * units.MiB}, {650 * units.MiB, 2 * units.GiB}} {
+		input := programtest.Open(t, testfiles.Path(t, midRun))
+		for _, limit := range limits {
+			options := replay.Options{Limit: limit, To: 240}
+			if got, fresh := must(Replay(t.Context(), input, options))(t), must(input.Run(t.Context(), options))(t); !reflect.DeepEqual(got, fresh) {
+				t.Errorf("under %d of %d: got %+v, but a replay gives %+v", limit, limits, got, fresh)
+			}
+		}
+	}
+}
+
 func TestARememberedResultIsThatOfAFreshReplay(t *testing.T) {
-	recordings := []string{"traces/resnet18-snapshot.arrow", "traces/side-streams.arrow", "replay/testdata/churn1-limit.pickle.gz"}
+	recordings := []string{"traces/resnet18-snapshot.arrow", "traces/side-streams.arrow", "replay/testdata/churn1-limit.pickle.gz", midRun}
 	var workloads []*Workload
 	for _, name := range recordings {
 		workloads = append(workloads, must(NewWorkload(t.Context(), programtest.Open(t, testfiles.Path(t, name)), replay.Options{}))(t))
@@ -69,6 +84,7 @@ func TestARememberedResultIsThatOfAFreshReplay(t *testing.T) {
 			w = workloadOf(t, randomProgram(rt), replay.Options{})
 		}
 		options := replay.Options{Policy: rapid.SampledFrom(policies.StandardSet()).Draw(rt, "policy"), From: rapid.SampledFrom([]int64{0, 0, 9}).Draw(rt, "from")}
+		options.To = rapid.SampledFrom([]int64{0, 240}).Draw(rt, "to")
 		for range 12 {
 			options.Limit = rapid.SampledFrom([]int64{0, replay.NoLimit, w.tooSmall() + Step*rapid.Int64Range(1, 40).Draw(rt, "steps"), 4 * w.Bound}).Draw(rt, "limit")
 			options.StopAtOOM, options.Modelled = rapid.Bool().Draw(rt, "stop"), rapid.Bool().Draw(rt, "modelled")
