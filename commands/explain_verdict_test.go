@@ -220,3 +220,18 @@ func TestALimitOfRunIsNotBlamedOnPyTorch(t *testing.T) {
 	p.Add(trace.Event{Kind: trace.OOM, Size: 600 * units.MiB}, "train.py:2:main")
 	wantText(t, verdictOf(t, writeProgram(t, p)).text(), "--limit of allocsim run")
 }
+
+func TestAdviceOnAWindowHoldsBeforeItToo(t *testing.T) {
+	const start = "op,id,size\nalloc,big,1026MiB\nfree,big,\nempty_cache,,\n"
+	small := testfiles.Write(t, "small.csv", start+"alloc,a,100MiB\nalloc,b,100MiB\n")
+	wantText(t, verdictOf(t, small, "--limit", "500MiB", "--from", "4").text(), "needs 526.00 MiB more", "counts the run before event 4 too")
+	absurd := testfiles.Write(t, "absurd.csv", "op,id,size\noom,,1152921504606846976\nalloc,a,1MiB\n")
+	wantText(t, verdictOf(t, absurd, "--limit", "2GiB", "--from", "1").text(), "does not fit in 2.00 GiB")
+	wantText(t, verdictOf(t, small, "--limit", "2GiB", "--from", "4").text(), "with 1022.00 MiB to spare")
+
+	// Rounding up to a power of two's divisions avoids the failure at the end, but makes the first request fail.
+	split := testfiles.Write(t, "split.csv", start+"alloc,x,385MiB\nfree,x,\nalloc,p,100MiB\nalloc,y,384MiB\nalloc,z,512MiB\n")
+	if text := runOK(t, "explain", split, "--limit", "1060MiB", "--from", "3"); strings.Contains(text, "roundup") || !strings.Contains(text, "max_split_size_mb") {
+		t.Error(text)
+	}
+}

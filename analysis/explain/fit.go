@@ -30,9 +30,16 @@ func (e *explainer) findFit(ctx context.Context, a *explanation.Account, options
 	return f, err
 }
 
-// neededLimit returns the smallest limit found to serve the run, or 0.
+// neededLimit returns the smallest limit found to serve the run, or 0. A limit has to hold before the window too.
 func (e *explainer) neededLimit(ctx context.Context, a *explanation.Account) (needed int64, err error) {
-	if a.Input.Trace.Len() <= searchableEvents {
+	whole, fromStart := a.Result, a.Options
+	if fromStart.From = 0; a.Options.From > 0 {
+		if whole, err = fit.Replay(ctx, a.Input, fromStart); err != nil {
+			return 0, err
+		}
+	}
+	switch {
+	case a.Input.Trace.Len() <= searchableEvents:
 		workload, err := e.workload()
 		if err != nil {
 			return 0, err
@@ -41,13 +48,18 @@ func (e *explainer) neededLimit(ctx context.Context, a *explanation.Account) (ne
 		if needed = smallest.Limit; err != nil {
 			return 0, err
 		}
-	} else if a.Remedies != nil {
+	case a.Options.From > 0 && whole.OOMs > 0:
+		// A policy that cannot do without a bound gives no figure.
+		if unbounded, err := fit.Replay(ctx, a.Input, oom.WithoutBound(fromStart)); err == nil && unbounded.OOMs == 0 {
+			needed = unbounded.PeakReserved.Reserved
+		}
+	case a.Remedies != nil:
 		needed = a.Remedies.UnlimitedReserved
 	}
-	if a.Result.OOMs == 0 {
-		needed = min(cmp.Or(needed, a.PeakReserved), a.PeakReserved)
+	if peak := whole.PeakReserved.Reserved; whole.OOMs == 0 {
+		needed = min(cmp.Or(needed, peak), peak)
 	}
-	return needed, nil
+	return needed, ctx.Err()
 }
 
 func (e *explainer) pace() (fit.Pace, error) {
@@ -91,7 +103,9 @@ func (e *explainer) advise(ctx context.Context, a *explanation.Account, options 
 	case a.Count == 0 && (a.Excess != "" || a.Slow() || a.Fit != nil && a.Fit.Spare < 0):
 		var pace fit.Pace
 		if pace, err = e.pace(); err == nil {
-			options, _ = a.Outside.LeaveRoom(options)
+			if options, _ = a.Outside.LeaveRoom(options); a.Fit != nil && a.Fit.Spare < 0 {
+				options.From = 0 // a setting makes the run fit only if it does so from the start
+			}
 			a.Savings, err = setting.Search(ctx, a.Input, options, a.Result, pace)
 		}
 	}

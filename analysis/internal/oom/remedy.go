@@ -146,7 +146,7 @@ func (t *trials) runControl(ctx context.Context) error {
 	t.expected = slices.Clone(t.failed)
 	options.Observe = func(s *replay.Step) error {
 		switch {
-		case s.Op != replay.Failed || s.Row < options.From:
+		case s.Op != replay.Failed:
 		case has(t.failed, s.Row):
 			t.recurring = append(t.recurring, s.Row)
 		default:
@@ -251,7 +251,6 @@ func (t *trials) try(ctx context.Context, options replay.Options, kind ChangeKin
 	}
 	options.Observe = func(s *replay.Step) error {
 		switch {
-		case s.Row < options.From:
 		case s.Op == replay.Allocated && has(t.recurring, s.Row):
 			c.served = append(c.served, s.Row)
 		case s.Op == replay.Failed && !has(t.expected, s.Row):

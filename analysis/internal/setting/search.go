@@ -78,12 +78,17 @@ func Search(ctx context.Context, in *replay.Input, options replay.Options, curre
 	if canOffer {
 		specs = append(specs, offered)
 	}
-	options.Modelled, options.Observe, options.StopAtOOM, options.ChurnFrom = true, nil, true, pace.From
+	options.Modelled, options.Observe, options.ChurnFrom, options.Policy = true, nil, pace.From, policy
+	early, err := failuresBefore(ctx, in, options)
+	if err != nil {
+		return savings, err
+	}
+	options.StopAtOOM = early == 0
 	trials, err := parallel.Map(ctx, specs, func(ctx context.Context, spec policies.Spec) (*Trial, error) {
 		options := options
 		options.Policy = spec
 		result, whole, err := fit.ReplayWithStart(ctx, in, options)
-		if err != nil || whole.OOMs > 0 || result.MixesPools || Slowdown(pace, result) > unbearable {
+		if err != nil || result.OOMs > 0 || whole.OOMs > early || result.MixesPools || Slowdown(pace, result) > unbearable {
 			return nil, ctx.Err() // a setting that cannot be replayed here is no candidate
 		}
 		return &Trial{result.Settings, result.PeakReserved.Reserved, Slowdown(pace, result)}, nil
@@ -108,4 +113,18 @@ func Search(ctx context.Context, in *replay.Input, options replay.Options, curre
 		}
 	}
 	return savings, nil
+}
+
+// failuresBefore counts the requests that fail before the window, as when a program tries batch sizes
+// while it warms up. Another setting may fail as often there, and no more.
+func failuresBefore(ctx context.Context, in *replay.Input, options replay.Options) (int64, error) {
+	if options.From == 0 {
+		return 0, nil
+	}
+	options.From, options.To = 0, options.From
+	result, err := fit.Replay(ctx, in, options)
+	if err != nil {
+		return 0, err
+	}
+	return result.OOMs, nil
 }

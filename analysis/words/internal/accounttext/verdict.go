@@ -86,7 +86,7 @@ func (t text) fit() string {
 	memory, short := units.Bytes(f.Memory), f.Needed-f.Memory
 	var s section.Section
 	switch {
-	case t.Count > 0 && short <= 0:
+	case t.Count > 0 && short <= 0, f.Needed == 0 && t.PeakReserved > 0:
 		s.Say("The run does not fit in %s.", memory)
 	case t.Count > 0 && t.Input.Track.Count(trace.OOM) > 0:
 		s.Say("The run needs at least %s more than %s.", units.Bytes(short), memory)
@@ -98,6 +98,9 @@ func (t text) fit() string {
 		s.Say("The run fits in %s, with %s to spare beside the %s that the context and libraries took.", memory, units.Bytes(f.Spare), units.Bytes(f.Outside))
 	default:
 		s.Say("The run fits in %s, with %s to spare.", memory, units.Bytes(f.Spare))
+	}
+	if from := t.Result.Settings.From; from > 0 {
+		s.Say("That counts the run before event %s too.", units.Count(from))
 	}
 	if f.Outside > 0 && (t.Count > 0 || short > 0) {
 		s.Say("That is for the pool; the context and libraries take another %s.", units.Bytes(f.Outside))
