@@ -85,6 +85,41 @@ func TestAFitBeneathLimitsThatFailIsFound(t *testing.T) {
 	}
 }
 
+func TestAHeapOfManySmallBlocksGetsFewerLooks(t *testing.T) {
+	for name, c := range map[string]struct {
+		count, size int64
+		other       trace.Event
+		want        int64
+	}{
+		"511 blocks":               {count: 511, size: 2 * Step, want: 64},
+		"512 blocks":               {count: 512, size: 2 * Step, want: 8},
+		"many in a few pages":      {count: 5000, size: units.KiB, want: 64},
+		"many and a large one":     {count: 5000, size: 2 * Step, other: trace.Event{Kind: trace.Alloc, Size: 100 * Step}, want: 64},
+		"many and one that failed": {count: 5000, size: 2 * Step, other: trace.Event{Kind: trace.OOM, Size: 100 * Step}, want: 64},
+	} {
+		p := programtest.New(t)
+		for range c.count {
+			p.Alloc(c.size, "")
+		}
+		if c.other.Size > 0 {
+			p.Add(c.other, "")
+		}
+		w := workloadOf(t, p, replay.Options{})
+		// Nothing near the bound fits, so the search tries every look beneath its first answer.
+		first := w.tooSmall() + 200*Step
+		policy := policies.Spec{Definition: &policies.Definition{Unchecked: true, New: func(env policies.Env) (policies.Policy, error) {
+			return choosy{likes: env.Limit >= first}, nil
+		}}}
+		before := w.Tries()
+		must(w.Search(policy).RoughlyFast(t.Context()))(t)
+		withoutLooks := w.Tries() - before
+		found := must(w.Search(policy).Smallest(t.Context()))(t)
+		if looks := w.Tries() - before - 2*withoutLooks; looks != c.want || found.Limit != first {
+			t.Errorf("%s: %d looks and the limit %d, want %d and %d", name, looks, found.Limit, c.want, first)
+		}
+	}
+}
+
 func TestLookingDownGoesOnPastAFitAndStopsAfterMisses(t *testing.T) {
 	p := programtest.New(t)
 	p.Alloc(Step, "")

@@ -1,7 +1,6 @@
 package fit
 
 import (
-	"context"
 	"time"
 
 	"github.com/allocsim/allocsim/replay"
@@ -62,27 +61,21 @@ func (s *stretch) pace() Pace {
 	return Pace{From: s.from, Duration: recorded}
 }
 
-// paceOf reads the events before to, or all of them if to is 0.
-func paceOf(ctx context.Context, input *replay.Input, to int64) (Pace, error) {
-	var whole, steady stretch
-	err := input.Trace.Scan(ctx, trace.FieldTime, func(first int64, events []trace.Event) error {
-		for i := range events {
-			row, event := first+int64(i), &events[i]
-			counts := event.Kind == trace.Alloc || event.Kind == trace.OOM || event.Kind == trace.Step
-			if !counts || to > 0 && row >= to || !input.Track.Includes(event) {
-				continue
-			}
-			if whole.add(event); event.Kind == trace.Step && steady.from == 0 {
-				steady.from = row + 1
-			}
-			if steady.from > 0 {
-				steady.add(event)
-			}
-		}
-		return nil
-	})
-	if steady.requests > 0 {
-		return steady.pace(), err
+// paceTimer is given a run's requests and steps in order.
+type paceTimer struct{ whole, steady stretch }
+
+func (t *paceTimer) add(row int64, event *trace.Event) {
+	if t.whole.add(event); event.Kind == trace.Step && t.steady.from == 0 {
+		t.steady.from = row + 1
 	}
-	return whole.pace(), err
+	if t.steady.from > 0 {
+		t.steady.add(event)
+	}
+}
+
+func (t *paceTimer) pace() Pace {
+	if t.steady.requests > 0 {
+		return t.steady.pace()
+	}
+	return t.whole.pace()
 }

@@ -23,6 +23,8 @@ const (
 	maxLooks     = 64
 	maxFastLooks = 8
 	lookEvents   = 8_000_000
+	// A heap of at least fineParts times its largest request gets only fineLooks.
+	fineParts, fineLooks = 512, 8
 	// On a trace too long for all the looks, the search for the fast limit also stops after maxMisses different failures in a row.
 	maxMisses = 3
 	// A policy that holds less than a roomyShare-th of its limit is not slowed by that limit.
@@ -32,7 +34,16 @@ const (
 // Smallest returns the lowest limit found to fit; one Step less fails, or is below the
 // bytes in use. It is no proven minimum: a policy may fit a limit and fail under a higher one.
 func (s *Search) Smallest(ctx context.Context) (Fit, error) {
-	return s.lowest(ctx, Fitting, s.w.tooSmall(), maxLooks)
+	return s.lowest(ctx, Fitting, s.w.tooSmall(), s.w.looks())
+}
+
+// looks returns how many limits to try beneath the first that fits. A lower limit fits by luck in where a few
+// blocks land, so it gains little if every block is a tiny part of the heap. Even small blocks take whole pages.
+func (w *Workload) looks() int64 {
+	if w.peakInUse/max(w.largestRequest, device.PageSize) >= fineParts {
+		return fineLooks
+	}
+	return maxLooks
 }
 
 // Fast returns the lowest limit found to be fast, given the smallest that fits.

@@ -56,6 +56,8 @@ type Workload struct {
 
 	// boundInUse and peakInUse are the two bounds without the bytes that await free.
 	boundInUse, peakInUse int64
+	// largestRequest counts failed requests and the blocks of a starting heap too.
+	largestRequest int64
 	// impossible says that a request is larger than any device.
 	impossible bool
 	tries      *atomic.Int64
@@ -64,8 +66,7 @@ type Workload struct {
 // NewWorkload finds the bounds of a trace. The options' Policy is not used.
 func NewWorkload(ctx context.Context, input *replay.Input, options replay.Options) (*Workload, error) {
 	w := &Workload{Input: input, Options: options, Budget: DefaultBudget, tries: new(atomic.Int64)}
-	var err error
-	if w.Pace, err = paceOf(ctx, input, options.To); err != nil {
+	if err := w.survey(ctx); err != nil {
 		return nil, err
 	}
 	options = w.Under(ideal, replay.NoLimit)
@@ -80,6 +81,31 @@ func NewWorkload(ctx context.Context, input *replay.Input, options replay.Option
 		w.LimitBound = w.peakInUse
 	}
 	return w, nil
+}
+
+// survey finds the pace and the largest request, in the events before Options.To.
+func (w *Workload) survey(ctx context.Context) error {
+	var timer paceTimer
+	err := w.Input.Trace.Scan(ctx, trace.FieldTime|trace.FieldSize, func(first int64, events []trace.Event) error {
+		for i := range events {
+			row, event := first+int64(i), &events[i]
+			if w.Options.To > 0 && row >= w.Options.To || !w.Input.Track.Includes(event) {
+				continue
+			}
+			switch event.Kind {
+			case trace.Alloc, trace.OOM:
+				w.largestRequest = max(w.largestRequest, event.Size)
+				timer.add(row, event)
+			case trace.StartBlock:
+				w.largestRequest = max(w.largestRequest, event.Size)
+			case trace.Step:
+				timer.add(row, event)
+			}
+		}
+		return nil
+	})
+	w.Pace = timer.pace()
+	return err
 }
 
 // IsFast reports whether a replay stayed within the budget.
