@@ -83,7 +83,7 @@ func newEngine(s Settings, d device.Device, options Options, around surroundings
 		e.meter.pools = newPoolWatch()
 	}
 	e.env = policies.Env{
-		Device: &e.meter, DeviceMemory: s.DeviceMemory, Options: s.Policy, Wait: e.wait, LimitTested: e.sameLimits.narrow,
+		Device: &e.meter, DeviceMemory: s.modelledGPU(), Options: s.Policy, Wait: e.wait, LimitTested: e.sameLimits.narrow,
 		Patience: options.Patience, Origin: e.origin, Foresight: around.foresight, Controls: cmp.Or(around.controls, fieldNames),
 	}
 	if e.setLimit(s.Limit); !s.MergeStreams {

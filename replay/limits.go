@@ -35,7 +35,7 @@ func (r *run) limitsLikeThis() LimitRange {
 		case size == 0 || r.options.DeviceMemory != 0:
 		case s.capacity == size || s.Limit > 0 && s.Limit <= size:
 			same.Highest = min(same.Highest, size)
-		case s.Limit > size && size == in.bound:
+		case s.Limit > size && size != s.DeviceMemory:
 			same.Lowest = max(same.Lowest, size+1)
 		default:
 			return only

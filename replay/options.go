@@ -130,6 +130,14 @@ func (s Settings) Room() int64 {
 	return max(s.Limit, s.capacity)
 }
 
+// modelledGPU returns the size of the GPU as a policy is told it, or 0 if that is unknown.
+func (s Settings) modelledGPU() int64 {
+	if s.DeviceMemory == 0 {
+		return 0
+	}
+	return max(s.DeviceMemory, s.capacity)
+}
+
 // Resolve fills in the defaults that a replay of this input would.
 func (in *Input) Resolve(options Options) (Settings, error) {
 	gpu := in.Trace.Meta.GPU(in.Track.Device)

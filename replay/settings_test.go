@@ -85,3 +85,26 @@ func TestRecordedTotalsStandInForAnUnknownLimit(t *testing.T) {
 		t.Errorf("%d OOMs, and the first mismatch is %+v", want.OOMs, v.First)
 	}
 }
+
+func TestALimitAboveTheRecordedGPUIsALargerGPUUnderEveryPolicy(t *testing.T) {
+	const gpu, limit = 1 << 30, 8 << 30
+	var events []trace.Event
+	for id := range int64(5) {
+		events = append(events, trace.Event{Kind: trace.Alloc, ID: id, Size: 700 << 20})
+	}
+	input := build(t, trace.Meta{GPUs: []trace.GPU{{TotalBytes: gpu}}}, events)
+	for _, policy := range policies.StandardSet() {
+		if r := replayed(t, input, Options{Policy: policy, Limit: NoLimit}); r.OOMs != 4 {
+			t.Errorf("%s on the recorded GPU: %d OOMs, want 4", policy, r.OOMs)
+		}
+		if r := replayed(t, input, Options{Policy: policy, Limit: limit, DeviceMemory: gpu}); r.OOMs != 4 {
+			t.Errorf("%s on a stated GPU: %d OOMs, want 4", policy, r.OOMs)
+		}
+		got := replayed(t, input, Options{Policy: policy, Limit: limit})
+		want := replayed(t, input, Options{Policy: policy, Limit: limit, DeviceMemory: limit})
+		if got.OOMs != 0 || got.PeakReserved != want.PeakReserved || got.DeviceCalls != want.DeviceCalls {
+			t.Errorf("%s: %d OOMs, %+v and %+v, but a GPU of that size gives %+v and %+v",
+				policy, got.OOMs, got.PeakReserved, got.DeviceCalls, want.PeakReserved, want.DeviceCalls)
+		}
+	}
+}
