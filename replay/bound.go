@@ -40,10 +40,10 @@ func (in *Input) findBound(ctx context.Context) error {
 	case err != nil:
 		return err
 	case capBelow < math.MaxInt64 && in.failsUnderUnknownLimit(in.recordedLimit()):
-		in.bound = peak
+		in.bound, in.capBelow = peak, capBelow
 		return in.inferLimit(ctx, peak, capBelow)
 	case room < math.MaxInt64:
-		in.bound = max(peak, room)
+		in.bound, in.filledDevice = max(peak, room), true
 	}
 	return nil
 }
@@ -89,12 +89,22 @@ func (in *Input) inferLimit(ctx context.Context, lowest, below int64) error {
 	return nil
 }
 
-// keepsBound reports whether a replay's device is to run out where the recorded one did.
-// A higher limit, no limit or a device's size asks about another machine.
+// mostHad returns the size above which a device is larger than the recorded run's, or 0 if the trace does not tell.
+func (in *Input) mostHad() int64 { return max(in.bound, in.Trace.Meta.GPU(in.Track.Device).TotalBytes) }
+
+// boundHoldsOn reports whether the bound is what a pool can get of a device. A size of 0 is the recorded GPU's.
+func (in *Input) boundHoldsOn(deviceMemory int64) bool {
+	return in.bound > 0 && (deviceMemory == 0 || deviceMemory > in.bound && deviceMemory <= in.mostHad())
+}
+
+// keepsBound reports whether a replay's device is to run out where the recorded one did. A higher limit or none
+// asks about another machine. A fraction is one of the same device, so it can replace a cap but cannot add to a full device.
 func (in *Input) keepsBound(s Settings, options Options) bool {
-	asksForMore := options.Limit == NoLimit || options.DeviceMemory != 0 || options.MemoryFraction != 0 && s.Limit == 0 ||
-		!s.ownLimit && s.Limit > in.bound
-	return in.bound > 0 && !asksForMore && options.Device == nil
+	higherCap := options.MemoryFraction != 0 && s.Limit == 0 || !s.ownLimit && s.Limit > in.bound
+	if options.Limit == 0 && in.filledDevice {
+		higherCap = false
+	}
+	return in.boundHoldsOn(options.DeviceMemory) && options.Limit != NoLimit && !higherCap && options.Device == nil
 }
 
 // noteBound says what became of the bound of a recording that ran out of memory.

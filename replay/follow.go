@@ -19,6 +19,10 @@ type follower struct {
 	// reproduces says that a request is to fail if it failed in the recording for
 	// a reason that the policy cannot see.
 	reproduces bool
+	// roomy says that the replay has more memory than the recording had. It then infers only the flushes
+	// in ownFlushes, which are the program's, and none that the allocator made for lack of memory.
+	roomy      bool
+	ownFlushes []int64
 
 	// reserved is the recording's figure, without the grants that await their request.
 	reserved int64
@@ -42,7 +46,9 @@ func newFollower(r *run, d *recorded.Device) *follower {
 	failures := r.in.Track.Count(trace.OOM)
 	f.mayGuess = r.in.hasReleases() || f.explicit && failures > 0
 	// On a larger device than the recorded one, only that size and the limit refuse a request.
-	ownDevice := r.options.DeviceMemory <= max(r.in.bound, r.in.Trace.Meta.GPU(r.in.Track.Device).TotalBytes)
+	ownDevice := r.options.DeviceMemory <= r.in.mostHad()
+	mayHaveHad := max(r.in.mostHad(), r.in.capBelow)
+	f.roomy = mayHaveHad > 0 && cmp.Or(r.Settings.Room(), noLimit) > mayHaveHad && r.verifier == nil
 	f.reproduces = failures > 0 && (r.verifier != nil || (r.in.policyKnown || f.explicit) && r.Settings.ownLimit && ownDevice)
 	return f
 }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/allocsim/allocsim/device"
 	"github.com/allocsim/allocsim/device/recorded"
@@ -37,7 +38,9 @@ func (f *follower) prepare(event *trace.Event, offer *recorded.Offer, reservedAf
 // choose returns the first guess under which a copy of the policy ends with the
 // recorded outcome, growth and reserved bytes. The block's address plays no part.
 func (f *follower) choose(event *trace.Event, offer recorded.Offer, reservedAfter int64) guess {
-	fallback := guess{flush: event.Kind == trace.Alloc && !f.in.Trace.Meta.FlushesRecorded}
+	_, ownFlush := slices.BinarySearch(f.ownFlushes, f.release.row)
+	mayFlush := ownFlush || !f.roomy
+	fallback := guess{flush: mayFlush && event.Kind == trace.Alloc && !f.in.Trace.Meta.FlushesRecorded}
 	cloner, ok := f.inner.(policies.Cloner)
 	if !ok || f.device.Parted() || event.Size == 0 || event.Size > trace.MaxSize {
 		return fallback
@@ -49,12 +52,12 @@ func (f *follower) choose(event *trace.Event, offer recorded.Offer, reservedAfte
 			ladder, full = append(ladder, guess{waited: waited}), append(full, guess{waited: waited, full: true})
 		}
 	}
-	// A limit that the user states is not to be second-guessed.
-	if !offer.Refuse && (event.Kind == trace.OOM || !f.Settings.ownLimit) {
+	// A limit or a larger device that the user states is not to be second-guessed.
+	if !offer.Refuse && (event.Kind == trace.OOM || !f.Settings.ownLimit || f.roomy) {
 		full = nil
 	}
 	guesses := []guess{ladder[0]}
-	if f.unexplainedRelease() {
+	if mayFlush && f.unexplainedRelease() {
 		guesses = append(guesses, guess{flush: true})
 	}
 	for _, g := range append(append(guesses, ladder[1:]...), full...) {

@@ -30,12 +30,19 @@ func (r *run) limitsLikeThis() LimitRange {
 	}
 	same := r.sameLimits
 	// A limit above the GPU's memory, or above the bound of a run that failed, stands for a larger GPU.
-	for _, size := range []int64{s.DeviceMemory, in.bound} {
+	var gpu, bound int64
+	if r.options.DeviceMemory == 0 {
+		gpu = s.DeviceMemory
+	}
+	if in.boundHoldsOn(r.options.DeviceMemory) {
+		bound = in.bound
+	}
+	for _, size := range []int64{gpu, bound} {
 		switch {
-		case size == 0 || r.options.DeviceMemory != 0:
+		case size == 0:
 		case s.capacity == size || s.Limit > 0 && s.Limit <= size:
 			same.Highest = min(same.Highest, size)
-		case s.Limit > size && size != s.DeviceMemory:
+		case s.Limit > size && size != gpu:
 			same.Lowest = max(same.Lowest, size+1)
 		default:
 			return only

@@ -146,7 +146,7 @@ func TestSnapshotsOfTheModelVerify(t *testing.T) {
 	// The ages of a starting heap's segments are unknown, so this one is recorded whole.
 	cases = append(cases, snapshotCase{"garbage_collection_threshold:0.6,max_split_size_mb:128", tight, roomy, 0})
 	for _, c := range cases {
-		for _, seed := range []uint64{1, 5, 10} {
+		for _, seed := range []uint64{1, 5, 9, 10} {
 			input, want := c.record(t, churn(seed))
 			options := Options{Limit: c.limit, DeviceMemory: c.capacity}
 			if v := verified(t, input, options); !v.Holds() {
@@ -200,4 +200,44 @@ func TestAWhatIfKeepsTheBoundOfARunThatFailed(t *testing.T) {
 func TestVerifySaysThatReservationsDependOnTheDevice(t *testing.T) {
 	input, _ := snapshotCase{settings: "expandable_segments:True", capacity: 1400 * mib}.record(t, churn(10))
 	wantNote(t, verified(t, input, Options{}).Notes, "Options.DeviceMemory states it")
+}
+
+func TestMoreMemoryRepeatsNoFlushThatWasMadeForLackOfIt(t *testing.T) {
+	const tight = 1400 * mib
+	for name, c := range map[string]snapshotCase{"a cap": {"", tight, 80 << 30, 0}, "a full device": {"", 0, tight, 0}} {
+		for seed := range uint64(4) {
+			input, _ := c.record(t, churn(seed))
+			for _, options := range []Options{{DeviceMemory: 40 << 30}, {Limit: 40 << 30}, {Limit: NoLimit}} {
+				got := replayed(t, input, options)
+				options.Modelled = true
+				if want := replayed(t, input, options); got.PeakReserved.Reserved != want.PeakReserved.Reserved || got.DeviceCalls != want.DeviceCalls {
+					t.Errorf("%s, seed %d, %+v: %d reserved after %+v, want %d after %+v",
+						name, seed, options, got.PeakReserved.Reserved, got.DeviceCalls, want.PeakReserved.Reserved, want.DeviceCalls)
+				}
+			}
+		}
+	}
+}
+
+func TestOnlyALargerGPUOrAHigherLimitLiftsTheBoundOfAFullDevice(t *testing.T) {
+	const pool, gpu = 1400 * mib, 2000 * mib
+	recorded, _ := snapshotCase{capacity: pool}.record(t, churn(1))
+	input := build(t, trace.Meta{Allocator: "caching", GPUs: []trace.GPU{{TotalBytes: gpu}}}, eventsOf(t, recorded))
+	for name, c := range map[string]struct {
+		options Options
+		lifts   bool
+	}{
+		"its own size":       {Options{DeviceMemory: gpu}, false},
+		"a little less":      {Options{DeviceMemory: gpu - 100*mib}, false},
+		"a fraction":         {Options{MemoryFraction: 0.95}, false},
+		"the whole":          {Options{MemoryFraction: 1}, false},
+		"a larger GPU":       {Options{DeviceMemory: gpu + 2*mib}, true},
+		"a higher limit":     {Options{Limit: gpu - 100*mib}, true},
+		"its size, no limit": {Options{DeviceMemory: gpu, Limit: NoLimit}, true},
+	} {
+		c.options.Policy = spec(t, "caching:max_split_size_mb=64")
+		if r := replayed(t, input, c.options); r.PeakReserved.Reserved > pool != c.lifts || r.Settings.Bound == 0 != c.lifts {
+			t.Errorf("%s: %d reserved under a bound of %d", name, r.PeakReserved.Reserved, r.Settings.Bound)
+		}
+	}
 }
