@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -141,4 +142,12 @@ func TestWithOutsideDataTuneClaimsNoSavingThatComesOfTheRecordingAlone(t *testin
 	if wantText(t, text, "more than the 3.16 GiB it has. No setting helps enough to make it fit.", "keeps that bound"); strings.Contains(text, "_ALLOC_CONF") {
 		t.Error(text)
 	}
+}
+
+func TestTheNearestSettingIsTheOneThatNeedsLeast(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "batch64.arrow")
+	runOK(t, scaleLine(t, "--to", "batch=64", "-o", path)...)
+	// Another setting has a lower fast limit, but needs 567 MiB more.
+	wantText(t, runOK(t, "tune", path, "--limit", "22.3GiB"), "The nearest, caching:max_split_size_mb=32, still needs 18.80 MiB more, and is then an estimated")
+	wantText(t, runOK(t, "compare", path, "--device-memory", "23GiB", "--policy", "caching:expandable_segments=true"), "The fast limit is above the GPU's 23.00 GiB")
 }

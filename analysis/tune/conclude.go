@@ -28,12 +28,8 @@ func (j judge) conclude(ctx context.Context, s *search, outside int64) (*Advice,
 	if j.beats(start, current) {
 		a.Baseline = start
 	}
-	if best != current && j.beats(best, a.Baseline) && !a.NothingFits() {
-		if best.Fails {
-			a.Nearest = best
-		} else {
-			a.Best = best
-		}
+	if best != current && j.beats(best, a.Baseline) && !a.NothingFits() && !best.Fails {
+		a.Best = best
 	}
 	for _, t := range s.byPromise(s.trials[1:]) {
 		if t != s.best || !a.Helps() {
@@ -69,10 +65,12 @@ func (a *Advice) addAlternatives(ctx context.Context) (err error) {
 	if a.NothingFits() || !a.HasRequests || a.MissesAFailure() && !a.Helps() && a.Room > 0 {
 		return nil
 	}
-	if !a.Best.Fails {
+	if a.Best.Fails {
+		a.Nearest, err = a.nearest(ctx)
+	} else {
 		a.Fallback, a.Leanest = a.fallback(), a.leanest()
 	}
-	for _, t := range []*Trial{a.Fallback, a.Leanest} {
+	for _, t := range []*Trial{a.Fallback, a.Leanest, a.Nearest} {
 		if t != nil && err == nil {
 			err = t.searchFully(ctx)
 		}
@@ -81,6 +79,28 @@ func (a *Advice) addAlternatives(ctx context.Context) (err error) {
 		a.Offered, err = a.offered(ctx)
 	}
 	return err
+}
+
+// nearest returns the setting with the lowest min limit, if that is clearly below the current one's. One replay rules out most.
+func (a *Advice) nearest(ctx context.Context) (nearest *Trial, err error) {
+	rival := a.Current
+	for _, t := range a.Others {
+		if !t.Fails || !rival.Smallest.Found() {
+			continue
+		}
+		ceiling := int64(float64(rival.Smallest.Limit-1)*(1+rival.margin)/(1+t.margin)) / fit.Step * fit.Step
+		found, err := t.limits.Try(ctx, fit.Fitting, max(ceiling, fit.Step))
+		if err == nil && found.Found() {
+			t.Smallest, err = t.limits.Smallest(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if found.Found() && t.Smallest.Found() && t.Smallest.Limit <= ceiling {
+			nearest, rival = t, t
+		}
+	}
+	return nearest, nil
 }
 
 func (a *Advice) fallback() *Trial {

@@ -80,7 +80,7 @@ func (w comparing) rowNotes(ctx context.Context, g compare.Group) []string {
 	var byPolicy remarks
 	var whatIf *replay.Result
 	for _, row := range g.Rows {
-		byPolicy.add(w.fullName(row), slices.Concat(row.Result.Notes, limitCaveats(row.Smallest)))
+		byPolicy.add(w.fullName(row), slices.Concat(row.Result.Notes, limitCaveats(row.Smallest), fastLimitCaveats(row.Fast)))
 		if row.Measured != nil {
 			byPolicy.add(w.fullName(row), row.Measured.Notes)
 		}
@@ -144,6 +144,14 @@ func limitCaveats(f compare.Fit) (notes []string) {
 		notes = append(notes, fmt.Sprintf("The min limit is above the %s that the GPU had. A request that failed in the recording counts too.", units.Bytes(total)))
 	}
 	return notes
+}
+
+func fastLimitCaveats(f compare.Fit) []string {
+	if !f.Found() || f.Result.Settings.DeviceMemory >= f.Limit || f.Result.Settings.DeviceMemory < f.Result.PeakReserved.Reserved {
+		return nil
+	}
+	return []string{fmt.Sprintf("The fast limit is above the GPU's %s, but the pool then holds no more than the GPU has. "+
+		"The allocator tests a limit against more than it takes.", units.Bytes(f.Result.Settings.DeviceMemory))}
 }
 
 func windowCaveats(options replay.Options) []string {

@@ -117,7 +117,11 @@ func sizeChange(from, to int64) string {
 func (a tuning) noSettingFits() string {
 	text := "No setting helps enough to make it fit."
 	if t := a.Nearest; t != nil && a.Room > 0 && t.Smallest.Limit > a.Room {
-		text += fmt.Sprintf(" The nearest, %s, still needs %s more.", t.Policy, units.Bytes(t.Smallest.Limit-a.Room))
+		text += fmt.Sprintf(" The nearest, %s, still needs %s more", t.Policy, units.Bytes(t.Smallest.Limit-a.Room))
+		if t.Fast.Limit != t.Smallest.Limit {
+			text += fmt.Sprintf(", and is then an estimated %s slower", slowdownText(t.Smallest.Slowdown))
+		}
+		text += "."
 	}
 	return text + fmt.Sprintf(" The program itself asks for %s at its peak; 'allocsim explain' says what holds it.", units.Bytes(a.RunBound))
 }
