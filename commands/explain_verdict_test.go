@@ -235,3 +235,46 @@ func TestAdviceOnAWindowHoldsBeforeItToo(t *testing.T) {
 		t.Error(text)
 	}
 }
+
+func TestARemedyHasToFitBesideTheContext(t *testing.T) {
+	path := testfiles.Path(t, "traces/lora-trainer.arrow")
+	// The program's 3.31 GiB would fit 3.5 GiB with expandable segments, but for 766 MiB of context.
+	got := verdictOf(t, path, "--device-memory", "3.5GiB")
+	if wantText(t, got.text(), "needs 1.05 GiB more than 3.50 GiB, counting 766.00 MiB"); got.Failures[0].Advice != "use_less" {
+		t.Error(got.text())
+	}
+	// Lifting this cap would be enough on a device of 4 GiB with no context.
+	if got := verdictOf(t, path, "--device-memory", "4GiB", "--memory-fraction", "0.7"); got.Failures[0].Advice != "use_less" {
+		t.Error(got.text())
+	}
+	if got := verdictOf(t, path, "--device-memory", "8GiB", "--memory-fraction", "0.35"); got.Failures[0].Advice != "raise_limit" {
+		t.Error(got.text())
+	}
+}
+
+func TestACapNearTheSizeOfACardMakesNoRoomForTheContext(t *testing.T) {
+	args := []string{testfiles.Path(t, "traces/lora-trainer.arrow"), "--device-memory", "4GiB"}
+	for _, flag := range []string{"--memory-fraction=0.99", "--memory-fraction=1", "--limit=4095MiB"} {
+		wantText(t, verdictOf(t, append(args, flag)...).text(), "The run needs 560.00 MiB more than 4.00 GiB")
+		wantText(t, runOK(t, slices.Concat([]string{"tune", flag}, args)...), "The run needs at least 64.44 MiB more than the 4.00 GiB it has")
+	}
+}
+
+func TestNamingTheRecordedGPUKeepsTheDiagnosis(t *testing.T) {
+	// The request would fit the device, but 70 MiB of that lay outside the pool.
+	p := programtest.New(t)
+	p.Meta().Allocator, p.Meta().GPUs = "caching", []trace.GPU{{TotalBytes: 280 * units.MiB}}
+	const base = 0x7f00_0000_0000
+	p.Add(trace.Event{Kind: trace.SegmentAlloc, Addr: base, Size: 200 * units.MiB}, "")
+	p.Add(trace.Event{Kind: trace.Alloc, ID: 1, Addr: base, Size: 200 * units.MiB}, "")
+	p.Add(trace.Event{Kind: trace.OOM, Size: 60 * units.MiB, DeviceFree: 10 * units.MiB, Known: trace.FieldDeviceFree}, "")
+	path := writeProgram(t, p)
+	for _, flags := range [][]string{nil, {"--device-memory=280MiB"}, {"--memory-fraction=0.99"}} {
+		if got := verdictOf(t, append(flags, path)...); got.FailureCount != 1 || got.Failures[0].Cause != "capacity" {
+			t.Errorf("%q: %s", flags, got.text())
+		}
+	}
+	if got := verdictOf(t, path, "--device-memory=1GiB"); got.FailureCount != 0 {
+		t.Error(got.text())
+	}
+}

@@ -16,6 +16,7 @@ import (
 type explainer struct {
 	in      *replay.Input
 	classes *kinds.Classes
+	outside *oom.Outside
 	// workload is the run without a bound on memory. Most accounts never ask for it.
 	workload func() (*fit.Workload, error)
 }
@@ -36,15 +37,15 @@ func explainRun(ctx context.Context, in *replay.Input, options replay.Options, q
 	if e.classes, err = kinds.Classify(ctx, in.Trace, in.Track); err != nil {
 		return nil, err
 	}
+	if e.outside, err = oom.FindOutside(ctx, in, options); err != nil {
+		return nil, err
+	}
 	a, err := e.account(ctx, options, result, query)
 	if err != nil {
 		return nil, err
 	}
 	if result.OOMs > result.RepeatedOOMs && !a.Unchanged {
 		a.Unbounded = e.unbounded(ctx, oom.WithoutBound(options))
-	}
-	if a.Outside, err = oom.FindOutside(ctx, in, options); err != nil {
-		return nil, err
 	}
 	return a, e.advise(ctx, a, options)
 }

@@ -17,12 +17,11 @@ const searchableEvents = 2_000_000
 
 func (e *explainer) findFit(ctx context.Context, a *explanation.Account, options replay.Options) (f *explanation.Fit, err error) {
 	s := a.Result.Settings
-	f = &explanation.Fit{Memory: s.Limit}
-	switch {
-	case options.DeviceMemory > 0 && (s.Limit == 0 || s.Limit >= s.DeviceMemory):
-		f.Memory = s.DeviceMemory
-		_, f.Outside = a.Outside.LeaveRoom(options)
-	case s.Limit == 0 || options.Limit == 0 && options.MemoryFraction == 0 && options.DeviceMemory == 0:
+	f = &explanation.Fit{Memory: s.Room()}
+	switch _, outside := a.Outside.LeaveRoom(options, s); {
+	case outside > 0 && (s.Bound == 0 || s.DeviceMemory-outside <= s.Bound):
+		f.Memory, f.Outside = s.DeviceMemory, outside
+	case options.DeviceMemory == 0 && (s.Limit == 0 || options.Limit == 0 && options.MemoryFraction == 0):
 		return nil, nil
 	}
 	f.Needed, err = e.neededLimit(ctx, a)
@@ -103,7 +102,7 @@ func (e *explainer) advise(ctx context.Context, a *explanation.Account, options 
 	case a.Count == 0 && (a.Excess != "" || a.Slow() || a.Fit != nil && a.Fit.Spare < 0):
 		var pace fit.Pace
 		if pace, err = e.pace(); err == nil {
-			if options, _ = a.Outside.LeaveRoom(options); a.Fit != nil && a.Fit.Spare < 0 {
+			if options, _ = a.Outside.LeaveRoom(options, a.Result.Settings); a.Fit != nil && a.Fit.Spare < 0 {
 				options.From = 0 // a setting makes the run fit only if it does so from the start
 			}
 			a.Savings, err = setting.Search(ctx, a.Input, options, a.Result, pace)

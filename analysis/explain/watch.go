@@ -18,7 +18,7 @@ func (e *explainer) account(ctx context.Context, options replay.Options, result 
 	a := &explanation.Account{
 		Input: e.in, Query: query, Unchanged: oom.Unchanged(options), PolicyGiven: options.Policy.Definition != nil, Result: result, Options: options, By: query.By, Notes: e.in.NotesOn(ctx, result),
 		PeakReserved: result.PeakReserved.Reserved, PeakAllocated: result.PeakAllocated.Allocated, PeakRequested: result.PeakRequested.Requested,
-		Classes: e.classes, KindsGuessed: e.classes.Guessed,
+		Outside: e.outside, Classes: e.classes, KindsGuessed: e.classes.Guessed,
 	}
 	return a, e.watch(ctx, a, options)
 }
@@ -66,7 +66,7 @@ func (e *explainer) watch(ctx context.Context, a *explanation.Account, options r
 	if a.Habits, err = kept.Habits(ctx); err != nil {
 		return err
 	}
-	a.Findings, err = failures.Findings(ctx, e.pace)
+	a.Findings, err = failures.Findings(ctx, e.outside, e.pace)
 	return err
 }
 

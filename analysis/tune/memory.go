@@ -9,13 +9,13 @@ import (
 	"github.com/allocsim/allocsim/trace"
 )
 
-// leaveRoom takes the context and libraries off a device that the run is to fit. A lower limit applies to the pool alone.
+// leaveRoom takes the context and libraries off a device that the run is to fit.
 func leaveRoom(ctx context.Context, input *replay.Input, options replay.Options, settings replay.Settings) (replay.Options, int64, error) {
-	if options.DeviceMemory == 0 || options.MemoryFraction != 0 || settings.Limit > 0 && settings.Limit < options.DeviceMemory {
+	if options.DeviceMemory == 0 && options.MemoryFraction == 0 {
 		return options, 0, nil
 	}
 	held, err := oom.FindOutside(ctx, input, options)
-	options, outside := held.LeaveRoom(options)
+	options, outside := held.LeaveRoom(options, settings)
 	return options, outside, err
 }
 

@@ -75,7 +75,7 @@ func (a *Account) Slow() bool { return a.Slowdown > setting.Noticeable }
 
 // Fit says how a run stands against the memory that the options give it.
 type Fit struct {
-	// Memory is the limit or the device, whichever is less.
+	// Memory is the limit or the device, whichever leaves the pool less.
 	Memory int64 `json:"memory_bytes"`
 	// Needed is the smallest limit found to serve the run, or 0 if there is none.
 	Needed int64 `json:"needed_bytes"`

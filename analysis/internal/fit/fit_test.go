@@ -95,13 +95,17 @@ func TestAHeapOfManySmallBlocksGetsFewerLooks(t *testing.T) {
 		"512 blocks":               {count: 512, size: 2 * Step, want: 8},
 		"many in a few pages":      {count: 5000, size: units.KiB, want: 64},
 		"many and a large one":     {count: 5000, size: 2 * Step, other: trace.Event{Kind: trace.Alloc, Size: 100 * Step}, want: 64},
+		"many and an older one":    {count: 5000, size: 2 * Step, other: trace.Event{Kind: trace.StartBlock, ID: 1 << 20, Size: 100 * Step}, want: 64},
 		"many and one that failed": {count: 5000, size: 2 * Step, other: trace.Event{Kind: trace.OOM, Size: 100 * Step}, want: 64},
 	} {
 		p := programtest.New(t)
+		if c.other.Kind == trace.StartBlock {
+			p.Add(c.other, "")
+		}
 		for range c.count {
 			p.Alloc(c.size, "")
 		}
-		if c.other.Size > 0 {
+		if c.other.Size > 0 && c.other.Kind != trace.StartBlock {
 			p.Add(c.other, "")
 		}
 		w := workloadOf(t, p, replay.Options{})

@@ -146,7 +146,7 @@ func findingsOf(t *testing.T, in *replay.Input, options replay.Options) *Finding
 	}
 	// These programs have no times, and so no slowdowns.
 	untimed := fit.Pace{Assumed: true}
-	findings, err := w.Findings(t.Context(), func() (fit.Pace, error) { return untimed, nil })
+	findings, err := w.Findings(t.Context(), nil, func() (fit.Pace, error) { return untimed, nil })
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package oom
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/allocsim/allocsim/replay"
@@ -145,16 +146,21 @@ func (s *outsideSearch) result() *Outside {
 	return &o
 }
 
-// LeaveRoom takes what the recorded process held outside its pool off the options' DeviceMemory, and returns that amount too.
-// A replay gives the pool all of the device, but advice for a real card has to leave room for the context and libraries.
-// The Outside may be nil.
-func (o *Outside) LeaveRoom(options replay.Options) (_ replay.Options, outside int64) {
-	if options.DeviceMemory == 0 || o == nil || !o.HasPool {
+// LeaveRoom takes what the recorded process held outside its pool off the device, and returns that amount too. A replay gives
+// the pool all of the device, but advice for a real card has to leave room for the context and libraries. Nothing changes
+// if the options do not ask about a device or a share of one, or if their limit leaves that room already. The Outside may be nil.
+func (o *Outside) LeaveRoom(options replay.Options, settings replay.Settings) (_ replay.Options, outside int64) {
+	if o == nil || !o.HasPool || options.DeviceMemory == 0 && (options.MemoryFraction == 0 || settings.Bound > 0) {
 		return options, 0
 	}
 	outside = o.Process - o.Pool
-	if options.MemoryFraction == 0 { // a fraction is one of the whole device
-		options.DeviceMemory = max(1, options.DeviceMemory-outside)
+	room := settings.DeviceMemory - outside
+	if settings.DeviceMemory == 0 || settings.Limit > 0 && settings.Limit <= room {
+		return options, 0
 	}
+	if settings.Limit > 0 || options.MemoryFraction != 0 { // a fraction is one of the whole device
+		options.Limit, options.MemoryFraction = cmp.Or(settings.Limit, replay.NoLimit), 0
+	}
+	options.DeviceMemory = max(1, room)
 	return options, outside
 }

@@ -16,6 +16,8 @@ import (
 type Remedies struct {
 	// Memory is what each replay had to fit in.
 	Memory int64 `json:"memory_bytes"`
+	// Outside is what was taken off a whole device for the context and libraries, if that leaves Memory.
+	Outside int64 `json:"outside_pool_bytes"`
 	// Reproduced counts the failures that recur in such a replay if nothing is changed. Only those can be shown to be avoided.
 	Reproduced int `json:"failures_reproduced"`
 	Tried      int `json:"changes_tried"`
@@ -84,16 +86,22 @@ type trials struct {
 	recurring, expected []int64
 	remedies            Remedies
 	pace                fit.Pace
+	// roomWithoutCap is the device less the context, or 0 if the base has no more than that anyway.
+	roomWithoutCap int64
 }
 
-func (w *Watcher) findRemedies(ctx context.Context, findPace func() (fit.Pace, error)) (_ *Remedies, err error) {
+func (w *Watcher) findRemedies(ctx context.Context, outside *Outside, findPace func() (fit.Pace, error)) (_ *Remedies, err error) {
 	t := &trials{Watcher: w, remedies: Remedies{Changes: []Change{}}}
 	t.setConditions()
 	if t.pace, err = findPace(); err != nil {
 		return nil, err
 	}
 	t.base.ChurnFrom = t.pace.From
-	for _, step := range []func(context.Context) error{t.runControl, t.runUnlimited, t.trySettings, t.tryOtherChanges} {
+	if err := t.runControl(ctx); err != nil {
+		return nil, err
+	}
+	t.leaveRoom(outside)
+	for _, step := range []func(context.Context) error{t.runUnlimited, t.trySettings, t.tryOtherChanges} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -160,6 +168,19 @@ func (t *trials) runControl(ctx context.Context) error {
 	return err
 }
 
+// leaveRoom makes sure that a change is advised only if the run then fits beside its context.
+func (t *trials) leaveRoom(held *Outside) {
+	settings := t.result.Settings
+	settings.Limit = 0 // lifting the cap is one of the changes
+	card, outside := held.LeaveRoom(t.options, settings)
+	if outside == 0 || t.base.DeviceMemory > 0 && t.base.DeviceMemory <= card.DeviceMemory {
+		return
+	}
+	if t.roomWithoutCap = card.DeviceMemory; card.DeviceMemory < t.remedies.Memory {
+		t.base.DeviceMemory, t.remedies.Memory, t.remedies.Outside = card.DeviceMemory, card.DeviceMemory, outside
+	}
+}
+
 // WithoutBound gives a replay a larger GPU than any run needs.
 func WithoutBound(options replay.Options) replay.Options {
 	options.Limit, options.MemoryFraction, options.DeviceMemory, options.Modelled = replay.NoLimit, 0, trace.MaxSize/64, true
@@ -216,6 +237,7 @@ func (t *trials) tryOtherChanges(ctx context.Context) error {
 	var canOffer bool
 	offered.Policy, canOffer = setting.OfferedFor(t.in)
 	uncapped.Limit, uncapped.MemoryFraction, merged.MergeStreams = replay.NoLimit, 0, true
+	uncapped.DeviceMemory = cmp.Or(t.roomWithoutCap, uncapped.DeviceMemory)
 	prompt.Frees, _ = replay.ParseFrees("immediate") // it is one of the rules
 	for _, other := range []struct {
 		applies bool

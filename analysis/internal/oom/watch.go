@@ -83,7 +83,7 @@ func NewWatcher(ctx context.Context, in *replay.Input, options replay.Options, r
 			return nil, err
 		}
 	}
-	if options.DeviceMemory == 0 && in.Track.Count(trace.OOM) > 0 {
+	if (options.DeviceMemory == 0 || result.Settings.Bound > 0) && in.Track.Count(trace.OOM) > 0 {
 		w.rooms, err = recordedRooms(ctx, in)
 		// A limit above what the device had asks about a larger device.
 		w.rooms = slices.DeleteFunc(w.rooms, func(r room) bool { return r.bytes < options.Limit && r.bytes < result.PeakReserved.Reserved })
@@ -213,9 +213,10 @@ func (w *Watcher) judgeByRecording(s *replay.Step) {
 }
 
 // Findings returns the verdicts once the replay has ended, and replays further to find what avoids the failures.
-func (w *Watcher) Findings(ctx context.Context, findPace func() (fit.Pace, error)) (findings *Findings, err error) {
+// Those replays leave room for what lay outside the pool, which may be nil.
+func (w *Watcher) Findings(ctx context.Context, outside *Outside, findPace func() (fit.Pace, error)) (findings *Findings, err error) {
 	if len(w.failed) > 0 {
-		w.findings.Remedies, err = w.findRemedies(ctx, findPace)
+		w.findings.Remedies, err = w.findRemedies(ctx, outside, findPace)
 	}
 	// A program that goes on after a failure makes many more requests than one that only unwinds.
 	const unwinding = 10

@@ -83,27 +83,27 @@ func (t text) fit() string {
 	if f == nil {
 		return ""
 	}
-	memory, short := units.Bytes(f.Memory), f.Needed-f.Memory
+	memory, short := units.Bytes(f.Memory), units.Bytes(-f.Spare)
+	if f.Outside > 0 {
+		memory += ", counting " + units.Bytes(f.Outside) + " for the context and libraries"
+	}
 	var s section.Section
 	switch {
-	case t.Count > 0 && short <= 0, f.Needed == 0 && t.PeakReserved > 0:
+	case t.Count > 0 && f.Spare >= 0, f.Needed == 0 && t.PeakReserved > 0:
 		s.Say("The run does not fit in %s.", memory)
 	case t.Count > 0 && t.Input.Track.Count(trace.OOM) > 0:
-		s.Say("The run needs at least %s more than %s.", units.Bytes(short), memory)
-	case short > 0:
-		s.Say("The run needs %s more than %s.", units.Bytes(short), memory)
+		s.Say("The run needs at least %s more than %s.", short, memory)
+	case t.Count > 0 || f.Needed > f.Memory:
+		s.Say("The run needs %s more than %s.", short, memory)
 	case f.Spare < 0:
-		s.Say("The run needs %s more than %s: its pool fits, but not beside the %s that the context and libraries took.", units.Bytes(-f.Spare), memory, units.Bytes(f.Outside))
+		s.Say("The run needs %s more than %s: its pool fits, but not beside the %s that the context and libraries took.", short, units.Bytes(f.Memory), units.Bytes(f.Outside))
 	case f.Outside > 0:
-		s.Say("The run fits in %s, with %s to spare beside the %s that the context and libraries took.", memory, units.Bytes(f.Spare), units.Bytes(f.Outside))
+		s.Say("The run fits in %s, with %s to spare beside the %s that the context and libraries took.", units.Bytes(f.Memory), units.Bytes(f.Spare), units.Bytes(f.Outside))
 	default:
 		s.Say("The run fits in %s, with %s to spare.", memory, units.Bytes(f.Spare))
 	}
 	if from := t.Result.Settings.From; from > 0 {
 		s.Say("That counts the run before event %s too.", units.Count(from))
-	}
-	if f.Outside > 0 && (t.Count > 0 || short > 0) {
-		s.Say("That is for the pool; the context and libraries take another %s.", units.Bytes(f.Outside))
 	}
 	if t.unmodelled() {
 		s.Say("NVIDIA's pool has no model, so this is what %s would do.", t.Result.Settings.Policy)

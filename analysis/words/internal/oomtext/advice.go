@@ -161,11 +161,11 @@ func (a *advisor) freeSooner() string {
 
 func (a *advisor) changeSetting() string {
 	if cure := a.remedies.Cure(oom.OtherSetting); cure != nil {
-		return strings.TrimSpace(fmt.Sprintf("Set %s. In a replay with the same %s, nothing fails then%s. %s", cure.Change, units.Bytes(a.remedies.Memory), Price(cure.Slowdown), strings.Join(cure.Needs, " ")))
+		return strings.TrimSpace(fmt.Sprintf("Set %s. In a replay with %s, nothing fails then%s. %s", cure.Change, sameMemory(a.remedies), Price(cure.Slowdown), strings.Join(cure.Needs, " ")))
 	}
 	if cure := a.remedies.Cure(oom.OtherPolicy); cure != nil {
 		a.line = cure.Line
-		return fmt.Sprintf("No single setting serves the run in %s, but in a replay the %s allocator does%s:", units.Bytes(a.remedies.Memory), cure.Settings.Policy.Name, Price(cure.Slowdown))
+		return fmt.Sprintf("No single setting serves the run in %s, but in a replay the %s allocator does%s:", sameMemory(a.remedies), cure.Settings.Policy.Name, Price(cure.Slowdown))
 	}
 	proof := "a trace would show whether it is enough"
 	if a.Event != nil {

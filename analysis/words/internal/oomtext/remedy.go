@@ -51,6 +51,14 @@ func flagsOf(c *oom.Change) string {
 	return setting.ShellLine(flags...)
 }
 
+// sameMemory names what the changes were tried in.
+func sameMemory(r *oom.Remedies) string {
+	if r.Outside > 0 {
+		return fmt.Sprintf("the %s that the context and libraries leave", units.Bytes(r.Memory))
+	}
+	return "the same " + units.Bytes(r.Memory)
+}
+
 func remedySection(r *oom.Remedies, failures int64) section.Section {
 	s := section.Section{Title: "What avoids it"}
 	switch {
@@ -59,10 +67,10 @@ func remedySection(r *oom.Remedies, failures int64) section.Section {
 	case len(r.Changes) == 0 && r.Tried == 0:
 		s.Say("The policy names no settings to try.")
 	case len(r.Changes) == 0:
-		s.Say("None of the %s tried avoids it in a replay with the same %s.", units.Plural(r.Tried, "change"), units.Bytes(r.Memory))
+		s.Say("None of the %s tried avoids it in a replay with %s.", units.Plural(r.Tried, "change"), sameMemory(r))
 	default:
 		best := r.Changes[0]
-		memory := " with the same " + units.Bytes(r.Memory)
+		memory := " with " + sameMemory(r)
 		if best.Kind == oom.NoCap {
 			memory = ""
 		}
