@@ -252,6 +252,35 @@ func TestARemedyHasToFitBesideTheContext(t *testing.T) {
 	}
 }
 
+func TestACapAndASettingAreAdvisedTogetherIfNeitherIsEnough(t *testing.T) {
+	path := testfiles.Path(t, "traces/lora-trainer.arrow")
+	got := verdictOf(t, path, "--device-memory", "4400MiB", "--memory-fraction", "0.7", "--from", "5000")
+	if wantText(t, got.text(), "to 3.55 GiB, which is all that the device leaves the pool, and set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"); got.Failures[0].Advice != "raise_limit" {
+		t.Fatal(got.text())
+	}
+	best := got.Remedies.Changes[0]
+	again := runJSON[struct {
+		OOMs         int
+		PeakReserved int64 `json:"peak_reserved_bytes"`
+	}](t, append([]string{"replay", path}, strings.Fields(best.Flags)...)...)
+	if wantText(t, best.Flags, "--from 5000"); again.OOMs != 0 || again.PeakReserved != best.PeakReserved {
+		t.Errorf("%s gives %+v, not %d", best.Flags, again, best.PeakReserved)
+	}
+}
+
+func TestAFractionToPasteIsOneOfTheWholeCard(t *testing.T) {
+	path := testfiles.Path(t, "traces/jax-training.arrow")
+	wantText(t, runOK(t, "tune", path, "--device-memory", "1360MiB", "--memory-fraction", "0.6"), "XLA_PYTHON_CLIENT_MEM_FRACTION=0.6 ")
+	wantText(t, verdictOf(t, path, "--device-memory", "1500MiB", "--memory-fraction", "0.9").text(), "XLA_PYTHON_CLIENT_MEM_FRACTION=0.9 ")
+	wantText(t, runOK(t, "tune", path, "--device-memory", "1400MiB", "--limit", "800MiB"), "fits under a lower limit")
+}
+
+func TestAFractionOfOneLiftsACapThatTheTraceDoesNotGive(t *testing.T) {
+	if got := verdictOf(t, testfiles.Path(t, "replay/testdata/churn1-limit.pickle.gz"), "--memory-fraction", "1"); got.FailureCount != 0 {
+		t.Error(got.text())
+	}
+}
+
 func TestACapNearTheSizeOfACardMakesNoRoomForTheContext(t *testing.T) {
 	args := []string{testfiles.Path(t, "traces/lora-trainer.arrow"), "--device-memory", "4GiB"}
 	for _, flag := range []string{"--memory-fraction=0.99", "--memory-fraction=1", "--limit=4095MiB"} {

@@ -49,7 +49,9 @@ func newFollower(r *run, d *recorded.Device) *follower {
 	ownDevice := r.options.DeviceMemory <= r.in.mostHad()
 	mayHaveHad := max(r.in.mostHad(), r.in.capBelow)
 	f.roomy = mayHaveHad > 0 && cmp.Or(r.Settings.Room(), noLimit) > mayHaveHad && r.verifier == nil
-	f.reproduces = failures > 0 && (r.verifier != nil || (r.in.policyKnown || f.explicit) && r.Settings.ownLimit && ownDevice)
+	// A fraction of 1 is no limit, which is not the same as a cap that the trace does not give.
+	ownLimit := r.Settings.ownLimit && (r.options.MemoryFraction == 0 || r.in.capBelow == 0)
+	f.reproduces = failures > 0 && (r.verifier != nil || (r.in.policyKnown || f.explicit) && ownLimit && ownDevice)
 	return f
 }
 

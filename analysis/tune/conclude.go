@@ -81,14 +81,14 @@ func (a *Advice) addAlternatives(ctx context.Context) (err error) {
 	return err
 }
 
-// nearest returns the setting with the lowest min limit, if that is clearly below the current one's. One replay rules out most.
+// nearest returns the setting with the lowest min limit, if that is below the current one's. One replay rules out most.
 func (a *Advice) nearest(ctx context.Context) (nearest *Trial, err error) {
 	rival := a.Current
 	for _, t := range a.Others {
 		if !t.Fails || !rival.Smallest.Found() {
 			continue
 		}
-		ceiling := int64(float64(rival.Smallest.Limit-1)*(1+rival.margin)/(1+t.margin)) / fit.Step * fit.Step
+		ceiling := rival.Smallest.Limit - fit.Step
 		found, err := t.limits.Try(ctx, fit.Fitting, max(ceiling, fit.Step))
 		if err == nil && found.Found() {
 			t.Smallest, err = t.limits.Smallest(ctx)

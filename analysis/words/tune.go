@@ -11,6 +11,7 @@ import (
 	"github.com/allocsim/allocsim/analysis/tune"
 	"github.com/allocsim/allocsim/internal/table"
 	"github.com/allocsim/allocsim/internal/units"
+	"github.com/allocsim/allocsim/replay"
 )
 
 // shownOthers is how many of the losing settings the table has.
@@ -24,7 +25,7 @@ func Tune(ctx context.Context, advice *tune.Advice) Answer {
 		". The fast limit is the smallest with an estimated slowdown of at most " + budgetText(fit.DefaultBudget) + "."}
 	answer := Answer{Verdict: findings(a.summary()...), Sections: []Section{tried}, Notes: distinct(a.notes(ctx))}
 	if a.Helps() {
-		answer.Paste = setting.Line(a.Best.Result.Settings)
+		answer.Paste = setting.Line(a.onWholeDevice(a.Best))
 	}
 	if a.Offered != nil {
 		answer.Sections = slices.Insert(answer.Sections, 0, a.offerSection())
@@ -35,12 +36,19 @@ func Tune(ctx context.Context, advice *tune.Advice) Answer {
 // tuning has the methods that word an Advice.
 type tuning struct{ *tune.Advice }
 
+// onWholeDevice returns a trial's settings as the program has to be given them. A fraction is one of the device with its context.
+func (a tuning) onWholeDevice(t *tune.Trial) replay.Settings {
+	settings := t.Result.Settings
+	settings.DeviceMemory += a.Outside
+	return settings
+}
+
 // TuneNeeds returns sentences on what the line that [Tune] recommends needs in order to work.
 func TuneNeeds(a *tune.Advice) []string {
 	if !a.Helps() {
 		return []string{}
 	}
-	return setting.Needs(a.Best.Result.Settings)
+	return setting.Needs(tuning{a}.onWholeDevice(a.Best))
 }
 
 // table lists the best setting, the current one and the nearest others.

@@ -116,8 +116,12 @@ func sizeChange(from, to int64) string {
 // noSettingFits names the nearest setting but gives no line to paste, since the run would still fail with it.
 func (a tuning) noSettingFits() string {
 	text := "No setting helps enough to make it fit."
-	if t := a.Nearest; t != nil && a.Room > 0 && t.Smallest.Limit > a.Room {
-		text += fmt.Sprintf(" The nearest, %s, still needs %s more", t.Policy, units.Bytes(t.Smallest.Limit-a.Room))
+	if t := a.Nearest; t != nil && a.Room > 0 {
+		if t.Smallest.Limit > a.Room {
+			text += fmt.Sprintf(" The nearest, %s, still needs %s more", t.Policy, units.Bytes(t.Smallest.Limit-a.Room))
+		} else {
+			text = fmt.Sprintf("No setting makes it fit as it is, but %s fits under a lower limit, %s", t.Policy, a.limitWithShare(t.Smallest))
+		}
 		if t.Fast.Limit != t.Smallest.Limit {
 			text += fmt.Sprintf(", and is then an estimated %s slower", slowdownText(t.Smallest.Slowdown))
 		}
@@ -200,7 +204,7 @@ func (a tuning) tradeOff() string {
 func (a tuning) conditions() string {
 	text := strings.Join(TuneNeeds(a.Advice), " ")
 	if t := a.Fallback; t != nil {
-		return fmt.Sprintf("%s Failing that, %s reserves %s%s.", text, setting.Line(t.Result.Settings), units.Bytes(t.Result.PeakReserved.Reserved), priceOf(t))
+		return fmt.Sprintf("%s Failing that, %s reserves %s%s.", text, setting.Line(a.onWholeDevice(t)), units.Bytes(t.Result.PeakReserved.Reserved), priceOf(t))
 	}
 	return text
 }

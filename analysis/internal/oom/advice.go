@@ -65,7 +65,7 @@ func (f *Failure) adviceFromReplay(r *Remedies, endsHere bool) Advice {
 		return FreeTheDevice
 	case f.Awaiting > 0 && (f.usableHole >= e.Request.Bytes || r.Cure(PromptFrees) != nil), f.Garbage >= max(short, e.Request.Bytes/2, 1):
 		return FreeSooner
-	case f.Cause == Limit && (r == nil || r.Reproduced == 0 || r.Cure(NoCap) != nil):
+	case f.Cause == Limit && (r == nil || r.Reproduced == 0 || r.Cure(NoCap) != nil || r.Cure(HigherCapAndSetting) != nil):
 		return RaiseLimit
 	case f.Cause == Unknown:
 		return RecordMore

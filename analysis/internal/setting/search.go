@@ -91,6 +91,8 @@ func Search(ctx context.Context, in *replay.Input, options replay.Options, curre
 		if err != nil || result.OOMs > 0 || whole.OOMs > early || result.MixesPools || Slowdown(pace, result) > unbearable {
 			return nil, ctx.Err() // a setting that cannot be replayed here is no candidate
 		}
+		// The options may have taken the context off the device, but a fraction to paste is one of the whole.
+		result.Settings.DeviceMemory = current.Settings.DeviceMemory
 		return &Trial{result.Settings, result.PeakReserved.Reserved, Slowdown(pace, result)}, nil
 	})
 	if err != nil {

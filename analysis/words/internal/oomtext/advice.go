@@ -124,6 +124,10 @@ func (a *advisor) raiseLimit() string {
 	if knob := habitsOf(a.e.Source, a.target).limit; knob != "" {
 		text += " (" + knob + ")"
 	}
+	if cure := a.remedies.Cure(oom.HigherCapAndSetting); cure != nil {
+		return strings.TrimSpace(fmt.Sprintf("%s to %s, which is all that the device leaves the pool, and set %s. Neither is enough alone, but with both a replay has no failure%s. %s",
+			text, units.Bytes(cure.Settings.Limit), setting.Line(cure.Settings), Price(cure.Slowdown), strings.Join(cure.Needs, " ")))
+	}
 	switch needed := a.e.Reserved.Plus(a.e.Request); {
 	case a.limitNeeded > a.e.Limit.Bytes:
 		text += fmt.Sprintf(" to at least %s, the smallest under which a replay has no failure.", units.Bytes(a.limitNeeded))

@@ -16,6 +16,8 @@ func fillChange(c *oom.Change) {
 	switch c.Flags = flagsOf(c); c.Kind {
 	case oom.OtherSetting:
 		c.Change, c.Needs = setting.Line(c.Settings), setting.Needs(c.Settings)
+	case oom.HigherCapAndSetting:
+		c.Change, c.Needs = "a cap of "+units.Bytes(c.Settings.Limit)+" with "+setting.Line(c.Settings), setting.Needs(c.Settings)
 	case oom.OtherPolicy:
 		c.Change = "allocsim run --policy " + c.Settings.Policy.String()
 	case oom.NoCap:
@@ -48,6 +50,12 @@ func flagsOf(c *oom.Change) string {
 	if o.Frees != (replay.Frees{}) {
 		flags = append(flags, "--frees", o.Frees.String())
 	}
+	if o.From > 0 {
+		flags = append(flags, "--from", strconv.FormatInt(o.From, 10))
+	}
+	if o.To > 0 {
+		flags = append(flags, "--to", strconv.FormatInt(o.To-1, 10))
+	}
 	return setting.ShellLine(flags...)
 }
 
@@ -71,7 +79,7 @@ func remedySection(r *oom.Remedies, failures int64) section.Section {
 	default:
 		best := r.Changes[0]
 		memory := " with " + sameMemory(r)
-		if best.Kind == oom.NoCap {
+		if best.Kind == oom.NoCap || best.Kind == oom.HigherCapAndSetting {
 			memory = ""
 		}
 		s.Say("In a replay%s, %s avoids %s%s.", memory, best.Change, share(best.Avoided, r.Reproduced), ending(best))
