@@ -43,7 +43,7 @@ func (in *Input) findBound(ctx context.Context) error {
 		in.bound, in.capBelow = peak, capBelow
 		return in.inferLimit(ctx, peak, capBelow)
 	case room < math.MaxInt64:
-		in.bound, in.filledDevice = max(peak, room), true
+		in.bound = max(peak, room)
 	}
 	return nil
 }
@@ -101,10 +101,8 @@ func (in *Input) boundHoldsOn(deviceMemory int64) bool {
 // asks about another machine. A fraction is one of the same device, so it can replace a cap but cannot add to a full device.
 func (in *Input) keepsBound(s Settings, options Options) bool {
 	higherCap := options.MemoryFraction != 0 && s.Limit == 0 || !s.ownLimit && s.Limit > in.bound
-	if options.Limit == 0 && in.filledDevice {
-		higherCap = false
-	}
-	return in.boundHoldsOn(options.DeviceMemory) && options.Limit != NoLimit && !higherCap && options.Device == nil
+	asksForMore := options.Limit == NoLimit || higherCap && (options.Limit != 0 || in.capBelow > 0)
+	return in.boundHoldsOn(options.DeviceMemory) && !asksForMore && options.Device == nil
 }
 
 // noteBound says what became of the bound of a recording that ran out of memory.

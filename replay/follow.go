@@ -2,6 +2,7 @@ package replay
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/allocsim/allocsim/device/recorded"
 	"github.com/allocsim/allocsim/trace"
@@ -53,6 +54,13 @@ func newFollower(r *run, d *recorded.Device) *follower {
 	ownLimit := r.Settings.ownLimit && (r.options.MemoryFraction == 0 || r.in.capBelow == 0)
 	f.reproduces = failures > 0 && (r.verifier != nil || (r.in.policyKnown || f.explicit) && ownLimit && ownDevice)
 	return f
+}
+
+func (f *follower) findOwnFlushes(ctx context.Context) (err error) {
+	if f.roomy {
+		f.ownFlushes, err = f.in.Flushes(ctx)
+	}
+	return err
 }
 
 // noteRefusals is for a replay that kept to the recording to its end.

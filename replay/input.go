@@ -54,9 +54,7 @@ type Input struct {
 	// bound is the most that a recording which ran out of memory could hold, where its
 	// limit does not already say so. It is 0 if nothing failed or the trace does not tell.
 	bound int64
-	// filledDevice says that the device set that bound, and not a cap.
-	filledDevice bool
-	// capBelow is more than the cap that set the bound can have been, or 0.
+	// capBelow is more than the cap that set that bound can have been. It is 0 if a full device set it.
 	capBelow int64
 	// inferredLimit stands in for a limit that the trace does not give.
 	inferredLimit int64

@@ -191,12 +191,10 @@ func (r *run) begin(ctx context.Context) (err error) {
 		}
 	}
 	startBlocks := r.in.Track.Count(trace.StartBlock)
-	if r.follower != nil && r.follower.roomy {
-		if r.follower.ownFlushes, err = r.in.Flushes(ctx); err != nil {
+	if r.follower != nil {
+		if err := r.follower.findOwnFlushes(ctx); err != nil {
 			return err
 		}
-	}
-	if r.follower != nil {
 		if restored, err := r.follower.restoreStart(ctx); restored || err != nil || r.verifier != nil {
 			return err
 		}

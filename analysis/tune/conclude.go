@@ -83,21 +83,23 @@ func (a *Advice) addAlternatives(ctx context.Context) (err error) {
 
 // nearest returns the setting with the lowest min limit, if that is below the current one's. One replay rules out most.
 func (a *Advice) nearest(ctx context.Context) (nearest *Trial, err error) {
-	rival := a.Current
+	lowest := a.Current.Smallest.Limit
 	for _, t := range a.Others {
-		if !t.Fails || !rival.Smallest.Found() {
+		if !t.Fails || lowest <= fit.Step {
 			continue
 		}
-		ceiling := rival.Smallest.Limit - fit.Step
-		found, err := t.limits.Try(ctx, fit.Fitting, max(ceiling, fit.Step))
-		if err == nil && found.Found() {
-			t.Smallest, err = t.limits.Smallest(ctx)
-		}
+		lower, err := t.limits.Try(ctx, fit.Fitting, lowest-fit.Step)
 		if err != nil {
 			return nil, err
 		}
-		if found.Found() && t.Smallest.Found() && t.Smallest.Limit <= ceiling {
-			nearest, rival = t, t
+		if !lower.Found() {
+			continue
+		}
+		if t.Smallest, err = t.limits.Smallest(ctx); err != nil {
+			return nil, err
+		}
+		if t.Smallest.Found() && t.Smallest.Limit < lowest {
+			nearest, lowest = t, t.Smallest.Limit
 		}
 	}
 	return nearest, nil

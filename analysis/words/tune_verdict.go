@@ -178,7 +178,7 @@ func (a tuning) lowestLimits() string {
 // limitWithShare gives a limit for reading, and then as it would be set.
 func (a tuning) limitWithShare(f tune.Fit) string {
 	share := ""
-	if total := a.Current.Result.Settings.DeviceMemory + a.Outside; total-a.Outside >= f.Limit {
+	if total := a.onWholeDevice(a.Current).DeviceMemory; total-a.Outside >= f.Limit {
 		share = fmt.Sprintf(", %.3f of the GPU", math.Ceil(1000*float64(f.Limit)/float64(total))/1000)
 	} else if total > 0 {
 		share = ", more than this GPU has"
