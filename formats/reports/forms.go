@@ -79,28 +79,40 @@ type opening struct {
 	sign string
 }
 
-var (
-	openings []opening
-	// brokenSigns has each way in which a line's end can cut a sign, by the last byte of that line.
-	brokenSigns [256][]struct{ head, tail string }
-)
+var allForms []*form
 
 // register adds the forms of one source.
 func register(source Source, forms ...form) {
 	for _, m := range forms {
 		m.source = source
-		for _, start := range m.starts {
-			sign, _ := regexp.MustCompile(placeholders.Replace(start)).LiteralPrefix()
-			sign = strings.TrimSpace(sign)
-			openings = append(openings, opening{&m, start, sign})
-			for cut := 1; cut < len(sign); cut++ {
-				head := strings.TrimSpace(sign[:cut])
-				ways := &brokenSigns[head[len(head)-1]]
-				*ways = append(*ways, struct{ head, tail string }{head, strings.TrimSpace(sign[cut:])})
-			}
-		}
+		allForms = append(allForms, &m)
 	}
 }
+
+// openings are made on first use, since compiling them would take a good part of every command's start.
+var openings = sync.OnceValue(func() (all []opening) {
+	for _, m := range allForms {
+		for _, start := range m.starts {
+			sign, _ := regexp.MustCompile(placeholders.Replace(start)).LiteralPrefix()
+			all = append(all, opening{m, start, strings.TrimSpace(sign)})
+		}
+	}
+	return all
+})
+
+type brokenSign struct{ head, tail string }
+
+// brokenSigns has each way in which a line's end can cut a sign, by the last byte of that line.
+var brokenSigns = sync.OnceValue(func() *[256][]brokenSign {
+	var ways [256][]brokenSign
+	for _, o := range openings() {
+		for cut := 1; cut < len(o.sign); cut++ {
+			head := strings.TrimSpace(o.sign[:cut])
+			ways[head[len(head)-1]] = append(ways[head[len(head)-1]], brokenSign{head, strings.TrimSpace(o.sign[cut:])})
+		}
+	}
+	return &ways
+})
 
 // statement is a fact's value from some line on.
 type statement struct {

@@ -98,8 +98,8 @@ func (m *passage) add(line string, number int) {
 // firstSign returns where the first sign of a message is, or -1.
 func firstSign(line string) int {
 	first := -1
-	for i := range openings {
-		if at := strings.Index(line, openings[i].sign); at >= 0 && (first < 0 || at < first) {
+	for _, o := range openings() {
+		if at := strings.Index(line, o.sign); at >= 0 && (first < 0 || at < first) {
 			first = at
 		}
 	}
@@ -108,7 +108,7 @@ func firstSign(line string) int {
 
 func endsBrokenSign(previous, line string) bool {
 	if previous = strings.TrimRight(previous, " \t|│"); previous != "" {
-		for _, way := range brokenSigns[previous[len(previous)-1]] {
+		for _, way := range brokenSigns()[previous[len(previous)-1]] {
 			if strings.HasSuffix(previous, way.head) && strings.Contains(line, way.tail) {
 				return true
 			}
@@ -169,7 +169,7 @@ type start struct {
 // startsIn returns the starts in their order, without those that lie within another. Fallbacks do not count there.
 func startsIn(text string) (starts []start) {
 	var all []start
-	for _, o := range openings {
+	for _, o := range openings() {
 		for _, at := range field(o.start).FindAllStringIndex(text, -1) {
 			all = append(all, start{o.form, at[0], at[1]})
 		}

@@ -185,7 +185,7 @@ func TestEveryStartHasAKnownMessage(t *testing.T) {
 		text, _ := fill(strings.Join(messages, ";"), units.GiB)
 		all.WriteString(strings.Map(dropLayout, text))
 	}
-	for _, o := range openings {
+	for _, o := range openings() {
 		if !field(o.start).MatchString(all.String()) || len(o.sign) < 8 {
 			t.Errorf("%s has no message, or too short a sign: %q", o.start, o.sign)
 		}
