@@ -64,12 +64,12 @@ func (m *Machine) scratch() string {
 }
 
 func (m *Machine) fileEnvironment(writable []string) []string {
-	var lines strings.Builder
+	var folders strings.Builder
 	for _, folder := range writable {
-		lines.WriteString(strings.TrimSuffix(folder, "/") + "\n")
+		folders.WriteString(strings.TrimSuffix(folder, "/") + "//") // the one end that no clean path contains
 	}
 	return []string{
-		"ALLOCSIM_SCRATCH=" + m.scratch(), "ALLOCSIM_WRITABLE=" + lines.String(),
+		"ALLOCSIM_SCRATCH=" + m.scratch(), "ALLOCSIM_WRITABLE=" + folders.String(),
 		"TMPDIR=" + m.private("tmp"), "PYTHONDONTWRITEBYTECODE=1",
 		// Inductor keeps choices that it made by timing, which must not reach a real run. Compiled kernels are right anywhere.
 		"TORCHINDUCTOR_CACHE_DIR=" + filepath.Join(m.private("tmp"), "inductor"),

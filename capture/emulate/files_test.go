@@ -86,6 +86,17 @@ func TestAWritableFolderIsReallyWritten(t *testing.T) {
 	wantIn(t, got.warnings, "meaningless", "discarded what the program wrote to "+filepath.Join(folder, "best.pt"))
 }
 
+func TestAWritableFolderMayHaveALineBreakInItsName(t *testing.T) {
+	parent := t.TempDir()
+	folder := filepath.Join(parent, "a\nb")
+	want(t, "making the folder", os.Mkdir(folder, 0o700), nil)
+	run(t, emulate.Options{Writable: []string{folder}}, "sh", "-c", `echo kept >"$0/model"; echo junk >"$0/../a"`, folder)
+	written, _ := os.ReadFile(filepath.Join(folder, "model"))
+	want(t, "the file in it", string(written), "kept\n")
+	entries, _ := os.ReadDir(parent)
+	want(t, "entries beside it", len(entries), 1)
+}
+
 func TestAnUploadStopsTheRunAndADownloadDoesNot(t *testing.T) {
 	if _, err := exec.LookPath("python3"); err != nil {
 		t.Skip("needs Python")

@@ -32,8 +32,8 @@ static bool lies_in(const char *path, const char *folder, size_t length) {
 }
 
 static bool is_writable(const char *path) {
-  for (const char *line = writable, *end; (end = strchr(line, '\n')); line = end + 1) {
-    if (lies_in(path, line, end - line)) return true;
+  for (const char *folder = writable, *end; (end = strstr(folder, "//")); folder = end + 2) {
+    if (lies_in(path, folder, end - folder)) return true;
   }
   return false;
 }
