@@ -81,6 +81,34 @@ for first in 1, 1001, 2001, 3001:
 	}
 }
 
+// The hook's cache of places has 65,536 slots, and takes no stack of over 512 frames.
+func TestPlacesBeyondTheCacheKeepTheirOwnLines(t *testing.T) {
+	opened := recordWith(t, Options{Command: python(t, `import cupy
+def use(size):
+    cupy.local.hook.malloc_postprocess(0, size, 512, 4096, 1)
+    cupy.local.hook.free_preprocess(0, 512, 4096, 1)
+names = {"use": use}
+innermost, outer = compile("".join(f"use({line})\n" for line in range(1, 301)), "lines.py", "exec"), compile("exec(code, names)\n" * 120, "outer.py", "exec")
+for _ in range(2):
+    exec(outer, {"code": innermost, "names": names})
+def descend(depth):
+    descend(depth - 1) if depth else exec(innermost, names)
+descend(600)
+`)}).only(t)
+	requests := eventsOf(t, opened, func(e trace.Event) bool { return e.Kind == trace.Alloc && e.Level == trace.PoolLevel })
+	const inLoops = 2 * 120 * 300
+	want(t, "requests", len(requests), inLoops+300)
+	for i, e := range requests {
+		lines := map[string]int{}
+		for _, f := range opened.Stack(e.Stack) {
+			lines[f.File] = f.Line
+		}
+		if lines["lines.py"] != i%300+1 || i < inLoops && lines["outer.py"] != i/300%120+1 {
+			t.Fatalf("request %d has the lines %v", i, lines)
+		}
+	}
+}
+
 func TestCodeAtTheAddressOfDeadCodeHasItsOwnFrames(t *testing.T) {
 	opened := recordWith(t, Options{Command: python(t, `import driver
 for i in range(1, 201):

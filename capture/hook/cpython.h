@@ -73,6 +73,8 @@ struct frames {
 bool learn_frame_layout(int minor_version, object *running_code);
 void stop_reading_frames(void);
 void set_layer_code(object *code);
+// A hash of the addresses of the stack's instructions and layers, good until one of those dies. It is 0 for a very deep stack.
+uint64_t glance_at_frames(void);
 void read_frames(struct frames *stack);
 uint32_t stack_id(const struct frames *stack);
 void copy_string(char *out, size_t size, object *string);
@@ -83,7 +85,7 @@ extern uint32_t layer_deaths[LAYER_SLOTS];
 static inline size_t layer_slot(const object *layer) { return (uintptr_t)layer / 16 % LAYER_SLOTS; }
 // Tells a watched layer from the dead ones that had its address.
 static inline uint64_t layer_key(const object *layer) {
-  return (uintptr_t)layer + __atomic_load_n(&layer_deaths[layer_slot(layer)], __ATOMIC_RELAXED) * 0xff51afd7ed558ccd;
+  return (uintptr_t)layer + LOAD(layer_deaths[layer_slot(layer)]) * 0xff51afd7ed558ccd;
 }
 // Makes and frees Python objects, so the caller holds the GIL and restores the collector's count.
 void watch_layer(object *layer);

@@ -22,6 +22,7 @@ static struct watch **link_to(const object *layer) {
 static object *on_death(object *self, object *const *arguments, ssize_t count) {
   struct watch *watch = (struct watch *)(uintptr_t)python.PyLong_AsUnsignedLongLongMask(self);
   __atomic_add_fetch(&layer_deaths[layer_slot(watch->layer)], 1, __ATOMIC_RELAXED);
+  forget_recent_places();
   *link_to(watch->layer) = watch->next;
   watch->next = ended;
   ended = watch;

@@ -44,7 +44,10 @@ static uint32_t *deaths_at(const object *code) { return &deaths[(uintptr_t)code 
 static uint64_t seen_key(const object *code) { return mix(mix(RECORD_FRAME, 0), (uintptr_t)code); }
 
 static void on_code_death(object *code) {
-  if (recall(seen_key(code))) __atomic_add_fetch(deaths_at(code), 1, __ATOMIC_RELAXED);
+  if (recall(seen_key(code))) {
+    __atomic_add_fetch(deaths_at(code), 1, __ATOMIC_RELAXED);
+    forget_recent_places();
+  }
   destroy_code(code);
 }
 
@@ -68,15 +71,46 @@ static bool is_interpreters_own(const struct layout *at, const char *frame) {
 }
 
 static uint64_t frame_key(const struct layout *at, const char *frame, const object *code) {
-  uint64_t life = __atomic_load_n(deaths_at(code), __ATOMIC_RELAXED);
+  uint64_t life = LOAD(*deaths_at(code));
   return ((uintptr_t)code << 16) + life + (uintptr_t)field(frame, at->instruction) * 0xff51afd7ed558ccd;
 }
 
-// Every event comes this way, so it keeps only a key of the stack.
+// Where the frames of the last glance lay, in whichever thread. These are only hints.
+static const char *glanced[2 * MAX_FRAMES];
+static size_t glanced_count;
+
+// Each frame names the next, so a walk would wait for one line of memory after another.
+static void prefetch_frames(void) {
+  for (size_t i = LOAD(glanced_count); i--;) {
+    const char *frame = LOAD(glanced[i]);
+    __builtin_prefetch(frame);
+    __builtin_prefetch(frame + 64);
+  }
+}
+
+// Every event comes this way. So it reads nothing but the frames, and adds up their hashes, which need not wait for each other.
+uint64_t glance_at_frames(void) {
+  uint64_t key = RECORD_FRAME;
+  if (!readable) return key;
+  prefetch_frames();
+  const struct layout at = *layout; // a copy stays in registers
+  const object *layers = layer_code;
+  size_t count = 0;
+  for (const char *frame = top_frame(); frame; frame = field(frame, at.previous)) {
+    if (count == COUNT(glanced)) return 0;
+    STORE(glanced[count++], frame);
+    object *subject = reference(frame, at.code);
+    if (subject == layers) subject = reference(frame, at.locals);
+    key += fold_product((uintptr_t)subject ^ count * 0x9e3779b97f4a7c15, (uintptr_t)field(frame, at.instruction) ^ 0xff51afd7ed558ccd);
+  }
+  STORE(glanced_count, count);
+  return key;
+}
+
 void read_frames(struct frames *stack) {
   stack->key = stack->layers_key = stack->layer_count = 0;
   if (!readable) return;
-  const struct layout at = *layout; // a copy stays in registers
+  const struct layout at = *layout;
   uint64_t key = mix(RECORD_FRAME, 1); // far from define_stack's seed, or a count of deaths could make up the difference
   int count = 0;
   for (char *frame = top_frame(); frame && count < MAX_FRAMES; frame = field(frame, at.previous)) {

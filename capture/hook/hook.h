@@ -15,6 +15,9 @@ extern "C" {
 #define PUBLIC __attribute__((visibility("default")))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define COUNT(array) (sizeof(array) / sizeof(array)[0])
+// For a value that threads share, where the order of accesses does not matter.
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 
 // AddressSanitizer calls dlsym while it starts, before it can check any access.
 #define UNSANITIZED __attribute__((no_sanitize_address))
@@ -53,18 +56,26 @@ uint32_t recall(uint64_t key);
 void remember(uint64_t key, uint32_t id);
 void forget_symbols(void);
 
-static inline uint64_t mix(uint64_t hash, uint64_t value) {
-  __uint128_t product = (__uint128_t)(hash ^ value ^ 0x2545f4914f6cdd1d) * 0x9e3779b97f4a7c15;
+static inline uint64_t fold_product(uint64_t a, uint64_t b) {
+  __uint128_t product = (__uint128_t)a * b;
   return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
+static inline uint64_t mix(uint64_t hash, uint64_t value) { return fold_product(hash ^ value ^ 0x2545f4914f6cdd1d, 0x9e3779b97f4a7c15); }
+
+struct place {
+  uint32_t stack, scope;
+};
+
+// recent.c. The other functions take a key from recent_key, which gives new ones after forget_recent_places.
+uint64_t recent_key(uint64_t key);
+bool recent_place(uint64_t key, struct place *found);
+void keep_recent_place(uint64_t key, struct place kept);
+void forget_recent_places(void);
 
 // cpython.c. The rest of what reads Python is in cpython.h.
 bool python_is_hooked(void);
 
 // place.c: where in the program this thread is.
-struct place {
-  uint32_t stack, scope;
-};
 struct range;
 extern PUBLIC bool allocsim_places_wanted; // set by process.c
 // Naming a layer for the first time waits for the GIL, up to half a second, so it is not for callers that hold an allocator's lock.
@@ -95,6 +106,7 @@ struct allocator_call {
   struct record *free_request;
   uint64_t tick; // PyTorch's clock when ours last read time
   int64_t time;
+  float tick_ns; // 0 until it is known
 };
 extern PUBLIC THREAD_LOCAL struct allocator_call allocsim_call;
 // The text of a record of PyTorch's pool. That of a request also names the tensor that this thread is making.

@@ -40,7 +40,7 @@ static void drop_closed_ranges(void) {
   int kept = 0;
   for (int i = 0; i < range_count; i++) {
     struct range *range = ranges[i];
-    if (!__atomic_load_n(&range->open, __ATOMIC_RELAXED)) continue;
+    if (!LOAD(range->open)) continue;
     ranges[i] = ranges[kept];
     ranges[kept++] = range;
   }
@@ -60,7 +60,7 @@ struct range *allocsim_open_range(const char *name) {
 }
 
 void allocsim_close_range(struct range *range) {
-  if (range) __atomic_store_n(&range->open, false, __ATOMIC_RELAXED);
+  if (range) STORE(range->open, false);
 }
 
 static uint32_t range_scope(uint32_t outer, const struct range *range) {
@@ -103,33 +103,56 @@ static uint32_t define_scope(uint32_t scope, const struct frames *stack, bool ma
   return scope;
 }
 
-// One lookup serves a scope that has been seen whole.
-static uint32_t scope_id(uint32_t outer, const struct frames *stack, bool may_name) {
+// All that a scope depends on besides its layers.
+static uint64_t surroundings_key(void) {
   drop_closed_ranges();
-  if (!range_count && !stack->layer_count) return outer;
-  uint64_t key = mix(mix(mix(RECORD_SCOPE, 1), (uint64_t)outer << 1 | (backward_depth > 0)), stack->layers_key);
+  uint64_t key = mix(mix(RECORD_SCOPE, 1), (uint64_t)backward.scope << 1 | (backward_depth > 0));
   for (int i = 0; i < range_count; i++) {
     if (!ranges[i]->text) ranges[i]->text = allocsim_text(ranges[i]->name);
     key = mix(key, (uint64_t)ranges[i]->layers_outside << 32 | ranges[i]->text);
   }
+  return key;
+}
+
+// One lookup serves a scope that has been seen whole.
+static uint32_t scope_id(const struct frames *stack, bool may_name, bool *is_final) {
+  uint64_t key = mix(surroundings_key(), stack->layers_key);
+  *is_final = true;
+  if (!range_count && !stack->layer_count) return backward.scope;
   uint32_t id = recall(key);
   if (id) return id;
-  bool is_final;
-  id = define_scope(outer, stack, may_name, &is_final);
-  if (is_final) remember(key, id);
+  id = define_scope(backward.scope, stack, may_name, is_final);
+  if (*is_final) remember(key, id);
   return id;
 }
 
 // Between two nodes the engine adds up gradients, and that is charged to the
 // node that made them. Another Python stack shows that the thread has left the engine.
-struct place allocsim_place(bool may_name_layers) {
-  if (!allocsim_places_wanted || !allocsim_recording()) return (struct place){0};
+static void follow_engine(uint32_t stack) {
+  if (backward_depth) engine_stack = stack;
+  else if (stack && stack != engine_stack) backward = (struct place){0};
+}
+
+// Apart, so that the common case needs little of the thread's stack.
+__attribute__((noinline)) static struct place find_place(uint64_t key, bool may_name) {
   struct frames stack;
   read_frames(&stack);
-  uint32_t id = stack_id(&stack);
-  if (backward_depth) engine_stack = id;
-  else if (id && id != engine_stack) backward = (struct place){0};
-  return (struct place){id ? id : backward.stack, scope_id(backward.scope, &stack, may_name_layers)};
+  struct place found = {.stack = stack_id(&stack)};
+  follow_engine(found.stack);
+  bool is_final;
+  found.scope = scope_id(&stack, may_name, &is_final);
+  if (key && is_final) keep_recent_place(key, found);
+  return found;
+}
+
+struct place allocsim_place(bool may_name_layers) {
+  if (!allocsim_places_wanted || !allocsim_recording()) return (struct place){0};
+  uint64_t key = glance_at_frames();
+  if (key) key = recent_key(mix(mix(surroundings_key(), backward_depth ? 0 : engine_stack), key));
+  struct place found;
+  if (key && recent_place(key, &found)) follow_engine(found.stack);
+  else found = find_place(key, may_name_layers);
+  return (struct place){found.stack ? found.stack : backward.stack, found.scope};
 }
 
 // A node with no forward pass, such as AccumulateGrad, carries on where the last one was.
@@ -153,4 +176,5 @@ void forget_places(void) {
   for (int i = 0; i < range_count; i++) ranges[i]->text = 0;
   backward = (struct place){0};
   engine_stack = 0;
+  forget_recent_places();
 }
