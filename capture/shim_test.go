@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/allocsim/allocsim/trace"
@@ -72,6 +74,22 @@ func TestShim(t *testing.T) {
 			"alloc 6 float32[2, 3] block=512", "free 6 block=512", "alloc 1 float32[] block=512", "free 1 block=512",
 			"alloc 6 bfloat16[2, 3] block=512", "free 6 block=512", "alloc 24 bfloat16[2, 3, 4] block=512", "free 24 block=512",
 			"oom 2400 bfloat16[2, 3, 4, 100]", "alloc 2 block=512", "free 2 block=512")
+	})
+	t.Run("times between readings of the clock", func(t *testing.T) {
+		r := recordWith(t, Options{Command: []string{program, "times"}})
+		requests := eventsOf(t, r.only(t), func(e trace.Event) bool { return e.Kind == trace.Alloc && e.Level == trace.PoolLevel })
+		var offsets, misses []int64
+		for i, line := range strings.Fields(r.stdout) {
+			printed, err := strconv.ParseInt(line, 10, 64)
+			want(t, "reading a time", err, nil)
+			if offsets = append(offsets, requests[i].Time-printed); i > 0 {
+				misses = append(misses, max(offsets[i]-offsets[i-1], offsets[i-1]-offsets[i]))
+			}
+		}
+		slices.Sort(misses)
+		if median := misses[len(misses)/2]; median > 10_000 {
+			t.Errorf("the time from one request to the next is off by %d ns", median)
+		}
 	})
 	t.Run("steps", func(t *testing.T) {
 		r := recordWith(t, Options{Command: []string{program, "training"}, Steps: 3})

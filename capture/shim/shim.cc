@@ -37,14 +37,16 @@ record make_record(record_kind kind, int device, Pool pool, place where) {
   return made;
 }
 
-// Reading the clock is a good part of an event's cost, so a reading serves for some microseconds of PyTorch's ticks.
+// Reading the clock is a good part of an event's cost, so times within a millisecond or so of a reading follow from PyTorch's ticks.
 int64_t time_at(uint64_t tick, allocator_call &call) {
-  constexpr uint64_t ticks_served = 1 << 14;
-  if (tick - call.tick >= ticks_served || !call.time) {
-    call.tick = tick;
-    call.time = allocsim_now();
-  }
-  return call.time;
+  constexpr uint64_t ticks_served = 1 << 20;
+  uint64_t ticks = tick - call.tick;
+  if (ticks < ticks_served && call.tick_ns > 0) return call.time + static_cast<int64_t>(ticks * call.tick_ns);
+  int64_t now = allocsim_now();
+  if (ticks < ticks_served) return now;
+  if (call.time) call.tick_ns = static_cast<float>(now - call.time) / ticks;
+  call.tick = tick;
+  return call.time = now;
 }
 
 // Runs under the allocator's lock, so the order of the records is the true one.

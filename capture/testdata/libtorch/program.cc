@@ -40,6 +40,18 @@ static void train_for_ever() {
   }
 }
 
+// Prints the nanoseconds of each request. They come 20, 40 or 60 µs apart.
+static void keep_time() {
+  auto now = [] { return long(std::chrono::steady_clock::now().time_since_epoch().count()); };
+  auto *allocator = c10::cuda::CUDACachingAllocator::get();
+  for (int i = 0; i < 600; i++) {
+    long time = now();
+    allocator->raw_delete(allocator->allocate(1));
+    printf("%ld\n", time);
+    while (now() < time + 20000 * (1 + i % 3)) continue;
+  }
+}
+
 int main(int count, char **arguments) {
   std::string name = arguments[1];
   CUcontext context;
@@ -52,6 +64,7 @@ int main(int count, char **arguments) {
   if (name == "pools") use_pools();
   if (name == "tensors") at::run_operators();
   if (name == "releases") use_other_releases_calls();
+  if (name == "times") keep_time();
   if (name == "training") train_for_ever();
 }
 

@@ -1,6 +1,7 @@
 // The shape of PyTorch's allocator, as far as the shim touches it.
 #pragma once
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <string>
 #include <utility>
@@ -22,7 +23,7 @@ struct TraceEntry {
   DeviceIndex device_;
   void *stream_;
   struct {
-    size_t approx_t_;
+    size_t approx_t_ = 3 * std::chrono::steady_clock::now().time_since_epoch().count();
   } time_;
 };
 
