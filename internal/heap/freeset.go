@@ -19,13 +19,17 @@ type freeSet struct {
 }
 
 const (
-	binsPerDoubling = 5 // as a power of two
-	binCount        = 64 << binsPerDoubling
+	// These two are powers of two. No bin is narrower than the usual alignment.
+	binsPerDoubling, narrowestBin = 6, 8
+	binCount                      = 2048
+	// Sizes from about 32 TiB share a bin. The one above it stays empty, so that every bin in use has a next.
+	largestBinned = (2<<binsPerDoubling - 2) << (binCount>>binsPerDoubling - 2)
 )
 
 func binOf(size int64) uint {
-	shift := uint(bits.Len64(uint64(size)>>(binsPerDoubling+1))) & 63
-	return (shift<<binsPerDoubling + uint(size>>shift)) % binCount
+	steps := min(uint64(size)>>narrowestBin, largestBinned)
+	shift := uint(bits.Len64(steps>>(binsPerDoubling+1))) & 63
+	return (shift<<binsPerDoubling + uint(steps>>shift)) % binCount
 }
 
 // A key is a block's place in the order of its set.

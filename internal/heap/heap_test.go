@@ -97,3 +97,27 @@ func TestARecycledHeapIsEmpty(t *testing.T) {
 		t.Error("the heap does not start anew")
 	}
 }
+
+func TestBestFitAmongSizesOfEveryMagnitude(t *testing.T) {
+	h := New()
+	set := h.NewSet()
+	var sizes []int64
+	for shift := range 60 {
+		for _, size := range []int64{4 << shift, 7<<shift - 1, 8<<shift - 1} {
+			h.Release(h.AddSegment(set, 0, size))
+			sizes = append(sizes, size)
+		}
+	}
+	slices.Sort(sizes)
+	for i, size := range sizes {
+		if got := h.At(h.BestFit(set, size)).Size; got != size {
+			t.Errorf("%d bytes get a block of %d", size, got)
+		}
+		if next := h.BestFit(set, size+1); (next == None) != (i == len(sizes)-1) || next != None && h.At(next).Size != sizes[i+1] {
+			t.Errorf("%d bytes get a block of %d", size+1, h.At(next).Size)
+		}
+	}
+	if got := fromLargest(h, set); !slices.Equal(got, sortedFree(h, 1)) {
+		t.Error("the set is out of order backwards")
+	}
+}
