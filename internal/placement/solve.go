@@ -14,6 +14,8 @@ type Options struct {
 	Limit int64
 	// Effort multiplies the default number of steps. 0 means 1, and infinity leaves it to the context.
 	Effort float64
+	// Unchecked skips [Check], for a caller that tests each place itself before it uses it.
+	Unchecked bool
 	// Progress is called with the first placement and after each round. Its Result has no Offsets or Groups.
 	Progress func(Result)
 }
@@ -79,7 +81,7 @@ type solver struct {
 
 // Solve places the buffers as low as it can. If the context ends, it returns the best
 // placement so far. It uses all processors, and gives the same result on any number of
-// them. The result has passed [Check].
+// them. The result has passed [Check], unless the options skip that.
 func Solve(ctx context.Context, buffers []Buffer, options Options) (Result, error) {
 	if err := validate(buffers); err != nil {
 		return Result{}, err
@@ -100,6 +102,9 @@ func Solve(ctx context.Context, buffers []Buffer, options Options) (Result, erro
 	s.assemble(buffers, offsets)
 	if s.unproven {
 		s.Bound = s.Load
+	}
+	if options.Unchecked {
+		return s.Result, nil
 	}
 	if err := Check(buffers, s.Offsets, s.Height); err != nil {
 		return Result{}, fmt.Errorf("the solver made an invalid plan, which is a bug: %w", err)

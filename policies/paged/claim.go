@@ -56,13 +56,13 @@ func (a *allocator) takeParts(ref heap.Ref, from, to uint64, unit int64) (parts 
 
 // narrow cuts a Used block down to two addresses, and frees the rest into its set.
 func (a *allocator) narrow(ref heap.Ref, from, to uint64) heap.Ref {
-	b := *a.heap.At(ref)
-	if to < b.End() {
-		a.heap.ReleaseMixed(a.heap.Cut(ref, int64(to-b.Addr)))
+	start, end := a.heap.At(ref).Addr, a.heap.At(ref).End()
+	if to < end {
+		a.heap.ReleaseMixed(a.heap.Cut(ref, int64(to-start)))
 	}
-	if from > b.Addr {
+	if from > start {
 		front := ref
-		ref = a.heap.Cut(front, int64(from-b.Addr))
+		ref = a.heap.Cut(front, int64(from-start))
 		a.heap.ReleaseMixed(front)
 	}
 	return ref

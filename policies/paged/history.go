@@ -32,12 +32,21 @@ type history struct {
 }
 
 func (h *history) add(u use) int64 {
-	if len(h.uses) == maxHistory {
-		h.uses = slices.Delete(h.uses, 0, maxHistory/4)
+	if len(h.uses) == cap(h.uses) {
+		h.makeRoom()
 	}
 	h.uses = append(h.uses, u)
 	h.count++
 	return h.count
+}
+
+// makeRoom grows the history eightfold, since append's small steps would copy it five times over.
+func (h *history) makeRoom() {
+	if len(h.uses) == maxHistory {
+		h.uses = slices.Delete(h.uses, 0, maxHistory/4)
+	} else {
+		h.uses = append(make([]use, 0, min(maxHistory, max(256, 8*len(h.uses)))), h.uses...)
+	}
 }
 
 func (h *history) freed(number int64) {

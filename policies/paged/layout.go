@@ -37,7 +37,7 @@ func layOut(step []use, room int64) (slots []slot, height int64) {
 	}
 	for _, times := range handovers {
 		buffers, bufferOf := buffersOf(step, times*int64(periods))
-		result, err := placement.Solve(context.Background(), buffers, placement.Options{Limit: room, Effort: effort})
+		result, err := placement.Solve(context.Background(), buffers, placement.Options{Limit: room, Effort: effort, Unchecked: true})
 		if err == nil && result.Height <= room {
 			for i, u := range step {
 				slots = append(slots, slot{demand: u.demand, offset: result.Offsets[bufferOf[i]]})
