@@ -44,6 +44,8 @@ type Definition struct {
 	// it meets the limit only through Env.Fits and the device's refusals. A search
 	// can then skip the limits that would give the same replay.
 	LimitOnlyRefuses func(Spec) bool
+	// NoCache says that the policy keeps no freed memory. A search then tries its peak first.
+	NoCache bool
 
 	// Check refuses options that do not go together.
 	Check func(Spec) error

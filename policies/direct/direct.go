@@ -24,6 +24,7 @@ func init() {
 		},
 		CrossStream:      true,
 		OwnLimit:         true,
+		NoCache:          true,
 		Unchecked:        true,
 		LimitOnlyRefuses: func(policies.Spec) bool { return true },
 		Color:            0xe69f00,

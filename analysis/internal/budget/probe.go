@@ -34,13 +34,15 @@ type Search struct {
 	run *Run
 	// under returns the options that leave the pool some bytes.
 	under func(size int64) replay.Options
+	// noCache is the policy's, in a search over limits.
+	noCache bool
 	// OnTry, if set, is called for each size that has been tried.
 	OnTry func()
 }
 
 // Limits starts a search over limits. What it finds does not depend on the run's own budget.
 func (r *Run) Limits(policy policies.Spec) *Search {
-	return &Search{run: r, under: func(limit int64) replay.Options {
+	return &Search{run: r, noCache: policy.Definition != nil && policy.NoCache, under: func(limit int64) replay.Options {
 		options := r.Under(policy, limit)
 		options.DeviceMemory = 0
 		return options

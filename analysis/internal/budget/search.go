@@ -25,8 +25,8 @@ const (
 	// Above the smallest limit, so many are tried for a failure as replay about failureLookEvents events.
 	minFailureLooks, maxFailureLooks, failureLookEvents = 6, 32, 500_000
 	lookEvents                                          = 8_000_000
-	// A heap of at least fineParts times its largest request gets only fineLooks. On 28 generated traces of
-	// that kind they gave at most 0.6% more than maxLooks; on the bundled traces they would give up to 8% more.
+	// A heap of fineParts times its largest request gets only fineLooks, and a finer one fewer in proportion. On generated
+	// traces of that kind the limits were under 1% above those of maxLooks; on the bundled traces they would be up to 8% above.
 	fineParts, fineLooks = 512, 8
 	// On a trace too long for all the looks, the search for the fast limit also stops after maxMisses different failures in a row.
 	maxMisses = 3
@@ -37,22 +37,39 @@ const (
 // Smallest returns the lowest limit found to fit; one Step less fails, or is below the
 // bytes in use. It is no proven minimum: a policy may fit a limit and fail under a higher one.
 func (s *Search) Smallest(ctx context.Context) (Threshold, error) {
+	if s.noCache {
+		roomy, err := s.probe(ctx, Fitting, trace.MaxSize)
+		if err != nil {
+			return Threshold{}, err
+		}
+		if found, err := s.confirm(ctx, units.RoundUp(max(Step, roomy.PeakReserved.Reserved), Step)); err != nil || found.Found() {
+			return found, err
+		}
+	}
 	return s.lowest(ctx, Fitting, s.run.tooSmall(), s.run.looks())
 }
 
-// smallestNear is Smallest for a search whose answer is likely to be that of another. Two replays can confirm it.
+// smallestNear is Smallest for a search whose answer is likely to be that of another.
 func (s *Search) smallestNear(ctx context.Context, guess int64) (Threshold, error) {
 	if guess == 0 {
 		return Threshold{}, nil
 	}
-	found, err := s.Try(ctx, Fitting, guess)
-	if err != nil || found.Found() && guess <= s.run.tooSmall()+Step {
-		return found, err
-	}
-	if below, err := s.Try(ctx, Fitting, max(Step, guess-Step)); err != nil || found.Found() && !below.Found() {
+	if found, err := s.confirm(ctx, guess); err != nil || found.Found() {
 		return found, err
 	}
 	return s.Smallest(ctx)
+}
+
+// confirm finds a limit if it fits and one Step less does not.
+func (s *Search) confirm(ctx context.Context, guess int64) (Threshold, error) {
+	found, err := s.Try(ctx, Fitting, guess)
+	if err != nil || !found.Found() || guess <= s.run.tooSmall()+Step {
+		return found, err
+	}
+	if below, err := s.Try(ctx, Fitting, guess-Step); err != nil || below.Found() {
+		return Threshold{}, err
+	}
+	return found, nil
 }
 
 // from returns a size itself if it fits, and else the next larger one that is found to.
@@ -85,8 +102,8 @@ func (s *Search) HighestFailure(ctx context.Context, smallest int64) (failed int
 // looks returns how many limits to try beneath the first that fits. A lower limit fits by luck in where a few
 // blocks land, so it gains little if every block is a tiny part of the heap. Even small blocks take whole pages.
 func (r *Run) looks() int64 {
-	if r.inUse/max(r.largestRequest, device.PageSize) >= fineParts {
-		return fineLooks
+	if parts := r.inUse / max(r.largestRequest, device.PageSize); parts >= fineParts {
+		return fineLooks * fineParts / parts
 	}
 	return maxLooks
 }
@@ -96,7 +113,7 @@ func (s *Search) Fast(ctx context.Context, smallest Threshold) (Threshold, error
 	if !smallest.Found() || s.run.IsFast(smallest.Result) {
 		return smallest, nil
 	}
-	return s.lowest(ctx, Fast, smallest.Limit, maxFastLooks)
+	return s.lowest(ctx, Fast, smallest.Limit, min(maxFastLooks, s.run.looks()))
 }
 
 // RoughlyFast returns a fast limit after far fewer replays than Smallest and Fast take together.

@@ -51,7 +51,7 @@ func randomProgram(rt *rapid.T) *programtest.Program {
 func TestWithinReachOfItsLooksTheSearchFindsTheTrueMinimum(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		w := runOf(t, randomProgram(rt), replay.Options{})
-		policy := must(policies.Parse(rapid.SampledFrom([]string{"caching", "caching:expandable_segments=true", "bfc", "cupy", "slab"}).Draw(rt, "policy")))(rt)
+		policy := must(policies.Parse(rapid.SampledFrom([]string{"caching", "caching:expandable_segments=true", "bfc", "cupy", "slab", "direct"}).Draw(rt, "policy")))(rt)
 		lowest := units.RoundUp(w.Requested, Step)
 		for must(w.Input.Run(t.Context(), replay.Options{Policy: policy, Limit: lowest}))(rt).OOMs > 0 {
 			lowest += Step
@@ -60,6 +60,27 @@ func TestWithinReachOfItsLooksTheSearchFindsTheTrueMinimum(t *testing.T) {
 			rt.Fatalf("found %d, but %d is the lowest that fits", got, lowest)
 		}
 	})
+}
+
+func TestAPolicyWithNoCacheNeedsItsPeakUnlessItCanWait(t *testing.T) {
+	for _, pending := range []bool{false, true} {
+		p := programtest.New(t)
+		for range 100 {
+			p.Alloc(Step+512, "")
+		}
+		last, want := p.Alloc(50*Step, ""), int64(300*Step)
+		if pending {
+			p.Add(trace.Event{Kind: trace.FreeRequested, ID: last}, "")
+			want = 250 * Step
+		}
+		p.Alloc(50*Step, "")
+		var tries atomic.Int64
+		search := runOf(t, p, replay.Options{}).Limits(must(policies.Parse("direct"))(t))
+		search.OnTry = func() { tries.Add(1) }
+		if got := must(search.Smallest(t.Context()))(t).Limit; got != want || !pending && tries.Load() > 3 {
+			t.Errorf("with a free pending (%t), found %d steps in %d tries, want %d", pending, got/Step, tries.Load(), want/Step)
+		}
+	}
 }
 
 // choosy fails unless it likes its limit.
@@ -94,6 +115,7 @@ func TestAHeapOfManySmallBlocksGetsFewerLooks(t *testing.T) {
 	}{
 		"511 blocks":               {count: 511, size: 2 * Step, want: 64},
 		"512 blocks":               {count: 512, size: 2 * Step, want: 8},
+		"2048 blocks":              {count: 2048, size: 2 * Step, want: 2},
 		"many in a few pages":      {count: 5000, size: units.KiB, want: 64},
 		"many and a large one":     {count: 5000, size: 2 * Step, other: trace.Event{Kind: trace.Alloc, Size: 100 * Step}, want: 64},
 		"many and an older one":    {count: 5000, size: 2 * Step, other: trace.Event{Kind: trace.StartBlock, ID: 1 << 20, Size: 100 * Step}, want: 64},
