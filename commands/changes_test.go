@@ -192,7 +192,7 @@ func TestALongRunIsPricedOnAFewSteps(t *testing.T) {
 func TestChangesText(t *testing.T) {
 	inRecordings(t)
 	wantTranscript(t, "explain wide.arrow --device-memory 10GiB", "explain wide.arrow --device-memory 3.5GiB", "explain gpt.arrow --limit 100MiB",
-		"explain qwen3-trainer.arrow --limit 6GiB", "explain ../../traces/cnn-training.arrow --limit 2GiB",
+		"explain qwen3-trainer.arrow --limit 6GiB", "explain ../../traces/cnn-training.arrow --limit 2GiB", "explain ../../traces/cnn-training.arrow --limit 3GiB",
 		"diff llama.arrow --change checkpoint", "diff wide.arrow --change accumulate=2",
 		"replay llama.arrow --change optimizer=fused --change optimizer=sgd", "replay llama.arrow --change checkpoint=all",
 		"scale --param batch=2,4,6 --largest batch --emulate h100 --change checkpoint -- python train.py {batch}")

@@ -120,8 +120,11 @@ func TestTheLossIsNamedAndNotTheLineThatTrains(t *testing.T) {
 	if got.Sites[0].Inner[0].Site.Function != "fixed_cross_entropy" {
 		t.Errorf("the first site is %+v", got.Sites[0])
 	}
-	if changes := got.Remedies.Changes; len(changes) != 2 || changes[0].Paste != "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True" || changes[1].Kind != "allocator" {
+	if changes := got.Remedies.Changes; len(changes) != 1 || changes[0].Paste != "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True" {
 		t.Errorf("the remedies are %+v", changes)
+	}
+	if changes := verdictOf(t, testfiles.Path(t, "traces/fsdp-training.arrow")).Remedies.Changes; len(changes) != 2 || changes[1].Kind != "allocator" {
+		t.Errorf("where paged leads at full speed, the remedies are %+v", changes)
 	}
 	runOK(t, "explain", path, "--all", "--top", "9223372036854775807")
 }

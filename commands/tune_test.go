@@ -51,7 +51,7 @@ func TestTuneText(t *testing.T) {
 func TestTuneOfRealRunsText(t *testing.T) {
 	inTraces(t)
 	wantTranscript(t, "tune cnn-training.arrow", "tune cnn-training.arrow --device-memory 4500MiB", "tune cnn-training.arrow --limit 3140MiB",
-		"tune cuda-particles.arrow", "tune ../replay/testdata/churn1-limit.pickle.gz")
+		"tune fsdp-training.arrow", "tune cuda-particles.arrow", "tune ../replay/testdata/churn1-limit.pickle.gz")
 }
 
 func TestTunePrintsTheSimplestLineThatHelps(t *testing.T) {
@@ -84,7 +84,11 @@ func TestTunePrintsTheSimplestLineThatHelps(t *testing.T) {
 func TestTuneOffersPagedOnlyWhereItSavesMuchMoreOrAloneFits(t *testing.T) {
 	inTraces(t)
 	const run = "allocsim run --policy paged -- python3 cnn_training.py"
-	for line, want := range map[string]string{"cnn-training.arrow": run, "gpt2-snapshot.arrow": "", "jax-training.arrow": "", "cuda-graphs.arrow": ""} {
+	for line, want := range map[string]string{
+		"fsdp-training.arrow": "allocsim run --policy paged -- python3 fsdp_training.py", "gpt2-snapshot.arrow": "", "jax-training.arrow": "", "cuda-graphs.arrow": "",
+		// With no limit paged holds a sixth less on these, but a setting under a limit is within 4% of it at full speed.
+		"cnn-training.arrow": "", "large/llama-7b-fsdp64-offload.arrow": "",
+	} {
 		if got := tuned(t, line).Run; got != want {
 			t.Errorf("%s: %q", line, got)
 		}

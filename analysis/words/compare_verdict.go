@@ -163,15 +163,24 @@ func unlikeRivals(name string, flags compare.Flags) string {
 	return ""
 }
 
-// recorded sets the allocator that the trace was recorded under beside the winner.
+// recorded sets the allocator that the trace was recorded under beside the winner, and its best setting, which is the winner's real rival.
 func (w comparing) recorded(g compare.Group) string {
 	own, known := g.Input.RecordedPolicy()
+	at := slices.IndexFunc(g.Rows, func(row compare.Row) bool { return known && row.Policy.String() == own.String() })
+	if at < 0 || g.Rows[at].FastRank <= 1 {
+		return ""
+	}
+	recorded, best := g.Rows[at], g.Rows[at]
 	for _, row := range g.Rows {
-		if known && row.FastRank > 1 && row.Policy.String() == own.String() {
-			return fmt.Sprintf("The recorded allocator, %s, needs %s.", w.fullName(row), units.Bytes(row.Fast.Limit))
+		if row.Policy.Name == own.Name && row.FastRank > 0 && row.FastRank < best.FastRank {
+			best = row
 		}
 	}
-	return ""
+	text := fmt.Sprintf("The recorded allocator, %s, needs %s", w.fullName(recorded), units.Bytes(recorded.Fast.Limit))
+	if best.FastRank > 1 && best.FastRank < recorded.FastRank {
+		text += fmt.Sprintf(", or %s as %s", units.Bytes(best.Fast.Limit), w.fullName(best))
+	}
+	return text + "."
 }
 
 // leanest names a policy that fits in clearly less than the winner needs, and its price.

@@ -24,7 +24,8 @@ func Tune(ctx context.Context, advice *tune.Advice) Answer {
 	}
 	a, tried := tuning{advice}, Section{Title: "Settings tried"}
 	tried.Columns, tried.Rows = a.table().Cells()
-	tried.Say("Peak reserved, calls, flushes, slowdown and OOMs are %s. The fast limit is the smallest with an estimated slowdown of at most %s.",
+	tried.Say("Peak reserved, calls, flushes, slowdown and OOMs are %s. The fast limit is the smallest with an estimated slowdown of at most %s; "+
+		"it is searched for only where a setting could be the best.",
 		underBudget(a.Current.Result.Settings, a.Fit), budgetText(budget.DefaultFastSlowdown))
 	answer := Answer{Verdict: findings(a.verdict()...), Sections: []Section{tried}, Notes: distinct(a.notes())}
 	if a.Helps() {

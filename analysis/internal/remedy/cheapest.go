@@ -23,6 +23,8 @@ type Cure struct {
 	MoreGPUs bool
 	// Least is what the job needs with all the changes that help, if even that is too much. It is 0 if none helps.
 	Least int64
+	// TooClose says that Least is within the budget, but by less than the prediction may be wrong.
+	TooClose bool
 	// OnMoreGPUs is set if the steps change the training, and more GPUs would do instead. It is the cheapest set with those.
 	OnMoreGPUs *Alternative
 	// MoreRanks is set if more GPUs might do, and cannot be priced. It is the command that records the run on more.
@@ -310,6 +312,7 @@ func (s *planner) hopeless(ctx context.Context, fullest plan) (cure *Cure, err e
 	cure = &Cure{MoreGPUs: fullest.needsGPUs(), MoreRanks: s.moreRanks()}
 	if s.peak(fullest.set()).bytes < s.peak(changes.Set{}).bytes {
 		cure.Least, err = s.need(ctx, fullest.set().Sketch(), fullest.policy)
+		cure.TooClose = cure.Least > 0 && cure.Least <= s.job[0].Budget.Pool
 	}
 	return cure, err
 }

@@ -164,9 +164,35 @@ func (s *search) allocator(ctx context.Context) (*Trial, error) {
 	if t.Kind = Allocator; s.Helps() {
 		rival = s.Best
 	}
-	savesMuch := rival.PeakReserved-t.PeakReserved >= max(rival.PeakReserved/10, 256*units.MiB)
-	if rival.Fails || rival.Slow && t.Slowdown < rival.Slowdown/3 || savesMuch && (!t.Slow || t.Slowdown <= unbearableSlowdown) {
+	if rival.Fails || rival.Slow && t.Slowdown < rival.Slowdown/3 {
 		return t, nil
 	}
-	return nil, nil
+	if rival.PeakReserved < muchMoreThan(t.PeakReserved) || t.Slow && t.Slowdown > unbearableSlowdown {
+		return nil, nil
+	}
+	if leads, err := s.leadsAtFullSpeed(ctx, t, rival, s.Baseline); err != nil || !leads {
+		return nil, err
+	}
+	return t, nil
+}
+
+// muchMoreThan returns the least size of which another saves a tenth, and 256 MiB.
+func muchMoreThan(size int64) int64 { return size + max(size/9, 256*units.MiB) }
+
+// leadsAtFullSpeed is false if a setting and a limit give most of a trial's saving at no cost in time.
+func (s *search) leadsAtFullSpeed(ctx context.Context, t *Trial, settings ...*Trial) (bool, error) {
+	if pace := s.job[0].Pace; pace.Assumed && !pace.ByFlushes {
+		return true, nil
+	}
+	fast, err := t.limits.RoughlyFast(ctx)
+	if err != nil || !fast.Found() {
+		return false, err
+	}
+	for _, setting := range settings {
+		capped, err := setting.limits.Try(ctx, budget.Fast, muchMoreThan(fast.Limit)/budget.Step*budget.Step)
+		if err != nil || capped.Found() {
+			return false, err
+		}
+	}
+	return true, nil
 }

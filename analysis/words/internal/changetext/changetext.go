@@ -22,10 +22,17 @@ func Cure(c *remedy.Cure) section.Finding {
 		return f
 	case len(c.Steps) == 0:
 		f.Text = "No set of the changes that allocsim knows makes it fit"
+		if c.TooClose {
+			f.Text = "No set of the changes that allocsim knows is sure to make it fit"
+		}
 		if c.MoreGPUs {
 			f.Text += ", on any number of GPUs"
 		}
-		f.Text += fmt.Sprintf(". With every change that helps, the pool still needs %s, and room for the prediction's error. "+smaller, units.Bytes(c.Least))
+		f.Text += ". With every change that helps, the pool still needs " + units.Bytes(c.Least)
+		if c.TooClose {
+			f.Text += ", which leaves less room than the prediction may be wrong by"
+		}
+		f.Text += ". " + smaller
 		return f
 	}
 	which := "this change"
@@ -115,7 +122,7 @@ func Limits(p *remedy.Prices) section.Finding {
 		}
 	}
 	if len(unknown) > 0 {
-		s.Say("This trace has too little to price %s. One from 'allocsim capture' has enough.", section.List(unknown))
+		s.Say("This trace has too little detail to price %s. A new 'allocsim capture' has enough.", section.List(unknown))
 	}
 	return section.Finding{Text: s.Paragraph(), Topic: section.Changes}
 }
