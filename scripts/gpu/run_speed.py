@@ -40,7 +40,7 @@ LARGE = {
     "llama-3b-varying": ("llama-3b --batch 2 --vary", 15),
     "llama-7b": ("llama-7b --vocabulary 128256 --recompute --loss-chunks 8", 10),
     "moe-4b-varying": ("moe-4b --batch 4 --vary", 15),
-    "llama-70b-fsdp64": ("llama-70b --kv-heads 64 --hidden 22528 --vocabulary 128256 --fsdp 64 --recompute", 4),
+    "llama-70b-fsdp64": ("llama-70b --kv-heads 64 --hidden 22528 --vocabulary 128256 --fsdp 64 --recompute", 6),
 }
 SEVERAL_STREAMS = "fsdp", "server", "llama-70b-fsdp64"
 PYTORCH_SETTINGS = {"native": "", "expandable": "expandable_segments:True"}
@@ -200,6 +200,8 @@ def main() -> None:
             if group not in small:
                 results += map(run_alone, group[::-1] if repeat % 2 else group)
         (OUT / "run_speed.json").write_text(json.dumps(results))
+        if any("failure" in r for r in results):
+            break
     failed = [r for r in results if "failure" in r]
     results = [r for r in results if "failure" not in r]
     print_table(results)
