@@ -2,4 +2,4 @@
 package version
 
 // Version is also the wheel's: pyproject.toml reads this line, and scripts/release rewrites it in its copy.
-const Version = "0.2.0"
+const Version = "0.3.0"
