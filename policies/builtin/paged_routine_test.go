@@ -84,8 +84,8 @@ func (l *loop) run(steps int) {
 }
 
 // replayFrom checks every block that paged hands out, and counts from an event on.
-func (l *loop) replayFrom(t *testing.T, event int64) *replay.Result {
-	spec := parse(t, "paged")
+func (l *loop) replayFrom(t *testing.T, policy string, event int64) *replay.Result {
+	spec := parse(t, policy)
 	checked := *spec.Definition
 	checked.Unchecked, spec.Definition = false, &checked
 	return replayed(t, "-", "op,id,size,stream\n"+l.rows.String(), replay.Options{Policy: spec, From: event})
@@ -120,7 +120,7 @@ func TestPagedStopsMovingPagesOnceAStepRepeats(t *testing.T) {
 				l.run(20)
 				settled := l.events
 				l.run(10)
-				whole, late := l.replayFrom(t, 0), l.replayFrom(t, settled)
+				whole, late := l.replayFrom(t, "paged", 0), l.replayFrom(t, "paged", settled)
 				percent := int64(1)
 				if l.side != 0 {
 					percent = 9
@@ -133,5 +133,19 @@ func TestPagedStopsMovingPagesOnceAStepRepeats(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// tune promises a peak from a few steps, and a layout that is learnt later must not exceed it.
+func TestALayoutForSeveralStreamsStaysWithinAGenerousSlack(t *testing.T) {
+	for seed := range uint64(12) {
+		l := &loop{side: 1}
+		l.draw(seed)
+		l.sizes[2] *= 8
+		l.run(20)
+		result := l.replayFrom(t, "paged:slack=0.09", 0)
+		if requested := result.PeakRequested.Requested; result.PeakReserved.Reserved > requested+requested*9/100 {
+			t.Errorf("seed %d: it holds %d bytes for %d", seed, result.PeakReserved.Reserved, requested)
+		}
 	}
 }

@@ -12,9 +12,9 @@ import (
 // lookAhead is how many requests of the step the program may leave out without our losing track.
 const lookAhead = 4
 
-// streamsSlack multiplies the slack for the layout of a step with several streams. Memory that they need not share
-// saves waits for the GPU, each of which stops communication from overlapping computation.
-const streamsSlack = 10
+// The layout of a step with several streams may take streamsSlack times the slack, up to mostStreamsSlack. Memory that
+// they need not share saves waits for the GPU, each of which stops communication from overlapping computation.
+const streamsSlack, mostStreamsSlack = 10, 0.09
 
 // routine is what has been learnt of a program that repeats itself. It only advises: a request whose slot
 // is taken, or that has none, is served like any other.
@@ -77,7 +77,7 @@ func (a *allocator) learn() {
 	r.nextTry = 3 * r.count
 	room, others := a.ceiling(0), a.heldByOthers(len(step))
 	if slices.ContainsFunc(step, func(u use) bool { return u.lane != step[0].lane }) {
-		room = max(room, a.withSlack(a.peakDemand, streamsSlack*a.slack))
+		room = max(room, a.withSlack(a.peakDemand, min(streamsSlack*a.slack, mostStreamsSlack)))
 	}
 	if slots, height := layOut(step, room-others); slots != nil {
 		r.slots, r.height, r.next, r.base = slots, height, 0, 0
