@@ -85,7 +85,7 @@ func TestTuneOffersPagedOnlyWhereItSavesMuchMoreOrAloneFits(t *testing.T) {
 	inTraces(t)
 	const run = "allocsim run --policy paged -- python3 cnn_training.py"
 	for line, want := range map[string]string{
-		"fsdp-training.arrow": "allocsim run --policy paged -- python3 fsdp_training.py", "gpt2-snapshot.arrow": "", "jax-training.arrow": "", "cuda-graphs.arrow": "",
+		"fsdp-training.arrow": "allocsim run --policy paged:slack=0.02 -- python3 fsdp_training.py", "gpt2-snapshot.arrow": "", "jax-training.arrow": "", "cuda-graphs.arrow": "",
 		// With no limit paged holds a sixth less on these, but a setting under a limit is within 4% of it at full speed.
 		"cnn-training.arrow": "", "large/llama-7b-fsdp64-offload.arrow": "",
 	} {
@@ -95,6 +95,23 @@ func TestTuneOffersPagedOnlyWhereItSavesMuchMoreOrAloneFits(t *testing.T) {
 	}
 	if got := tuned(t, "cnn-training.arrow --limit 3140MiB"); got.Helps || got.Paste != "" || got.Run != run {
 		t.Errorf("%+v", got)
+	}
+}
+
+func TestTheOfferedFormOfPagedIsTheThriftiestThatKeepsTheSpeed(t *testing.T) {
+	inTraces(t)
+	const path = "large/llama-70b-fsdp64-recompute.arrow"
+	if got := tuned(t, path).Run; !strings.HasPrefix(got, "allocsim run --policy paged:slack=0.09 -- ") {
+		t.Errorf("the offer is %q", got)
+	}
+	type slowdowns struct {
+		Results []struct {
+			Slowdown float64 `json:"estimated_slowdown"`
+		}
+	}
+	got := runJSON[slowdowns](t, "compare", path, "--policy", "paged:slack=0.04", "--policy", "paged:slack=0.09").Results
+	if got[0].Slowdown <= 0.01 || got[1].Slowdown > 0.01 {
+		t.Errorf("the slowdowns at slacks of 0.04 and 0.09 are %v", got)
 	}
 }
 

@@ -80,6 +80,8 @@ type Definition struct {
 	AgainstFragmentation string
 	// Offered says that explain and tune suggest running a program under this policy, where it would save much.
 	Offered bool
+	// Faster are options that spend memory to save time, the thriftiest first. An offer has the first that keeps a run's speed.
+	Faster []string
 	// Unmodelled says what the policy is, if it has no model and runs only on a real GPU.
 	Unmodelled string
 

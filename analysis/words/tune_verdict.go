@@ -143,6 +143,9 @@ func (a tuning) offerSection() Section {
 		s.Say("The run does fit under allocsim's own allocator, %s%s.", t.Policy, price)
 	case a.Best.Slow && t.Slowdown < a.Best.Slowdown:
 		s.Say("Under allocsim's own allocator, %s, the slowdown is only %s.", t.Policy, section.Slowdown(t.Slowdown))
+		if t.StreamsWait {
+			s.Say("It can be more, because the streams wait for each other.")
+		}
 	default:
 		s.Say("Under allocsim's own allocator, %s, peak reserved is %s, which is %s less than with any setting%s.",
 			t.Policy, units.Bytes(t.PeakReserved), units.Bytes(a.Best.PeakReserved-t.PeakReserved), price)

@@ -27,6 +27,7 @@ func init() {
 		New:         newAllocator,
 		CrossStream: true,
 		Offered:     true,
+		Faster:      []string{"slack=0.02", "slack=0.04", "slack=0.09"},
 		Color:       0x332288,
 		Unchecked:   true,
 		Caveats:     caveats,

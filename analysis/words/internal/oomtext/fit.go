@@ -90,10 +90,15 @@ func exactLimit(r *remedy.Remedy) string {
 
 // Price ends a sentence on a change that would slow the program down.
 func Price(r *remedy.Remedy) string {
-	if !r.Slow {
-		return ""
+	switch estimate := ", though it is an estimated " + section.Slowdown(r.Slowdown) + " slower"; {
+	case r.Slow && r.StreamsWait:
+		return estimate + ", and can be slower still because its streams wait for each other"
+	case r.Slow:
+		return estimate
+	case r.StreamsWait:
+		return ", though it can be slower because its streams wait for each other"
 	}
-	return ", though it is an estimated " + section.Slowdown(r.Slowdown) + " slower"
+	return ""
 }
 
 // NoSetting says why no setting makes a run fit.
