@@ -58,7 +58,7 @@ func readTable(t *testing.T, data []byte) table {
 }
 
 // wantNothingLost writes an old file anew, and compares every cell of the two.
-func wantNothingLost(t *testing.T, path string) {
+func wantNothingLost(t *testing.T, path, version string) {
 	t.Helper()
 	data := must(os.ReadFile(path))
 	var rewritten bytes.Buffer
@@ -66,13 +66,14 @@ func wantNothingLost(t *testing.T, path string) {
 		t.Fatal(err)
 	}
 	old, migrated := readTable(t, data), readTable(t, rewritten.Bytes())
-	if old.version != "1" || migrated.version != "2" || !reflect.DeepEqual(old.meta, migrated.meta) {
+	if old.version != version || migrated.version != "2" || !reflect.DeepEqual(old.meta, migrated.meta) {
 		t.Errorf("%s: version %s with %v became version %s with %v", path, old.version, old.meta, migrated.version, migrated.meta)
 	}
 	for name, cells := range old.columns {
 		for row, want := range cells {
 			got := migrated.columns[name][row]
 			switch {
+			case version != "1":
 			case name == "label" && migrated.columns["kind"][row] == "alloc" && strings.HasSuffix(got, "]"):
 				t.Fatalf("%s: row %d still has the label %q", path, row, got)
 			case name == "label":
@@ -93,14 +94,14 @@ func keepsEveryName(renamed, old string) bool {
 }
 
 func TestNothingIsLostFromFilesOfAnyRelease(t *testing.T) {
-	for _, name := range []string{"0.1.0-snapshot", "0.1.0-graphs", "0.1.0-recomputed", "0.2.0-shapes"} {
-		wantNothingLost(t, "testdata/"+name+".arrow")
+	for name, version := range map[string]string{"0.1.0-snapshot": "1", "0.1.0-graphs": "1", "0.1.0-recomputed": "1", "0.2.0-shapes": "1", "0.3.0-training": "2"} {
+		wantNothingLost(t, "testdata/"+name+".arrow", version)
 	}
 }
 
 func TestWithOutsideDataNothingIsLostFromRecordings(t *testing.T) {
 	for _, path := range must(filepath.Glob(filepath.Join(testfiles.Shared(t, "recordings/field"), "*.arrow"))) {
-		wantNothingLost(t, path)
+		wantNothingLost(t, path, "1")
 	}
 }
 
