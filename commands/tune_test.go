@@ -83,11 +83,13 @@ func TestTunePrintsTheSimplestLineThatHelps(t *testing.T) {
 
 func TestTuneOffersPagedOnlyWhereItSavesMuchMoreOrAloneFits(t *testing.T) {
 	inTraces(t)
-	const run = "allocsim run --policy paged -- python3 cnn_training.py"
+	const run = "allocsim run --policy paged --limit 3140MiB -- python3 cnn_training.py"
 	for line, want := range map[string]string{
 		"fsdp-training.arrow": "allocsim run --policy paged:slack=0.02 -- python3 fsdp_training.py", "gpt2-snapshot.arrow": "", "jax-training.arrow": "", "cuda-graphs.arrow": "",
 		// With no limit paged holds a sixth less on these, but a setting under a limit is within 4% of it at full speed.
 		"cnn-training.arrow": "", "large/llama-7b-fsdp64-offload.arrow": "",
+		// paged would save an estimated 1.4% of the time, which is within the estimate's error.
+		"threaded-server.arrow --limit 2.2GiB": "",
 	} {
 		if got := tuned(t, line).Run; got != want {
 			t.Errorf("%s: %q", line, got)
@@ -95,6 +97,18 @@ func TestTuneOffersPagedOnlyWhereItSavesMuchMoreOrAloneFits(t *testing.T) {
 	}
 	if got := tuned(t, "cnn-training.arrow --limit 3140MiB"); got.Helps || got.Paste != "" || got.Run != run {
 		t.Errorf("%+v", got)
+	}
+}
+
+func TestAnOfferForSpeedSaysSoAndCarriesItsLimit(t *testing.T) {
+	inTraces(t)
+	for _, command := range []string{"tune", "explain"} {
+		text := strings.Join(strings.Fields(runOK(t, command, "logger-sync-quiet.arrow", "--limit", "802MiB")), " ")
+		for _, want := range []string{"the estimated slowdown falls to", "allocsim run --policy paged --limit 802MiB -- python3 logger.py"} {
+			if !strings.Contains(text, want) {
+				t.Errorf("%s does not say %q: %s", command, want, text)
+			}
+		}
 	}
 }
 

@@ -141,13 +141,10 @@ func (a tuning) offerSection() Section {
 	switch price := oomtext.Price(&t.Remedy); {
 	case a.Best.Fails:
 		s.Say("The run does fit under allocsim's own allocator, %s%s.", t.Policy, price)
-	case a.Best.Slow && t.Slowdown < a.Best.Slowdown:
-		s.Say("Under allocsim's own allocator, %s, the slowdown is only %s.", t.Policy, section.Slowdown(t.Slowdown))
-		if t.StreamsWait {
-			s.Say("It can be more, because the streams wait for each other.")
-		}
+	case t.ForSpeed:
+		s.Say("Under allocsim's own allocator, %s, %s.", t.Policy, oomtext.Faster(&t.Remedy))
 	default:
-		s.Say("Under allocsim's own allocator, %s, peak reserved is %s, which is %s less than with any setting%s.",
+		s.Say("Under allocsim's own allocator, %s, peak reserved is %s, which is %s less than with the best setting%s.",
 			t.Policy, units.Bytes(t.PeakReserved), units.Bytes(a.Best.PeakReserved-t.PeakReserved), price)
 	}
 	s.Say("It needs no change to the program:")

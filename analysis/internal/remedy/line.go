@@ -137,14 +137,18 @@ func AgainstFragmentation(target policies.Target) string {
 	return spec.Paste(spec)
 }
 
-// runLine returns the command that runs the input's program with a policy as its allocator.
-func runLine(in *replay.Input, policy policies.Spec) string {
-	command := in.Trace.Meta.Command
+// runLine returns the command that runs the input's program with a policy as its allocator. It has the
+// limit of the replay, which shapes the policy's figures, unless that is the one that the program sets itself.
+func runLine(in *replay.Input, options replay.Options, s replay.Settings) string {
+	words, command := []string{"allocsim", "run", "--policy", s.Policy.String()}, in.Trace.Meta.Command
+	if options.Limit > 0 || options.MemoryFraction > 0 {
+		words = append(words, "--limit", units.Exact(s.Limit))
+	}
 	switch {
 	case in.Trace.Meta.Rank != nil: // the trace has one rank's command, and not its launcher's
 		command = []string{"torchrun", "--nproc-per-node", "gpu", "your_script.py"}
 	case len(command) == 0:
 		command = []string{"python", "your_script.py"}
 	}
-	return shell.Line(slices.Concat([]string{"allocsim", "run", "--policy", policy.String(), "--"}, command)...)
+	return shell.Line(slices.Concat(words, []string{"--"}, command)...)
 }

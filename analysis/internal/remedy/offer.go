@@ -9,6 +9,8 @@ import (
 
 const (
 	unbearableSlowdown = 0.10
+	// A smaller gain in time is within the estimate's error.
+	leastSpeedup = 0.05
 	// A warm-up on a side stream makes up to about fewWaits.
 	fewWaits = 16
 )
@@ -36,7 +38,8 @@ func (s *search) allocator(ctx context.Context) (*Trial, error) {
 			continue
 		}
 		t.Kind, t.StreamsWait = Allocator, t.Result.StreamWaits > fewWaits
-		if rival.Fails || rival.Slow && t.Slowdown < rival.Slowdown/3 {
+		t.ForSpeed = !rival.Fails && rival.Slow && t.Slowdown < min(rival.Slowdown/3, rival.Slowdown-leastSpeedup)
+		if rival.Fails || t.ForSpeed {
 			return t, nil
 		}
 		if rival.PeakReserved < muchMoreThan(t.PeakReserved) || t.Slow && t.Slowdown > unbearableSlowdown {

@@ -50,6 +50,8 @@ type Remedy struct {
 	// Slowdown is the estimated share of time that goes to giving memory back and taking it again. Slow says that it is worth mentioning.
 	Slowdown float64 `json:"estimated_slowdown"`
 	Slow     bool    `json:"-"`
+	// ForSpeed says that another allocator is advised for the time that it saves.
+	ForSpeed bool `json:"-"`
 	// StreamsWait says that streams often hand memory over. The estimate does not know how much overlap of their work that costs.
 	StreamsWait bool `json:"-"`
 	// Fit is how the run then stands against its budget. Only a remedy that is advised for a failure has it.

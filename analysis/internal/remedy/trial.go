@@ -47,7 +47,7 @@ func newTrial(ctx context.Context, job budget.Job, policy policies.Spec, tolerat
 	// A share of an assumed duration is no ground for a warning.
 	t.Slow, t.Options.Policy = t.overBudget && !run.Pace.Assumed, s.Policy
 	if t.Line, t.Needs = lineOf(s), needsOf(s); needsRun(run.Input, s.Policy) {
-		t.Line, t.Needs = runLine(run.Input, s.Policy), nil
+		t.Line, t.Needs = runLine(run.Input, options, s), nil
 	}
 	return t, t.holdTo(ctx, job[1:], policy, tolerated)
 }

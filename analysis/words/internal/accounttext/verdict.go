@@ -153,7 +153,11 @@ func poolText(a *explain.Account) (paragraph, paste string) {
 		s.Say("%s", section.Join(fmt.Sprintf("With %s it holds %s%s.", r.Line, units.Bytes(r.PeakReserved), oomtext.Price(r)), strings.Join(r.Needs, " ")))
 	}
 	if r := a.Remedies.Of(remedy.Allocator); r != nil {
-		s.Say("With allocsim's %s allocator it holds %s%s:", r.Options.Policy.Name, units.Bytes(r.PeakReserved), oomtext.Price(r))
+		gain := "it holds " + units.Bytes(r.PeakReserved) + oomtext.Price(r)
+		if r.ForSpeed {
+			gain = oomtext.Faster(r)
+		}
+		s.Say("With allocsim's %s allocator %s:", r.Options.Policy.Name, gain)
 		return s.Paragraph(), r.Line
 	}
 	return s.Paragraph(), a.Command

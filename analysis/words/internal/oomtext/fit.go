@@ -101,6 +101,15 @@ func Price(r *remedy.Remedy) string {
 	return ""
 }
 
+// Faster is the clause for a change that is advised for the time that it saves.
+func Faster(r *remedy.Remedy) string {
+	text := "the estimated slowdown falls to " + section.Slowdown(r.Slowdown)
+	if r.StreamsWait {
+		text += ", though it can be more because the streams wait for each other"
+	}
+	return text
+}
+
 // NoSetting says why no setting makes a run fit.
 func NoSetting(prospect remedy.Prospect, floor, pool int64, tried int) string {
 	switch {
@@ -122,7 +131,7 @@ func NoSetting(prospect remedy.Prospect, floor, pool int64, tried int) string {
 func Change(r *remedy.Remedy) string {
 	limit := "a limit of " + units.Bytes(r.Options.Limit)
 	return map[remedy.Kind]string{
-		remedy.HigherLimit: limit, remedy.LowerLimit: strings.TrimSuffix(limit+" with "+r.Line, " with "), remedy.Setting: r.Line, remedy.LimitAndSetting: limit + " with " + r.Line, remedy.Allocator: "allocsim run --policy " + r.Options.Policy.String(),
+		remedy.HigherLimit: limit, remedy.LowerLimit: strings.TrimSuffix(limit+" with "+r.Line, " with "), remedy.Setting: r.Line, remedy.LimitAndSetting: limit + " with " + r.Line, remedy.Allocator: strings.Split(r.Line, " -- ")[0],
 		remedy.PromptFrees: "completing each free at once", remedy.OneStream: "using one stream",
 	}[r.Kind]
 }
