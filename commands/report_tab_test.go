@@ -105,10 +105,17 @@ func (b *tab) report(args ...string) (path string) {
 // open loads a page anew.
 func (b *tab) open(path, fragment string) {
 	b.Helper()
+	b.settledFragment() // Firefox's driver can hang if the old page changes its address during a navigation
 	for _, address := range []string{"about:blank", (&url.URL{Scheme: "file", Path: path}).String() + "#" + fragment} {
 		b.call("browsingContext.navigate", object{"url": strings.TrimSuffix(address, "#"), "wait": "complete"})
 	}
 	b.settle()
+}
+
+// settledFragment waits until the page has written its view into the address, which it does 100 ms after an action.
+func (b *tab) settledFragment() string {
+	b.Helper()
+	return eval[string](b, `new Promise((done) => setTimeout(() => done(location.hash.slice(1)), 150))`)
 }
 
 func (b *tab) resize(width, height int) {
@@ -196,7 +203,7 @@ func (b *tab) sizes(selector string) []int64 {
 // view returns the keys of the fragment, once the page has brought it up to date.
 func (b *tab) view() url.Values {
 	b.Helper()
-	values, err := url.ParseQuery(eval[string](b, `new Promise((done) => setTimeout(() => done(location.hash.slice(1)), 150))`))
+	values, err := url.ParseQuery(b.settledFragment())
 	if err != nil {
 		b.Fatal(err)
 	}
