@@ -11,7 +11,7 @@ const (
 	unbearableSlowdown = 0.10
 	// A smaller gain in time is within the estimate's error.
 	leastSpeedup = 0.05
-	// A warm-up on a side stream makes up to about fewWaits.
+	// fewWaits go unmentioned, so that a warm-up on a side stream brings no warning.
 	fewWaits = 16
 )
 
