@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/allocsim/allocsim/internal/testsupport/golden"
@@ -58,5 +57,5 @@ func TestWithPyTorchScaleConfirmsByEmulation(t *testing.T) {
 	t.Chdir(t.TempDir())
 	got := run(t, "scale", "--param", "batch=2,4,6", "--largest", "batch", "--emulate", "t4", "--", python, "-c",
 		"import torch; batch = {batch}; torch.ones(batch + max(0, batch - 10) << 28, device='cuda')")
-	wantText(t, strings.Join(strings.Fields(got.stdout), " "), "is 12.", "13 runs out of memory", "The small runs alone gave 14", "was emulated")
+	wantText(t, got.stdout, "is 12.", "13 runs out of memory", "The small runs alone gave 14", "was emulated")
 }

@@ -103,12 +103,8 @@ func TestTuneOffersPagedOnlyWhereItSavesMuchMoreOrAloneFits(t *testing.T) {
 func TestAnOfferForSpeedSaysSoAndCarriesItsLimit(t *testing.T) {
 	inTraces(t)
 	for _, command := range []string{"tune", "explain"} {
-		text := strings.Join(strings.Fields(runOK(t, command, "logger-sync-quiet.arrow", "--limit", "802MiB")), " ")
-		for _, want := range []string{"the estimated slowdown falls to", "allocsim run --policy paged --limit 802MiB -- python3 logger.py"} {
-			if !strings.Contains(text, want) {
-				t.Errorf("%s does not say %q: %s", command, want, text)
-			}
-		}
+		wantText(t, runOK(t, command, "logger-sync-quiet.arrow", "--limit", "802MiB"),
+			"the estimated slowdown falls to", "allocsim run --policy paged --limit 802MiB -- python3 logger.py")
 	}
 }
 
