@@ -178,6 +178,17 @@ func TestWithPyTorchEachSettingOfTheAllocatorRunsAndReplays(t *testing.T) {
 	}
 }
 
+func TestWithPyTorchExpandableSegmentsStayOnWhenALaterSettingLeavesThemOut(t *testing.T) {
+	const lines = `import torch
+torch._C._accelerator_setAllocatorSettings("max_split_size_mb:512")
+torch.ones(1, device="cuda")`
+	got := run(t, emulate.Options{}, "env", "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", python(t), "-c", lines)
+	recorded := got.succeeded(t)
+	want(t, "mappings", pool(t, recorded).Count(trace.SegmentMap), 1)
+	want(t, "the settings", recorded.Meta.Settings, "max_split_size_mb:512,expandable_segments:True")
+	want(t, "a warning of ours", strings.Contains(got.stderr, "not supported"), false)
+}
+
 func TestWithPyTorchAddressesAreThoseOfTheModel(t *testing.T) {
 	driver, placed := model.New(0), map[uint64]uint64{}
 	for _, e := range events(t, script(t, emulate.Options{}, churn+"kept = [torch.cuda.caching_allocator_enable(False), *(torch.ones(7000 * n, device='cuda') for n in range(1, 99))]").succeeded(t)) {

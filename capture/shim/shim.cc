@@ -1,5 +1,9 @@
 // The part of the hook that must be compiled against the installed PyTorch,
 // because the layout of its allocator changes from release to release.
+
+// PyTorch builds its own library with this. Without it, the header warns of expandable segments and says that they are off.
+#define PYTORCH_C10_DRIVER_API_SUPPORTED
+
 #include <ATen/record_function.h>
 #include <c10/cuda/CUDAAllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
