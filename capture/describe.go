@@ -62,7 +62,11 @@ func (c *converter) describe() {
 		meta.Command = append(meta.Command, c.paths.text(argument))
 	}
 	for _, device := range slices.Sorted(maps.Keys(s.gpus)) {
-		meta.GPUs = append(meta.GPUs, *s.gpus[device])
+		gpu := *s.gpus[device]
+		if s.facts["roomy"] != "" {
+			gpu.TotalBytes = 0 // the program was told a size, but was not held to it
+		}
+		meta.GPUs = append(meta.GPUs, gpu)
 	}
 	meta.Emulated, meta.Estimated = s.facts["emulated"], s.estimated
 	meta.Notes = slices.Concat(s.emulationNotes(), c.pytorchNotes(), meta.Notes, c.generalNotes())

@@ -44,13 +44,16 @@ func (in *invocation) emulation() (*emulate.Options, error) {
 
 // summarizeWhole says what a program needs that ran out of memory, from the traces of its run with no limit.
 func (in *invocation) summarizeWhole(paths []string) error {
+	gpu, err := gpus.Find(in.flags.String("emulate"))
+	if err != nil {
+		return err
+	}
 	for _, path := range paths {
 		input, err := in.openInput(path)
 		if err != nil {
 			return err
 		}
-		total := input.Trace.Meta.GPU(input.Track.Device).TotalBytes
-		verdict, err := fit.Check(in.ctx, input, replay.Options{DeviceMemory: total})
+		verdict, err := fit.Check(in.ctx, input, replay.Options{DeviceMemory: gpu.TotalBytes})
 		if err != nil {
 			return err
 		}
@@ -61,7 +64,7 @@ func (in *invocation) summarizeWhole(paths []string) error {
 		if verdict.Fits {
 			against = "which this GPU has, so look for a cap that the program sets"
 		}
-		in.warnf("wrote %s: the whole run needs %s%s with the CUDA context, %s", path, least, units.Bytes(total-verdict.Spare), against)
+		in.warnf("wrote %s: the whole run needs %s%s with the CUDA context, %s", path, least, units.Bytes(verdict.Enough()), against)
 	}
 	in.warnf("next: allocsim explain %s --device-memory %s", shell.Path(paths[0]), shell.Word(in.flags.String("emulate")))
 	return nil

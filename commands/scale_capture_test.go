@@ -51,6 +51,18 @@ func TestScaleCapturesItsOwnRuns(t *testing.T) {
 	}
 }
 
+// The pool alone would fit the T4's 14.74 GiB, but not with the CUDA context.
+func TestWithPyTorchAWholeRunIsNotTakenToHaveFittedItsGPU(t *testing.T) {
+	python := filepath.Join(standin.PyTorch(t), "bin/python")
+	t.Chdir(t.TempDir())
+	got := run(t, "capture", "-o", "run.arrow", "--emulate", "t4", "--", python, "-c", "import torch; torch.ones(15060 << 18, device='cuda')")
+	wantText(t, got.stderr, "more than this GPU has")
+	wantText(t, run(t, "explain", "run.whole.arrow", "--device-memory", "t4").stdout, "more than the 14.74 GiB that the GPU has")
+	if other := runJSON[struct{ OOMs int }](t, "replay", "run.whole.arrow", "--policy", "caching:expandable_segments=true"); other.OOMs != 0 {
+		t.Errorf("with no budget, %d requests fail under another setting", other.OOMs)
+	}
+}
+
 // Beyond a batch of 10 the program needs twice as much for each, which the small runs cannot show.
 func TestWithPyTorchScaleConfirmsByEmulation(t *testing.T) {
 	python := filepath.Join(standin.PyTorch(t), "bin/python")
