@@ -129,3 +129,28 @@ func TestCompareKeepsTheBoundOfARecordingThatFailed(t *testing.T) {
 	}
 	wantTranscript(t, strings.Join(args, " "))
 }
+
+// A limit refuses a whole new segment, where the GPU is asked only for the pages that are missing.
+func TestExpandableSegmentsAreRankedByTheGPUThatTheyNeed(t *testing.T) {
+	const expandable = "caching:expandable_segments=true"
+	path := testfiles.Path(t, "traces/large/llama-1b-varying.arrow")
+	rows := runJSON[struct {
+		Results []struct {
+			Fast  int64 `json:"fast_limit_bytes"`
+			Rank  int   `json:"fast_rank"`
+			Flags []string
+		}
+	}](t, "compare", path, "--policy", expandable, "--policy", "caching").Results
+	if rows[0].Rank != 1 || !slices.Equal(rows[0].Flags, []string{"no-cap"}) || len(rows[1].Flags) > 0 {
+		t.Fatalf("the rows are %+v", rows)
+	}
+	type replayed struct {
+		Peak     int64 `json:"peak_reserved_bytes"`
+		Returned int64 `json:"returned_bytes"`
+	}
+	free := runJSON[replayed](t, "replay", path, "--policy", expandable)
+	capped := runJSON[replayed](t, "replay", path, "--policy", expandable, "--limit", fmt.Sprint(rows[0].Fast))
+	if rows[0].Fast > free.Peak || capped.Returned <= free.Returned {
+		t.Errorf("the fast limit is %d; with no limit the replay gives %+v, and with that one %+v", rows[0].Fast, free, capped)
+	}
+}

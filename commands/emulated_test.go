@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/allocsim/allocsim/internal/testsupport/programtest"
+	"github.com/allocsim/allocsim/internal/testsupport/testfiles"
 	"github.com/allocsim/allocsim/trace"
 )
 
@@ -60,4 +61,21 @@ func TestFlagsOfEmulationNeedIt(t *testing.T) {
 	wantError(t, []string{"capture", "--ranks", "8", "--", "true"}, "--ranks needs --emulate")
 	wantError(t, []string{"capture", "--emulate", "h100", "--ranks", "0", "--", "true"}, "at least 1")
 	wantError(t, []string{"capture", "--emulate", "h1000", "--", "true"}, "h1000", "a100-80gb")
+}
+
+func TestTuneJudgesAnEmulatedTraceByFlushesAsCompareDoes(t *testing.T) {
+	path := testfiles.Path(t, "traces/large/llama-7b.arrow")
+	type limits struct {
+		Policy   string
+		Fast     int64    `json:"fast_limit_bytes"`
+		Slowdown *float64 `json:"estimated_slowdown"`
+	}
+	tuned := runJSON[struct{ Current limits }](t, "tune", path).Current
+	compared := runJSON[struct{ Results []limits }](t, "compare", path, "--policy", tuned.Policy).Results[0]
+	if tuned.Slowdown != nil || tuned.Fast == 0 || tuned.Fast != compared.Fast {
+		t.Errorf("tune gives %+v, and compare %+v", tuned, compared)
+	}
+	if said := run(t, "tune", path).stdout; strings.Contains(said, "slow") {
+		t.Errorf("tune gives a time:\n%s", said)
+	}
 }

@@ -52,13 +52,13 @@ type trialJSON struct {
 	Fit         *fit.Verdict `json:"fit,omitempty"`
 }
 
-func figuresOfTrial(t *tune.Trial) *trialJSON {
+func figuresOfTrial(pace compare.Pace, t *tune.Trial) *trialJSON {
 	if t == nil {
 		return nil
 	}
 	return &trialJSON{
 		Policy: t.Policy.String(), MinLimitBytes: nullIfZero(t.Smallest.Limit), FastLimitBytes: nullIfZero(t.Fast.Limit),
-		fitJSON: fitJSON{&t.Slowdown, figuresOf(t.Result)}, AtMinLimit: figuresOfFit(compare.Pace{}, t.Smallest), AtFastLimit: figuresOfFit(compare.Pace{}, t.Fast), Fit: t.Fit,
+		fitJSON: fitJSON{slowdownJSON(pace, t.Slowdown), figuresOf(t.Result)}, AtMinLimit: figuresOfFit(pace, t.Smallest), AtFastLimit: figuresOfFit(pace, t.Fast), Fit: t.Fit,
 	}
 }
 
@@ -104,6 +104,6 @@ func adviceJSON(a *tune.Advice, answer words.Answer) any {
 		Others         []briefJSON  `json:"others"`
 	}{
 		answer.Sentences(), a.Fit, a.Helps(), answer.Paste, needs, reservedSaving, limitSaving, a.Requested, outside,
-		figuresOfTrial(a.Best), figuresOfTrial(a.Current), figuresOfTrial(a.Baseline), figuresOfTrial(a.Allocator), run, figuresOfPace(a.Pace), others,
+		figuresOfTrial(a.Pace, a.Best), figuresOfTrial(a.Pace, a.Current), figuresOfTrial(a.Pace, a.Baseline), figuresOfTrial(a.Pace, a.Allocator), run, figuresOfPace(a.Pace), others,
 	}
 }

@@ -217,10 +217,14 @@ func (p *Plan) rowsOf(ctx context.Context, job budget.Job, policy policies.Spec,
 	if err == nil && len(job) > 1 {
 		smallest, fast, err = job.Thresholds(ctx, policy)
 	}
+	if err == nil {
+		fast, err = job.Uncapped(ctx, policy, smallest.Limit, fast)
+	}
 	for i := range rows {
 		row := &rows[i]
 		row.Smallest, row.LimitRatio, row.search = smallest, ratio(smallest.Limit, run.Floor), search
 		row.Fast, row.FastRatio = fast, ratio(fast.Limit, run.Floor)
+		row.flag(NoCap, fast.Capped != nil)
 		row.flag(Waits, run.Waits(smallest))
 		row.flag(NeverFits, !smallest.Found())
 	}

@@ -16,9 +16,7 @@ func (p *Plan) runsOf(ctx context.Context, t Trace) (job budget.Job, err error) 
 		if p.Budget != nil {
 			run.FastSlowdown = *p.Budget
 		}
-		if t.StepTime == 0 {
-			run.Pace.ByFlushes = t.Input.Trace.Meta.Emulated != ""
-		} else if run.Pace.Steps > 0 {
+		if t.StepTime != 0 && run.Pace.Steps > 0 {
 			run.Pace = run.Pace.WithStepTime(t.StepTime)
 		}
 	}

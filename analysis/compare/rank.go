@@ -23,6 +23,7 @@ const (
 	NoModel      Flag = "no-model"
 	IgnoresPools Flag = "ignores-pools"
 	SeesAhead    Flag = "sees-ahead"
+	NoCap        Flag = "no-cap"
 )
 
 // Flags are the marks of one row.

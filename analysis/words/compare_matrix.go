@@ -145,6 +145,9 @@ func (w comparing) matrixCaption(m compare.Matrix) string {
 	switch m.Measure {
 	case compare.FastLimit:
 		definition, gap = w.fastLimitMeaning(), "A dash means that no limit is fast."
+		if slices.Contains(flags, compare.NoCap) {
+			definition += " Where expandable segments need less on a GPU than under a limit, the GPU counts."
+		}
 	case compare.MinLimit:
 		definition, gap = "The min limit is the smallest limit with no OOM, however slow the run is there.", "A dash means that no limit fits."
 	case compare.PeakReserved:

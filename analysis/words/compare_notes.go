@@ -20,7 +20,9 @@ var flagMeanings = map[compare.Flag]string{
 	compare.RecordedHeap: "the trace starts in mid-run, and this row starts from the recorded heap with all its holes. Other rows start from an empty one.",
 	compare.NoModel:      "this policy runs only on a GPU, so its figures are those of its first run there. It has no limits, ledger or rank.",
 	compare.IgnoresPools: "this policy reused or gave back memory of a private pool that was still in use. That would corrupt a real CUDA graph, so its figures are too low.",
-	compare.SeesAhead:    "this policy sees the whole trace before the first request, which no real allocator can. It shows what is possible, and is not ranked.",
+	compare.NoCap: "the fast limit is the room that a GPU must have if no limit is set. A limit or memory fraction must be higher, " +
+		"because PyTorch tests it against more than expandable segments take.",
+	compare.SeesAhead: "this policy sees the whole trace before the first request, which no real allocator can. It shows what is possible, and is not ranked.",
 }
 
 // notes returns what a reader of the tables should know: what the flags mean, and

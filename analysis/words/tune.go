@@ -24,9 +24,12 @@ func Tune(ctx context.Context, advice *tune.Advice) Answer {
 	}
 	a, tried := tuning{advice}, Section{Title: "Settings tried"}
 	tried.Columns, tried.Rows = a.table().Cells()
-	tried.Say("Peak reserved, calls, flushes, slowdown and OOMs are %s. The fast limit is the smallest with an estimated slowdown of at most %s; "+
-		"it is searched for only where a setting could be the best.",
-		underBudget(a.Current.Result.Settings, a.Fit), budgetText(budget.DefaultFastSlowdown))
+	figures, fast := "flushes, slowdown", "an estimated slowdown of at most "+budgetText(budget.DefaultFastSlowdown)
+	if a.Pace.ByFlushes {
+		figures, fast = "flushes", "no flush after the first step, since an emulated trace has no times"
+	}
+	tried.Say("Peak reserved, calls, %s and OOMs are %s. The fast limit is the smallest with %s; it is searched for only where a setting could be the best.",
+		figures, underBudget(a.Current.Result.Settings, a.Fit), fast)
 	answer := Answer{Verdict: findings(a.verdict()...), Sections: []Section{tried}, Notes: distinct(a.notes())}
 	if a.Helps() {
 		answer.Paste = a.Best.Line
@@ -52,14 +55,20 @@ func underBudget(s replay.Settings, fit *budget.Fit) string {
 
 // table lists the best setting, the current one and the nearest others.
 func (a tuning) table() *table.Table {
-	t := table.New("", "setting", ">peak reserved", ">calls", ">flushes", ">slowdown", ">OOMs", ">fast limit")
+	timed := func(cell string) []string {
+		if a.Pace.ByFlushes {
+			return nil
+		}
+		return []string{cell}
+	}
+	t := table.New(slices.Concat([]string{"", "setting", ">peak reserved", ">calls", ">flushes"}, timed(">slowdown"), []string{">OOMs", ">fast limit"})...)
 	add := func(label string, trial *tune.Trial) {
 		r, limit := trial.Result, noFigure
 		if trial.Fast.Found() {
 			limit = units.Bytes(trial.Fast.Limit)
 		}
-		t.Row(label, trial.Policy.String(), units.Bytes(r.PeakReserved.Reserved), units.Count(r.DeviceCalls.Total()), units.Count(r.Retries),
-			section.Slowdown(trial.Slowdown), units.Count(r.OOMs), limit)
+		t.Row(slices.Concat([]string{label, trial.Policy.String(), units.Bytes(r.PeakReserved.Reserved), units.Count(r.DeviceCalls.Total()), units.Count(r.Retries)},
+			timed(section.Slowdown(trial.Slowdown)), []string{units.Count(r.OOMs), limit})...)
 	}
 	if a.Helps() {
 		add("best", a.Best)
@@ -90,7 +99,11 @@ func (a tuning) shown() []*tune.Trial {
 
 // notes returns what a reader should know about the figures.
 func (a tuning) notes() []string {
-	s := Section{Sentences: slices.Concat([]string{estimateNote(a.Current.Result)}, paceNotes(a.Pace), windowCaveats(a.Current.Options), limitCaveats(a.Best.Smallest))}
+	var s Section
+	if !a.Pace.ByFlushes {
+		s.Say("%s", estimateNote(a.Current.Result))
+	}
+	s.Sentences = slices.Concat(s.Sentences, paceNotes(a.Pace), windowCaveats(a.Current.Options), limitCaveats(a.Best.Smallest))
 	if a.PolicyAssumed {
 		s.Say("The trace does not name its allocator, so %s is assumed; --policy names another.", a.Current.Policy.Name)
 	}

@@ -72,9 +72,17 @@ func (a tuning) nearest() string {
 	}
 	text := fmt.Sprintf("The nearest, %s, still needs %s more", t.Policy, units.Bytes(-t.Fit.Spare))
 	if t.Smallest.Slowdown > budget.DefaultFastSlowdown {
-		text += fmt.Sprintf(", and is then an estimated %s slower", section.Slowdown(t.Smallest.Slowdown))
+		text += ", where it " + a.priceAt(t.Smallest)
 	}
 	return text + "."
+}
+
+// priceAt says what a run loses under a limit that is too low for full speed.
+func (a tuning) priceAt(limit budget.Threshold) string {
+	if a.Pace.ByFlushes {
+		return "keeps flushing its cache"
+	}
+	return fmt.Sprintf("is an estimated %s slower", section.Slowdown(limit.Slowdown))
 }
 
 func (a tuning) whyNothingHelps() string {
@@ -100,16 +108,19 @@ func (a tuning) lowestLimits() string {
 		subject = "With that setting the run"
 	}
 	var s Section
-	slowly := fmt.Sprintf("%s, where it is an estimated %s slower", a.limitWithShare(smallest.Limit), section.Slowdown(smallest.Slowdown))
+	slowly := fmt.Sprintf("%s, where it %s", a.limitWithShare(smallest.Limit), a.priceAt(smallest))
 	switch now := a.Baseline.Fast; {
 	case !fast.Found():
 		s.Say("%s is fast under no limit. It fits down to %s.", subject, slowly)
+	case fast.Capped != nil:
+		s.Say("%s keeps its speed on a GPU that leaves it %s. A limit must be higher, because PyTorch tests it against more than expandable segments take: "+
+			"at least %s.", subject, units.Bytes(fast.Limit), a.limitWithShare(fast.Capped.Limit))
 	case now.Found() && now.Limit != fast.Limit:
 		s.Say("%s keeps its speed down to a limit of %s, against %s now.", subject, a.limitWithShare(fast.Limit), units.Bytes(now.Limit))
 	default:
 		s.Say("%s keeps its speed down to a limit of %s.", subject, a.limitWithShare(fast.Limit))
 	}
-	if smallest.Limit < fast.Limit {
+	if smallest.Limit < fast.AsLimit().Limit {
 		s.Say("It still fits down to %s.", slowly)
 	}
 	if a.FailsUpTo > 0 {

@@ -40,7 +40,8 @@ type Pace struct {
 
 // WithStepTime returns the pace of a run whose steady step takes so long. The run must have Steps.
 func (p Pace) WithStepTime(step time.Duration) Pace {
-	p.StepTime, p.Duration, p.Assumed = step, time.Duration(min(p.stepsInAll*float64(step), math.MaxInt64/2)), false
+	p.StepTime, p.Duration = step, time.Duration(min(p.stepsInAll*float64(step), math.MaxInt64/2))
+	p.Assumed, p.ByFlushes = false, false
 	return p
 }
 

@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/allocsim/allocsim/internal/parallel"
@@ -15,7 +16,12 @@ type Threshold struct {
 	Result *replay.Result
 	// Slowdown is the estimated share of the run's time that the policy loses there. See [Pace.Slowdown].
 	Slowdown float64
+	// Capped is set if Limit is the room on a GPU with no limit set. It is what a limit must be to do as well.
+	Capped *Threshold
 }
+
+// AsLimit returns the threshold for a limit that is really set.
+func (t Threshold) AsLimit() Threshold { return *cmp.Or(t.Capped, &t) }
 
 // Found reports whether there is such a limit.
 func (t Threshold) Found() bool { return t.Limit > 0 }
@@ -106,5 +112,5 @@ func (s *Search) judge(goal Goal, size int64, result *replay.Result) Threshold {
 	if result.OOMs > 0 || goal == Fast && !s.run.IsFast(result) {
 		return Threshold{}
 	}
-	return Threshold{size, result, s.run.Pace.Slowdown(result)}
+	return Threshold{Limit: size, Result: result, Slowdown: s.run.Pace.Slowdown(result)}
 }

@@ -107,6 +107,7 @@ func (r *Run) survey(ctx context.Context) error {
 		return nil
 	})
 	r.Pace, r.EndsAtFailure = timer.pace(), sinceFailure < changes.Unwinding
+	r.Pace.ByFlushes = r.Input.Trace.Meta.Emulated != ""
 	return err
 }
 

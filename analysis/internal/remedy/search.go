@@ -249,7 +249,7 @@ func (s *search) prune(ctx context.Context, trials []*Trial) ([]*Trial, error) {
 		if ceiling < s.lowestLimit() {
 			return nil, nil
 		}
-		if ceiling > trace.MaxSize {
+		if ceiling > trace.MaxSize || !t.overBudget && t.PeakReserved <= ceiling { // a GPU with room for its peak is enough
 			return t, nil
 		}
 		if found, err := t.limits.Try(ctx, budget.Fast, ceiling/budget.Step*budget.Step); !found.Found() {
@@ -263,7 +263,9 @@ func (s *search) prune(ctx context.Context, trials []*Trial) ([]*Trial, error) {
 func (s *search) searchFastLimits(ctx context.Context, trials []*Trial) error {
 	trials = slices.DeleteFunc(slices.Clone(trials), func(t *Trial) bool { return s.depth == Quick || t.searched || t.Fails })
 	_, err := parallel.Map(ctx, trials, func(ctx context.Context, t *Trial) (_ struct{}, err error) {
-		t.Fast, err = t.limits.RoughlyFast(ctx)
+		if t.Fast, err = t.limits.RoughlyFast(ctx); err == nil {
+			t.Fast, err = t.job[:1].Uncapped(ctx, t.Policy, 0, t.Fast)
+		}
 		t.searched = true
 		return struct{}{}, err
 	})

@@ -69,6 +69,9 @@ func (t *Trial) searchFully(ctx context.Context) (err error) {
 	} else if t.Smallest, err = t.limits.Smallest(ctx); err == nil {
 		t.Fast, err = t.limits.Fast(ctx, t.Smallest)
 	}
+	if err == nil {
+		t.Fast, err = t.job.Uncapped(ctx, t.Policy, t.Smallest.Limit, t.Fast)
+	}
 	return err
 }
 
