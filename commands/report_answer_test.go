@@ -104,7 +104,7 @@ func showsWhatASentenceNames(t *testing.T, b *tab) {
 	b.resize(1280, 500)
 	b.report(testfiles.Path(t, "traces/cnn-training.arrow"), "--policy", "bfc", "--policy", "caching", "--limit", "3584MiB")
 	for range 2 {
-		if b.show("caching needs the least memory"); b.chosen("policy") != "caching" || !b.inSight("chart") {
+		if b.show("caching needs the least memory to run at full speed: 4.15 GiB"); b.chosen("policy") != "caching, limit 4.15 GiB" || !b.inSight("chart") {
 			t.Errorf("the ranking leads to %s; the chart in sight: %v", b.chosen("policy"), b.inSight("chart"))
 		}
 	}
@@ -119,6 +119,31 @@ func showsWhatASentenceNames(t *testing.T, b *tab) {
 	if b.show("holds the buffers from logger.py:16"); !strings.HasPrefix(b.chosen("run"), "B, ") || !strings.Contains(b.text("#live .match")[0], "logger.py:16") {
 		t.Errorf("the cause leads to %s, where %q match", b.chosen("run"), b.text("#live .match"))
 	}
+}
+
+func showsOnlyTheLimitThatASentenceNames(t *testing.T, b *tab) {
+	b.report(testfiles.Path(t, "traces/logger-gc-quiet.arrow"), "--limit", "4GiB")
+	if b.show("Free sooner"); b.chosen("policy") != "caching" || !strings.Contains(b.text("#moment")[0], "OOM 1 of") || len(b.text("#live .match")) == 0 {
+		t.Errorf("the garbage leads to %q under %s, where %q match", b.text("#moment"), b.chosen("policy"), b.text("#live .match"))
+	}
+	b.report(testfiles.Path(t, "traces/lora-trainer.arrow"), "--limit", "3GiB")
+	for sentence, want := range map[string]string{"to run at full speed: 3.33 GiB": "paged, limit 3.33 GiB", "to 3.80 GiB": "caching, limit 3.80 GiB"} {
+		if b.show(sentence); b.chosen("policy") != want || strings.Contains(strings.Join(b.chartTexts(), " "), "OOM") {
+			t.Errorf("%q leads to %q under %s", sentence, b.text("#moment"), b.chosen("policy"))
+		}
+	}
+	b.report(heapAlone(t))
+	if got := b.text("#policies .finding"); len(b.text("#policies .show")) > 0 || !strings.Contains(got[0], "no requests") {
+		t.Errorf("a ranking without a winner is %q", got)
+	}
+}
+
+// heapAlone is a snapshot with two blocks, whose history has only the taking of it.
+func heapAlone(t *testing.T) string {
+	t.Helper()
+	const block = `{"size": 1048576, "requested_size": 1048576, "state": "active_allocated", "frames": []}`
+	return testfiles.Write(t, "heap.json", `{"segments": [{"device": 0, "address": 2097152, "total_size": 2097152, "stream": 0, "segment_type": "small",
+		"blocks": [`+block+`, `+block+`]}], "device_traces": [[{"action": "snapshot", "addr": 0, "size": 0, "stream": 0, "frames": []}]]}`)
 }
 
 func drawsSomeOfManyRanks(t *testing.T, b *tab) {

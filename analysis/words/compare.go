@@ -129,7 +129,11 @@ func (w comparing) tables() (tables []captioned) {
 }
 
 func (w comparing) answer() Answer {
-	answer := Answer{Verdict: []Finding{{Text: w.verdict(), Topic: section.Ledger, Policy: w.winner()}}, Notes: w.notes()}
+	verdict := Finding{Text: w.verdict(), Policy: w.winner()}
+	if verdict.Policy != "" {
+		verdict.Topic = section.Ledger
+	}
+	answer := Answer{Verdict: []Finding{verdict}, Notes: w.notes()}
 	for _, t := range w.tables() {
 		s := Section{Title: t.title, Sentences: []string{t.caption}}
 		s.Columns, s.Rows = t.Cells()

@@ -52,6 +52,17 @@ func (all *Verdicts) Advise(origin Origin, remedies *remedy.Remedies) {
 	}
 }
 
+// Remedy returns the replayed remedy that the advice leads to, or nil. Of a limit and a setting that each would do, it is the setting.
+func (f *Failure) Remedy(shown *remedy.Remedies) *remedy.Remedy {
+	switch f.Advice {
+	case RaiseLimit:
+		return cmp.Or(shown.Of(remedy.LimitAndSetting), shown.Of(remedy.Setting), shown.Of(remedy.HigherLimit))
+	case ChangeSetting:
+		return cmp.Or(shown.Of(remedy.Setting), shown.Of(remedy.Allocator), shown.Of(remedy.LowerLimit))
+	}
+	return nil
+}
+
 // advice goes by what replays showed, and where they showed nothing, by the figures of the failure.
 func (f *Failure) advice(shown *remedy.Remedies) Advice {
 	e := &f.Evidence

@@ -51,11 +51,13 @@ func (s *study) viewOf(f words.Finding, r run) url.Values {
 	var policy string
 	switch first := r.account.First; {
 	case f.Policy != "":
-		if policy = s.comparedUnder(r, f.Policy); policy == "" {
+		if policy = r.winner; policy == "" {
 			return nil
 		}
 	case f.Topic == section.Remedy:
 		policy = r.cured
+	case f.Topic == section.Garbage && first != nil:
+		view.Set("q", "is:collected")
 	case f.Topic == section.Failure && first != nil:
 		f.Event = cmp.Or(f.Event, first.Event)
 	case f.Topic != section.Ledger:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/analysis/words"
 	"github.com/allocsim/allocsim/plots/internal/explore"
 	"github.com/allocsim/allocsim/plots/internal/figures"
@@ -21,7 +22,8 @@ func (s *study) chooseReplays(ctx context.Context, r *run) error {
 		}
 		r.atPeak = r.add(r.atPeak+", with enough memory", a.Peak.Options, result)
 	}
-	if options, advised := r.advised(); advised {
+	if a.First != nil && a.First.Remedy(a.Remedies) != nil {
+		options := a.First.Remedy(a.Remedies).Options
 		result, err := r.Input.Run(ctx, options)
 		if err != nil {
 			return err
@@ -31,27 +33,40 @@ func (s *study) chooseReplays(ctx context.Context, r *run) error {
 	if s.Comparison == nil {
 		return nil
 	}
+	verdict := words.Compare(s.Comparison, s.ByRank).Verdict
 	for _, group := range s.Comparison.Groups {
 		for _, row := range group.Rows {
-			if group.Input == r.Input && row.Result != nil {
-				r.add(r.nameOf(row.Result), group.Under(row.Policy, group.Limit), row.Result)
+			if group.Input != r.Input || row.Result == nil {
+				continue
+			}
+			r.add(r.nameOf(row.Result), group.Under(row.Policy, group.Limit), row.Result)
+			if r.winner == "" && r.index == s.worst().index && row.Policy.String() == verdict[0].Policy {
+				if err := r.addWinner(ctx, group, row); err != nil {
+					return err
+				}
 			}
 		}
 	}
 	return nil
 }
 
-// advised returns the replay in which a run that fails does what the verdict says: the line to paste, or else a higher limit.
-func (r *run) advised() (replay.Options, bool) {
-	if a := r.account; a.First != nil && a.Remedies != nil {
-		line := words.Explain(a, words.Detail{Overview: true}).Paste
-		for _, remedy := range a.Remedies.Changes {
-			if remedy.Line == line && (line != "" || remedy.Options.Limit > a.Result.Settings.Limit) {
-				return remedy.Options, true
-			}
-		}
+// addWinner adds the replay in which the policy that the ranking names does as it says: that under
+// the comparison's limit if that is enough, or else that under the limit which it needs.
+func (r *run) addWinner(ctx context.Context, group compare.Group, row compare.Row) error {
+	limit := row.Result.Settings.Limit
+	if !row.Has(compare.OutOfMemory) && (limit <= 0 || limit >= row.Fast.Limit) {
+		r.winner = r.nameOf(row.Result)
+		return nil
 	}
-	return replay.Options{}, false
+	if !row.Fast.Found() {
+		return nil
+	}
+	options := group.Under(row.Policy, row.Fast.Limit)
+	result, err := r.Input.Run(ctx, options)
+	if err == nil && result.OOMs == 0 {
+		r.winner = r.add(r.nameOf(result), options, result)
+	}
+	return err
 }
 
 // add returns the name, and leaves out a replay whose name the run has already.
@@ -69,16 +84,4 @@ func (r *run) nameOf(result *replay.Result) string {
 		name += ", " + figures.LimitName(limit)
 	}
 	return name
-}
-
-// comparedUnder returns the name of the comparison's first replay of a run under a policy, or "".
-func (s *study) comparedUnder(r run, policy string) string {
-	for _, group := range s.Comparison.Groups {
-		for _, row := range group.Rows {
-			if group.Input == r.Input && row.Result != nil && row.Policy.String() == policy {
-				return r.nameOf(row.Result)
-			}
-		}
-	}
-	return ""
 }

@@ -58,10 +58,10 @@ type run struct {
 	name  string
 	// account has the Breakdown by layer at the peak of requested bytes.
 	account *explain.Account
-	// replays can be explored, and the first is the account's. Of their names, atPeak
-	// is that of the one with the account's peak, and cured that of the one which the advice leads to, or empty.
-	replays       []explore.Replay
-	atPeak, cured string
+	// replays can be explored, and the first is the account's. Of their names, atPeak is that of the one with
+	// the account's peak. cured and winner are those that the advice and the ranking lead to, or empty.
+	replays               []explore.Replay
+	atPeak, cured, winner string
 }
 
 // Write runs the analyses and writes the page. The same request gives the same bytes.

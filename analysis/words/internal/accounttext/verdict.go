@@ -9,6 +9,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/explain"
 	"github.com/allocsim/allocsim/analysis/internal/excess"
+	"github.com/allocsim/allocsim/analysis/internal/oom"
 	"github.com/allocsim/allocsim/analysis/internal/remedy"
 	"github.com/allocsim/allocsim/analysis/words/internal/changetext"
 	"github.com/allocsim/allocsim/analysis/words/internal/oomtext"
@@ -41,7 +42,11 @@ func Verdict(a *explain.Account) (opening []section.Finding, paste string, closi
 			todo, line = oomtext.Alternative(f, a.Remedies)
 		}
 		add(changetext.MoreGPUs(a.Cure))
-		add(section.Finding{Text: section.Join(todo, workspaceText(&a.Peak)), Topic: section.Remedy, Event: f.Event})
+		advice := section.Finding{Text: section.Join(todo, workspaceText(&a.Peak)), Topic: section.Remedy, Event: f.Event}
+		if f.Advice == oom.FreeSooner && f.Awaiting == 0 {
+			advice.Topic = section.Garbage
+		}
+		add(advice)
 		return opening, line, append(changeFindings(a), closing...)
 	}
 	add(section.Finding{Text: fitText(a), Topic: section.Ledger, Event: &a.Result.PeakReserved.Row})
