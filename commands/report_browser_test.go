@@ -33,7 +33,7 @@ func TestBrowser(t *testing.T) {
 		savesTheViewAsSVG, sortsByClicks, figuresEqualExplains, thinsALongTraceAndStaysExact,
 		givesARunOnePeak, comparesTwoRunsWithinARange, keepsTheViewOnTheWayToAChapter, showsWhatASentenceNames, drawsSomeOfManyRanks,
 		findsOneLayerAndLightsIt, findsWhatThePagePrints, sortsATreeAsATree, goesFromOOMToOOM, namesTheCollector, tellsFreeSegmentsFromHoles,
-		worksByKeyboardAlone, fitsAPhone, showsOnlyTheLimitThatASentenceNames,
+		worksByKeyboardAlone, fitsAPhone, showsOnlyTheLimitThatASentenceNames, findsWhatTheTablesPrint,
 	)
 }
 

@@ -63,6 +63,22 @@ func findsWhatThePagePrints(t *testing.T, b *tab) {
 	}
 }
 
+func findsWhatTheTablesPrint(t *testing.T, b *tab) {
+	b.report(testfiles.Path(t, "traces/transformer-training.arrow"), "--limit", "14GiB", "--policy", "caching")
+	queries := eval[[]string](b, `[...document.querySelectorAll(".chapter th")].filter((th) => /^(call site|line|kind|operation|tensor)$/i.test(th.textContent))
+		.flatMap((th) => [...th.closest("table").tBodies[0].rows].map((row) => row.cells[th.cellIndex].textContent.trim())
+			.filter((text) => text && !/^\d+ others$/.test(text)).map((text) => th.textContent + ": " + text))`)
+	wantText(t, strings.Join(queries, "\n"), "Call site: transformers/loss/loss_utils.py:40 (fixed_cross_entropy)")
+	for _, query := range slices.Compact(slices.Sorted(slices.Values(queries))) {
+		if got := b.found(query); !strings.Contains(got, "holding up to") {
+			t.Errorf("%q finds: %s", query, got)
+		}
+	}
+	if got, want := b.found("site:loss_utils.py:40"), b.found("line:loss_utils.py:40"); got != want {
+		t.Errorf("as a site: %s As a line: %s", got, want)
+	}
+}
+
 func sortsATreeAsATree(t *testing.T, b *tab) {
 	b.report(testfiles.Path(t, "traces/transformer-training.arrow"), "--policy", "caching")
 	eval[any](b, `void (window.layers = [...document.querySelectorAll("th")].find((th) => th.textContent === "Layer").closest("table"))`)

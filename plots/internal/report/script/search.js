@@ -66,6 +66,7 @@ function textsOf(label) {
 
 /**
  * A value that is some label's whole field, or the start of its path of layers, finds that group alone. Any other may be part of the field.
+ * The tables also list a library's lines as call sites, so a site that no label has is looked for in the stacks.
  * @param {Run} run @param {string} field @param {string} value
  * @returns {(request: number) => boolean}
  */
@@ -73,7 +74,18 @@ function fieldTest(run, field, value) {
   const texts = run.labels.map((label) => textsOf(label)[field] ?? "");
   const whole = run.labels.map(({ layer }, i) => field === "layer" ? layer.some((_, depth) => plain(layerName(layer.slice(0, depth + 1))) === value) : plain(texts[i]) === value);
   const labels = whole.includes(true) ? whole : texts.map(containing(value));
+  if (field === "site" && !labels.includes(true)) return stackTest(run, containing(value));
   return (i) => labels[run.label[i]];
+}
+
+/**
+ * @param {Run} run @param {(name: string) => boolean} has
+ * @returns {(request: number) => boolean}
+ */
+function stackTest(run, has) {
+  const frames = run.frames.map((frame) => has(frame.full) || has(frame.short));
+  const stacks = run.stacks.map((stack) => stack.frames.some((frame) => frames[frame]));
+  return (i) => stacks[run.stack[i]];
 }
 
 /**
@@ -81,11 +93,9 @@ function fieldTest(run, field, value) {
  * @returns {(request: number) => boolean}
  */
 function textTest(run, text) {
-  const has = containing(text);
-  const frames = run.frames.map((frame) => has(frame.full) || has(frame.short)), tensors = run.tensors.map(has);
-  const stacks = run.stacks.map((stack) => stack.frames.some((frame) => frames[frame]));
+  const has = containing(text), inStack = stackTest(run, has), tensors = run.tensors.map(has);
   const labels = run.labels.map((label) => Object.values(textsOf(label)).some(has));
-  return (i) => stacks[run.stack[i]] || labels[run.label[i]] || tensors[run.tensor[i]];
+  return (i) => inStack(i) || labels[run.label[i]] || tensors[run.tensor[i]];
 }
 
 /**
