@@ -175,7 +175,7 @@ func (w comparing) fastLimitMeaning() string {
 	case !slices.ContainsFunc(w.Groups, func(g compare.Group) bool { return g.Pace.ByFlushes }):
 		return meaning
 	case w.traceCount() == 1:
-		return "An emulated trace has no times, so its fast limit is " + byFlushes + " Give --step-time to rank it by time."
+		return "An emulated trace has no times, so its fast limit is " + byFlushes + " 'allocsim compare --step-time' ranks it by time."
 	case w.Measure != compare.FastLimit:
 		return meaning + " An emulated trace has no times, so there it is " + byFlushes
 	}

@@ -84,7 +84,7 @@ func stepTimeNotes(g compare.Group) []string {
 	if g.Pace.StepTime == 0 || g.StepTime != 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("A steady step of the recording took %s. If the program is faster without capture, give its time with --step-time.",
+	return []string{fmt.Sprintf("A steady step of the recording took %s. If the program is faster without capture, give its time to 'allocsim compare --step-time'.",
 		millisecondsText(g.Pace.StepTime.Nanoseconds()))}
 }
 

@@ -71,11 +71,14 @@ func Explain(a *explain.Account, detail Detail) Answer {
 		}
 	}
 	if a.PeakRequested > 0 && !hasAlignment {
-		line := accounttext.AlignmentLine(a)
+		line, all := accounttext.AlignmentLine(a), "--all"
+		if detail.Overview {
+			all = "'allocsim explain --all'" // a report has no such flag
+		}
 		if leftOut > 0 && changetext.Others(&a.Prices) > len(lines) {
-			line.Say("--all prints %s, and the lines to paste for every change.", units.Plural(leftOut, "more section"))
+			line.Say("%s prints %s, and the lines to paste for every change.", all, units.Plural(leftOut, "more section"))
 		} else if leftOut > 0 {
-			line.Say("--all prints %s.", units.Plural(leftOut, "more section"))
+			line.Say("%s prints %s.", all, units.Plural(leftOut, "more section"))
 		}
 		answer.Sections = append(answer.Sections, line)
 	}

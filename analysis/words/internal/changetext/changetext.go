@@ -133,7 +133,7 @@ func None(p *remedy.Prices) section.Finding {
 	if p.Unpriced != "" {
 		f.Text = "No change to the program can be priced, because " + p.Unpriced + "."
 	} else if p.Cure != nil && len(p.Cure.Steps) == 0 && p.Cure.Least == 0 {
-		f.Text = "No change to the program that can be priced from this trace would help; --all says why the others cannot be. " + smaller
+		f.Text = "No change to the program that can be priced from this trace would help; 'allocsim explain --all' says why the others cannot be. " + smaller
 	}
 	return f
 }

@@ -49,7 +49,7 @@ func overview(all *oom.Verdicts, top int) section.Section {
 		s.Row(f.place(), section.Size(f.Request), section.Size(f.Free), section.Size(f.LargestHole), string(f.Cause), f.origin())
 	}
 	if int64(len(shown)) < all.Count {
-		s.Say("The table has the first %s; --top shows more, and --json up to %s.", units.Count(len(shown)), units.Count(oom.MostListed))
+		s.Say("The table has the first %s; 'allocsim explain --top' shows more, and its --json up to %s.", units.Count(len(shown)), units.Count(oom.MostListed))
 	}
 	return s
 }

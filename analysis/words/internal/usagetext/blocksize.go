@@ -47,7 +47,7 @@ func SplitSection(splits blocksize.Splits, top int) section.Section {
 		s.Row(fmt.Sprint(split.Requested), fmt.Sprint(split.Rounding), fmt.Sprint(split.UnsplitTail), fmt.Sprint(split.Allocated), units.Count(split.Count), split.Allocator)
 	}
 	if top < len(splits) {
-		s.Say("The table has the %s with the largest excess, of %s pairs of sizes; --top shows more.", units.Count(top), units.Count(len(splits)))
+		s.Say("The table has the %s with the largest excess, of %s pairs of sizes; 'allocsim explain --top' shows more.", units.Count(top), units.Count(len(splits)))
 	}
 	return s
 }

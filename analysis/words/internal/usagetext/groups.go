@@ -16,7 +16,7 @@ func (u Text) SiteSection(top int) section.Section {
 	s.Topic = section.Sites
 	if !u.HasSites() {
 		s.Sentences = nil
-		s.Say("The trace has no stacks, so its call sites are unknown. 'allocsim capture' records them, and so does a PyTorch snapshot; --by size needs none.")
+		s.Say("The trace has no stacks, so its call sites are unknown. 'allocsim capture' records them, and so does a PyTorch snapshot; 'allocsim explain --by size' needs none.")
 	}
 	return s
 }

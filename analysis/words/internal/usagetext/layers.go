@@ -15,7 +15,7 @@ func (u Text) LayerSection(top int) section.Section {
 	s := section.Section{Title: "Live bytes by layer", Topic: section.Layers, HasTotal: true}
 	switch u.Layers.Basis {
 	case usage.NoBasis:
-		s.Say("The trace has neither scopes nor stacks, so its layers are unknown. 'allocsim capture' records both; --by size needs neither.")
+		s.Say("The trace has neither scopes nor stacks, so its layers are unknown. 'allocsim capture' records both; 'allocsim explain --by size' needs neither.")
 		return s
 	case usage.Frames:
 		s.Say("The trace has no module scopes, so this tree falls back to stack frames; 'allocsim capture' records a PyTorch model's layers.")
