@@ -11,7 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 
+	"github.com/allocsim/allocsim/internal/headroom"
 	"github.com/allocsim/allocsim/internal/progress"
 )
 
@@ -27,6 +29,8 @@ type Trace struct {
 
 	summary summary
 	rows    rowStore
+	// tooLarge says that Load found no room.
+	tooLarge bool
 }
 
 // rowStore is where the events are kept: a spool, an Arrow file or memory.
@@ -98,9 +102,13 @@ func (t *Trace) Event(row int64) (Event, error) {
 }
 
 // Load decodes the events once and keeps them, at about 100 bytes each, for a
-// caller that will scan many times. No scan may be under way.
+// caller that will scan many times. Without the memory to spare, the trace stays where it is.
+// Only the first call decides, and no scan may be under way during it.
 func (t *Trace) Load(ctx context.Context) error {
-	if _, loaded := t.rows.(loadedRows); loaded {
+	if _, loaded := t.rows.(loadedRows); loaded || t.tooLarge {
+		return nil
+	}
+	if t.tooLarge = !headroom.Spares(t.Len() * int64(unsafe.Sizeof(Event{}))); t.tooLarge {
 		return nil
 	}
 	all := make(loadedRows, 0, t.Len())

@@ -34,6 +34,13 @@ func LimitGarbage() {
 	}
 }
 
+// Spares reports whether one buffer of that size would leave most of the memory for other work.
+// It does not count on what the heap has free, which may be in pieces.
+func Spares(bytes int64) bool {
+	left, known := memoryLeft()
+	return !known || bytes <= left/3
+}
+
 // Allowance is how large a task may make the heap. The zero value allows any size.
 type Allowance struct{ most, margin int64 }
 
