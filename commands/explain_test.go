@@ -150,3 +150,7 @@ func TestWithOutsideDataExplainPublicLogs(t *testing.T) {
 		}
 	}
 }
+
+func TestALineToPasteDoesNotNameStandardInput(t *testing.T) {
+	wantText(t, runWithStdin(t, "id,lower,upper,size\na,0,2,4\nb,1,3,4\n", "explain", "-").stdout, "allocsim plan your_problem.csv")
+}

@@ -22,6 +22,7 @@ import (
 	"github.com/allocsim/allocsim/formats/internal/pickle"
 	"github.com/allocsim/allocsim/internal/headroom"
 	"github.com/allocsim/allocsim/internal/progress"
+	"github.com/allocsim/allocsim/internal/shell"
 )
 
 const headSize = 256 << 10
@@ -48,7 +49,7 @@ func OpenInput(ctx context.Context, path string, options Options) (*Input, error
 	case options.Stdin == nil:
 		err = errors.New("there is no standard input to read")
 	default:
-		in.name = "standard input"
+		in.name = shell.Stdin
 		in.file, err = spool(ctx, options.Stdin)
 	}
 	if inner, ok := errors.AsType[*fs.PathError](err); ok && inner.Path == path {

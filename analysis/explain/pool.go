@@ -66,7 +66,7 @@ func poolOf(run *budget.Run, result *replay.Result, reason excess.Reason) (p Poo
 	case in.Track.Count(trace.Alloc) == 0:
 		p.Standing, p.Command = NoHistory, oom.CaptureLine
 	case in.Trace.Meta.Source == "minimalloc-csv" && oom.AsRecorded(run.Options):
-		p.Standing, p.Command = Placement, "allocsim plan "+shell.Path(in.Trace.Name)
+		p.Standing, p.Command = Placement, "allocsim plan "+shell.Input(in.Trace.Name, "your_problem.csv")
 	case in.Unmodelled != nil && run.Options.Policy.Definition == nil:
 		p.Standing = Unmodelled
 	case in.Track.Level == trace.DriverLevel && own.Definition != nil && own.Name == policy.Name:

@@ -47,6 +47,19 @@ func Path(name string) string {
 	return Word(name)
 }
 
+// Stdin is the name of a trace that was read from standard input.
+const Stdin = "standard input"
+
+var descriptor = regexp.MustCompile(`^/(dev/stdin$|dev/fd/|proc/self/fd/)`)
+
+// Input is [Path] for a file that was read. It gives the placeholder for one that the next command could not open again.
+func Input(name, placeholder string) string {
+	if name == Stdin || descriptor.MatchString(name) {
+		return placeholder
+	}
+	return Path(name)
+}
+
 // Line quotes each word and joins them. For [Home] it puts the home folder of whoever pastes the line.
 func Line(words ...string) string {
 	quoted := make([]string, len(words))

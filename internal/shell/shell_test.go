@@ -27,3 +27,11 @@ func TestARecordedHomeBecomesThePastersOwn(t *testing.T) {
 		t.Errorf("the line is %s, want %s", got, want)
 	}
 }
+
+func TestAnInputThatIsGoneGetsThePlaceholder(t *testing.T) {
+	for name, want := range map[string]string{Stdin: "FILE", "/dev/stdin": "FILE", "/dev/fd/63": "FILE", "/dev/shm/a.csv": "/dev/shm/a.csv", "-a b": "'./-a b'"} {
+		if got := Input(name, "FILE"); got != want {
+			t.Errorf("%s is written as %s, want %s", name, got, want)
+		}
+	}
+}
