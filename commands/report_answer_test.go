@@ -71,6 +71,14 @@ func givesARunOnePeak(t *testing.T, b *tab) {
 	}
 }
 
+func putsAPeakInTheStartingHeapAtItsEvent(t *testing.T, b *tab) {
+	b.report(heapAlone(t))
+	if b.click("[data-move=peak]"); b.requested() != 2*units.MiB {
+		t.Errorf("Peak leads to %q, with %d bytes", b.text("#moment"), b.requested())
+	}
+	wantText(t, strings.Join(b.text(".chapter p"), " "), "the peak of requested bytes (event "+b.event()+")")
+}
+
 func comparesTwoRunsWithinARange(t *testing.T, b *tab) {
 	early, late := markupTrace(t, false), markupTrace(t, true)
 	b.report(early, late, "--policy", "caching", "--from", "5", "--to", "11")

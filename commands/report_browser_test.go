@@ -34,6 +34,7 @@ func TestBrowser(t *testing.T) {
 		givesARunOnePeak, comparesTwoRunsWithinARange, keepsTheViewOnTheWayToAChapter, showsWhatASentenceNames, drawsSomeOfManyRanks,
 		findsOneLayerAndLightsIt, findsWhatThePagePrints, sortsATreeAsATree, goesFromOOMToOOM, namesTheCollector, tellsFreeSegmentsFromHoles,
 		worksByKeyboardAlone, fitsAPhone, showsOnlyTheLimitThatASentenceNames, findsWhatTheTablesPrint,
+		putsAPeakInTheStartingHeapAtItsEvent,
 	)
 }
 

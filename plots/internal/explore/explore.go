@@ -92,6 +92,10 @@ func Pack(ctx context.Context, source Source, budget Budget) (*Run, error) {
 		if r.span, err = watch.SpanOf(ctx, source.Input, source.Replays[0].Options); err != nil {
 			return "", err
 		}
+		// The span leaves out the starting heap, which may be the peak.
+		if source.Replays[0].Options.From == 0 && source.Peak.Bytes > 0 {
+			r.span.From = min(r.span.From, source.Peak.Row)
+		}
 		if err := r.choose(ctx, budget); err != nil {
 			return "", err
 		}
