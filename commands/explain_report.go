@@ -28,8 +28,12 @@ func (in *invocation) readReport(file *formats.Input) (report *reports.Report, e
 
 // explainReport takes a file that could not be read as a trace, for the given reason.
 func (in *invocation) explainReport(file *formats.Input, notTrace error) error {
+	isText := errors.Is(notTrace, formats.ErrNotTrace)
+	if !isText && !file.MayBeLog() {
+		return notTrace
+	}
 	report, err := in.readReport(file)
-	switch isText := errors.Is(notTrace, formats.ErrNotTrace); {
+	switch {
 	case errors.Is(err, reports.ErrNoReport) && isText:
 		return notTrace
 	case err != nil && isText:

@@ -154,3 +154,9 @@ func TestWithOutsideDataExplainPublicLogs(t *testing.T) {
 func TestALineToPasteDoesNotNameStandardInput(t *testing.T) {
 	wantText(t, runWithStdin(t, "id,lower,upper,size\na,0,2,4\nb,1,3,4\n", "explain", "-").stdout, "allocsim plan your_problem.csv")
 }
+
+// Reading a large snapshot again as text would take a minute.
+func TestABrokenSnapshotIsNotReadAgainAsALog(t *testing.T) {
+	const line = `I __LOG_MEMORY__ MemoryLogTensorAllocation { tensor { allocation_description { requested_bytes: 3073 allocated_bytes: 3328 allocator_name: "GPU_0_bfc" } } }`
+	wantError(t, []string{"explain", testfiles.Write(t, "cut.pickle", "\x80\x04\x8e\x00\x10\x00\x00\x00\x00\x00\x00\n"+line+"\n")}, "cut.pickle")
+}

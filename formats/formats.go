@@ -87,6 +87,7 @@ func (in *Input) single(ctx context.Context, head []byte) (*trace.Trace, error) 
 	if err != nil {
 		return nil, in.named(err)
 	}
+	in.format = format
 	return in.build(ctx, format.Name, func(b *trace.Builder) error {
 		if in.options.Allocator != "" && !format.isLog {
 			b.Meta.Note("The choice of an allocator by name was ignored: only logs have several.")

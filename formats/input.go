@@ -33,6 +33,8 @@ type Input struct {
 	name    string
 	file    *sharedFile
 	options Options
+	// format is the one that was detected, once a trace has been asked for.
+	format *Format
 }
 
 // OpenInput opens the file at path, standard input for "-", or a trace that the program carries for "example:NAME".
@@ -79,6 +81,9 @@ func withDevice(path string) (string, error) {
 
 // Name is what messages call the input.
 func (in *Input) Name() string { return in.name }
+
+// MayBeLog is false once the file has shown itself to be of another kind, which need not be read again for a report.
+func (in *Input) MayBeLog() bool { return in.format == nil || in.format.isLog }
 
 // Close releases the file.
 func (in *Input) Close() { _ = in.file.Close() } // only read from
