@@ -140,6 +140,11 @@ func showsOnlyTheLimitThatASentenceNames(t *testing.T, b *tab) {
 			t.Errorf("%q leads to %q under %s", sentence, b.text("#moment"), b.chosen("policy"))
 		}
 	}
+	const expandable = "caching:expandable_segments=true"
+	b.report(testfiles.Write(t, "pinned.csv", "op,id,size,device\n"+strings.ReplaceAll(pinnedRows, "N", "0")), "--limit", "800MiB", "--policy", "caching", "--policy", expandable)
+	if b.show("to run at full speed: 620.00 MiB"); b.chosen("policy") != expandable+", room for 620.00 MiB" {
+		t.Errorf("a winner that needs no limit leads to %s", b.chosen("policy"))
+	}
 	b.report(heapAlone(t))
 	if got := b.text("#policies .finding"); len(b.text("#policies .show")) > 0 || !strings.Contains(got[0], "no requests") {
 		t.Errorf("a ranking without a winner is %q", got)

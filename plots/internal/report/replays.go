@@ -6,6 +6,7 @@ import (
 
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/analysis/words"
+	"github.com/allocsim/allocsim/internal/units"
 	"github.com/allocsim/allocsim/plots/internal/explore"
 	"github.com/allocsim/allocsim/plots/internal/figures"
 	"github.com/allocsim/allocsim/replay"
@@ -54,7 +55,7 @@ func (s *study) chooseReplays(ctx context.Context, r *run) error {
 // the comparison's limit if that is enough, or else that under the limit which it needs.
 func (r *run) addWinner(ctx context.Context, group compare.Group, row compare.Row) error {
 	limit := row.Result.Settings.Limit
-	if !row.Has(compare.OutOfMemory) && (limit <= 0 || limit >= row.Fast.Limit) {
+	if !row.Has(compare.OutOfMemory) && (limit <= 0 || limit >= row.Fast.AsLimit().Limit) {
 		r.winner = r.nameOf(row.Result)
 		return nil
 	}
@@ -62,11 +63,19 @@ func (r *run) addWinner(ctx context.Context, group compare.Group, row compare.Ro
 		return nil
 	}
 	options := group.Under(row.Policy, row.Fast.Limit)
-	result, err := r.Input.Run(ctx, options)
-	if err == nil && result.OOMs == 0 {
-		r.winner = r.add(r.nameOf(result), options, result)
+	if row.Has(compare.NoCap) {
+		options.Limit, options.DeviceMemory = replay.NoLimit, row.Fast.Result.Settings.DeviceMemory
 	}
-	return err
+	result, err := r.Input.Run(ctx, options)
+	if err != nil || result.OOMs > 0 {
+		return err
+	}
+	name := r.nameOf(result)
+	if row.Has(compare.NoCap) {
+		name = row.Policy.String() + ", room for " + units.Bytes(row.Fast.Limit)
+	}
+	r.winner = r.add(name, options, result)
+	return nil
 }
 
 // add returns the name, and leaves out a replay whose name the run has already.
