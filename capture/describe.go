@@ -64,7 +64,7 @@ func (c *converter) describe() {
 	for _, device := range slices.Sorted(maps.Keys(s.gpus)) {
 		gpu := *s.gpus[device]
 		if s.facts["roomy"] != "" {
-			gpu.TotalBytes = 0 // the program was told a size, but was not held to it
+			gpu.TotalBytes, gpu.ToldBytes = 0, gpu.TotalBytes
 		}
 		meta.GPUs = append(meta.GPUs, gpu)
 	}

@@ -63,6 +63,15 @@ func TestWithPyTorchAWholeRunIsNotTakenToHaveFittedItsGPU(t *testing.T) {
 	}
 }
 
+// PyTorch reserves addresses by the size that it is told, so 36 GiB take three reservations on a T4.
+func TestWithPyTorchAWholeRunWithExpandableSegmentsVerifies(t *testing.T) {
+	python := filepath.Join(standin.PyTorch(t), "bin/python")
+	t.Chdir(t.TempDir())
+	t.Setenv("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
+	run(t, "capture", "-o", "run.arrow", "--emulate", "t4", "--", python, "-c", "import torch; kept = [torch.empty(1 << 30, device='cuda') for _ in range(9)]")
+	wantText(t, run(t, "verify", "run.whole.arrow").stdout, "9 of 9 allocations")
+}
+
 // Beyond a batch of 10 the program needs twice as much for each, which the small runs cannot show.
 func TestWithPyTorchScaleConfirmsByEmulation(t *testing.T) {
 	python := filepath.Join(standin.PyTorch(t), "bin/python")

@@ -84,6 +84,8 @@ type Settings struct {
 
 	// capacity is where the model device runs out.
 	capacity int64
+	// told is the size that the recorded allocator took its GPU to have, if that did not bound it. It sizes reservations by it.
+	told int64
 	// ownLimit and ownPolicy say that these are the recording's, so that its later changes to them apply.
 	ownLimit, ownPolicy bool
 }
@@ -109,7 +111,7 @@ func (s Settings) deviceRoom() int64 {
 // A limit above the recorded GPU's memory stands for a GPU of that size.
 func (s Settings) modelledGPU() int64 {
 	if s.DeviceMemory == 0 || s.DeviceGiven {
-		return s.DeviceMemory
+		return cmp.Or(s.DeviceMemory, s.told)
 	}
 	return max(s.DeviceMemory, s.Limit)
 }
@@ -129,6 +131,9 @@ func (in *Input) Resolve(options Options) (Settings, error) {
 	}
 	s.Policy = s.Policy.For(in.Target)
 	s.ownPolicy = s.Policy.String() == in.policy.String() || !in.policyKnown
+	if s.ownPolicy && in.policyKnown {
+		s.told = gpu.ToldBytes
+	}
 	var err error
 	if s.Limit, s.ownLimit, err = in.resolveLimit(options, s); err != nil {
 		return s, err

@@ -68,6 +68,8 @@ type GPU struct {
 	Name   string `json:"name,omitempty"`
 	// TotalBytes is the device's memory as CUDA reports it.
 	TotalBytes int64 `json:"total_bytes,omitempty"`
+	// ToldBytes stands in its place for an emulated run that was told this size, but was not held to it.
+	ToldBytes int64 `json:"told_bytes,omitempty"`
 	// OutsideBytes is what the context and libraries take of it, in a trace that has no readings of NVML to show that.
 	OutsideBytes int64 `json:"outside_bytes,omitempty"`
 	// LimitBytes is the pool's cap at its first request, and MemoryFraction the

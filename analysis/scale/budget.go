@@ -73,7 +73,7 @@ func (b *Budget) under(policy policies.Spec, g guess) replay.Options {
 
 // mark makes a predicted trace name the GPU and the limit, so that other commands hold it to the same budget.
 func (b *Budget) mark(gpu *trace.GPU) {
-	gpu.TotalBytes, gpu.LimitBytes = b.options.DeviceMemory, max(0, b.options.Limit)
+	gpu.TotalBytes, gpu.ToldBytes, gpu.LimitBytes = b.options.DeviceMemory, 0, max(0, b.options.Limit)
 }
 
 // unbounded returns the options for a replay with all the memory that it wants.

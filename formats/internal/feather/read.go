@@ -127,7 +127,7 @@ func readMeta(text string, meta *trace.Meta) error {
 		return fmt.Errorf("the metadata under %s: %w", trace.MetaKey, err)
 	}
 	for _, gpu := range meta.GPUs {
-		if min(gpu.TotalBytes, gpu.LimitBytes) < 0 || max(gpu.TotalBytes, gpu.LimitBytes) > trace.MaxSize {
+		if min(gpu.TotalBytes, gpu.ToldBytes, gpu.LimitBytes) < 0 || max(gpu.TotalBytes, gpu.ToldBytes, gpu.LimitBytes) > trace.MaxSize {
 			return fmt.Errorf("the metadata under %s: a size of device %d is not from 0 to 1 PiB", trace.MetaKey, gpu.Device)
 		}
 	}
