@@ -118,6 +118,8 @@ func (in *invocation) captureRun(q *scaleQuestion, values scale.Values, emulatio
 		return "", err
 	case result.Interrupted || in.ctx.Err() != nil:
 		return "", exitInterrupted
+	case len(result.WholeTraces) > 0:
+		return "", cmp.Or(in.summarizeWhole(result.WholeTraces), fmt.Errorf("the run with %s ran out of memory: give --param smaller values", label))
 	case result.ExitStatus != 0:
 		return "", fmt.Errorf("the run with %s exited with status %d; if it ran out of memory, give --param smaller values", label, result.ExitStatus)
 	case len(result.Traces) == 0:
