@@ -59,6 +59,7 @@ func figuresOfPace(p compare.Pace) paceJSON {
 type compareRowJSON struct {
 	provenance
 	FastLimitBytes  *int64 `json:"fast_limit_bytes"`
+	FastCapBytes    *int64 `json:"fast_cap_bytes"`
 	MinLimitBytes   *int64 `json:"min_limit_bytes"`
 	LimitBoundBytes int64  `json:"limit_bound_bytes"`
 	LowerBoundBytes int64  `json:"lower_bound_bytes"`
@@ -77,7 +78,7 @@ func figuresOfRow(g compare.Group, row compare.Row) compareRowJSON {
 	figures := compareRowJSON{
 		provenance: describe(g.Input, row.Result.Settings), replayFigures: figuresOf(row.Result), Pace: figuresOfPace(g.Pace), GPU: row.Measured,
 		FastLimitBytes: nullIfZero(row.Fast.Limit), MinLimitBytes: nullIfZero(row.Smallest.Limit), LimitBoundBytes: g.Floor, LowerBoundBytes: g.Requested,
-		AtFastLimit: figuresOfFit(g.Pace, row.Fast), AtMinLimit: figuresOfFit(g.Pace, row.Smallest),
+		FastCapBytes: nullIfZero(row.Fast.AsLimit().Limit), AtFastLimit: figuresOfFit(g.Pace, row.Fast), AtMinLimit: figuresOfFit(g.Pace, row.Smallest),
 		standingJSON: standing(compare.Mean{
 			FastRank: row.FastRank, FastRatio: row.FastRatio, LimitRatio: row.LimitRatio, ReservedRatio: row.ReservedRatio, Flags: row.Flags,
 		}),

@@ -137,6 +137,7 @@ func TestExpandableSegmentsAreRankedByTheGPUThatTheyNeed(t *testing.T) {
 	rows := runJSON[struct {
 		Results []struct {
 			Fast  int64 `json:"fast_limit_bytes"`
+			Cap   int64 `json:"fast_cap_bytes"`
 			Rank  int   `json:"fast_rank"`
 			Flags []string
 		}
@@ -150,6 +151,9 @@ func TestExpandableSegmentsAreRankedByTheGPUThatTheyNeed(t *testing.T) {
 	}
 	free := runJSON[replayed](t, "replay", path, "--policy", expandable)
 	capped := runJSON[replayed](t, "replay", path, "--policy", expandable, "--limit", fmt.Sprint(rows[0].Fast))
+	if got := runJSON[replayed](t, "replay", path, "--policy", expandable, "--limit", fmt.Sprint(rows[0].Cap)); got != free {
+		t.Errorf("under the cap of %d the replay gives %+v, and with no limit %+v", rows[0].Cap, got, free)
+	}
 	if rows[0].Fast > free.Peak || capped.Returned <= free.Returned {
 		t.Errorf("the fast limit is %d; with no limit the replay gives %+v, and with that one %+v", rows[0].Fast, free, capped)
 	}

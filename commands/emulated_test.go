@@ -75,7 +75,9 @@ func TestTuneJudgesAnEmulatedTraceByFlushesAsCompareDoes(t *testing.T) {
 	if tuned.Slowdown != nil || tuned.Fast == 0 || tuned.Fast != compared.Fast {
 		t.Errorf("tune gives %+v, and compare %+v", tuned, compared)
 	}
-	if said := run(t, "tune", path).stdout; strings.Contains(said, "slow") {
+	tight := run(t, "tune", testfiles.Path(t, "traces/large/llama-7b-ddp8-varying.arrow"), "--limit", "86.3GiB").stdout
+	wantText(t, tight, "though it loses time by giving memory back")
+	if said := run(t, "tune", path).stdout + tight; strings.Contains(said, "slow") {
 		t.Errorf("tune gives a time:\n%s", said)
 	}
 }

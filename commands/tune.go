@@ -46,6 +46,7 @@ type trialJSON struct {
 	Policy         string `json:"policy"`
 	MinLimitBytes  *int64 `json:"min_limit_bytes"`
 	FastLimitBytes *int64 `json:"fast_limit_bytes"`
+	FastCapBytes   *int64 `json:"fast_cap_bytes"`
 	fitJSON
 	AtMinLimit  *fitJSON     `json:"at_min_limit,omitempty"`
 	AtFastLimit *fitJSON     `json:"at_fast_limit,omitempty"`
@@ -57,7 +58,7 @@ func figuresOfTrial(pace compare.Pace, t *tune.Trial) *trialJSON {
 		return nil
 	}
 	return &trialJSON{
-		Policy: t.Policy.String(), MinLimitBytes: nullIfZero(t.Smallest.Limit), FastLimitBytes: nullIfZero(t.Fast.Limit),
+		Policy: t.Policy.String(), MinLimitBytes: nullIfZero(t.Smallest.Limit), FastLimitBytes: nullIfZero(t.Fast.Limit), FastCapBytes: nullIfZero(t.Fast.AsLimit().Limit),
 		fitJSON: fitJSON{slowdownJSON(pace, t.Slowdown), figuresOf(t.Result)}, AtMinLimit: figuresOfFit(pace, t.Smallest), AtFastLimit: figuresOfFit(pace, t.Fast), Fit: t.Fit,
 	}
 }
@@ -68,11 +69,14 @@ func adviceJSON(a *tune.Advice, answer words.Answer) any {
 		PeakReservedBytes int64  `json:"peak_reserved_bytes"`
 		MinLimitBytes     *int64 `json:"min_limit_bytes"`
 		FastLimitBytes    *int64 `json:"fast_limit_bytes"`
+		FastCapBytes      *int64 `json:"fast_cap_bytes"`
 		OOMs              int64  `json:"ooms"`
 	}
 	others := []briefJSON{}
 	for _, t := range a.Others {
-		others = append(others, briefJSON{t.Policy.String(), t.Result.PeakReserved.Reserved, nullIfZero(t.Smallest.Limit), nullIfZero(t.Fast.Limit), t.Result.OOMs})
+		others = append(others, briefJSON{
+			t.Policy.String(), t.Result.PeakReserved.Reserved, nullIfZero(t.Smallest.Limit), nullIfZero(t.Fast.Limit), nullIfZero(t.Fast.AsLimit().Limit), t.Result.OOMs,
+		})
 	}
 	reservedSaving, limitSaving := a.Savings()
 	needs, run, outside := []string{}, "", int64(0)

@@ -220,6 +220,9 @@ func (p *Plan) rowsOf(ctx context.Context, job budget.Job, policy policies.Spec,
 	if err == nil {
 		fast, err = job.Uncapped(ctx, policy, smallest.Limit, fast)
 	}
+	if fast.Capped != nil {
+		search = run.Rooms(policy) // so that the frontier passes through the fast limit
+	}
 	for i := range rows {
 		row := &rows[i]
 		row.Smallest, row.LimitRatio, row.search = smallest, ratio(smallest.Limit, run.Floor), search

@@ -44,7 +44,7 @@ func (g *Group) Frontier(ctx context.Context) ([][]Threshold, error) {
 func (g *Group) frontierEnd() float64 {
 	var needed, peak int64
 	for _, row := range g.Rows {
-		needed, peak = max(needed, row.Smallest.Limit, row.Fast.AsLimit().Limit), max(peak, row.Result.PeakReserved.Reserved)
+		needed, peak = max(needed, row.Smallest.Limit, row.Fast.Limit), max(peak, row.Result.PeakReserved.Reserved)
 	}
 	return min(leastReach*float64(max(needed, peak)), mostReach*float64(needed))
 }
@@ -52,7 +52,7 @@ func (g *Group) frontierEnd() float64 {
 // frontierLimits lie closer together near the smallest limit, where the slowdown changes most.
 func frontierLimits(row Row, top float64) []int64 {
 	smallest := float64(row.Smallest.Limit)
-	limits := []int64{max(row.Smallest.Limit, row.Fast.AsLimit().Limit)}
+	limits := []int64{max(row.Smallest.Limit, row.Fast.Limit)}
 	for i := range frontierPoints - 1 {
 		along := float64(i) / (frontierPoints - 2)
 		limits = append(limits, units.RoundUp(int64(smallest*math.Pow(top/smallest, math.Pow(along, 2.5))), budget.Step))

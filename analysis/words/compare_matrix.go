@@ -131,6 +131,8 @@ func (w comparing) addMatrixLine(t *table.Table, head []string, line compare.Lin
 	}
 }
 
+const gpuCounts = "For expandable segments, it is the room on a GPU with no limit set, where that is less."
+
 func (w comparing) matrixCaption(m compare.Matrix) string {
 	var flags compare.Flags
 	hasGap := false
@@ -146,7 +148,7 @@ func (w comparing) matrixCaption(m compare.Matrix) string {
 	case compare.FastLimit:
 		definition, gap = w.fastLimitMeaning(), "A dash means that no limit is fast."
 		if slices.Contains(flags, compare.NoCap) {
-			definition += " Where expandable segments need less on a GPU than under a limit, the GPU counts."
+			definition += " " + gpuCounts
 		}
 	case compare.MinLimit:
 		definition, gap = "The min limit is the smallest limit with no OOM, however slow the run is there.", "A dash means that no limit fits."

@@ -30,6 +30,9 @@ func Tune(ctx context.Context, advice *tune.Advice) Answer {
 	}
 	tried.Say("Peak reserved, calls, %s and OOMs are %s. The fast limit is the smallest with %s; it is searched for only where a setting could be the best.",
 		figures, underBudget(a.Current.Result.Settings, a.Fit), fast)
+	if slices.ContainsFunc(append(a.shown(), a.Best, a.Current, a.Baseline), func(t *tune.Trial) bool { return t.Fast.Capped != nil }) {
+		tried.Say("%s", gpuCounts)
+	}
 	answer := Answer{Verdict: findings(a.verdict()...), Sections: []Section{tried}, Notes: distinct(a.notes())}
 	if a.Helps() {
 		answer.Paste = a.Best.Line

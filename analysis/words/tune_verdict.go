@@ -21,6 +21,8 @@ func (a tuning) verdict() []string {
 	}
 	if a.Fit != nil && a.Fit.Fits && a.Current.Slow {
 		fit += fmt.Sprintf(" It is an estimated %s slower there, because it gives memory back and takes it again.", section.Slowdown(a.Current.Slowdown))
+	} else if a.Fit != nil && a.Fit.Fits && a.Current.Flushes {
+		fit += " It " + oomtext.Flushing + "."
 	}
 	const seeExplain = "'allocsim explain' says what holds the memory."
 	switch a.Verdict {
@@ -50,6 +52,10 @@ func (a tuning) saving() string {
 	switch by := from.PeakReserved - to.PeakReserved; {
 	case from.Slow:
 		s.Say("With the setting below the slowdown is %s, and peak reserved is %s.", section.Slowdown(to.Slowdown), units.Bytes(to.PeakReserved))
+	case from.Flushes && !to.Flushes:
+		s.Say("With the setting below it needs no flush after the first step, and peak reserved is %s.", units.Bytes(to.PeakReserved))
+	case from.Flushes:
+		s.Say("With the setting below it loses less time that way, and peak reserved is %s.", units.Bytes(to.PeakReserved))
 	case by > 0:
 		s.Say("With the setting below, peak reserved falls from %s to %s, by %s (%s).", units.Bytes(from.PeakReserved), units.Bytes(to.PeakReserved), units.Bytes(by), units.Percent(by, from.PeakReserved))
 	default:
@@ -80,7 +86,7 @@ func (a tuning) nearest() string {
 // priceAt says what a run loses under a limit that is too low for full speed.
 func (a tuning) priceAt(limit budget.Threshold) string {
 	if a.Pace.ByFlushes {
-		return "keeps flushing its cache"
+		return oomtext.Flushing
 	}
 	return fmt.Sprintf("is an estimated %s slower", section.Slowdown(limit.Slowdown))
 }

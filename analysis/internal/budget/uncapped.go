@@ -21,7 +21,7 @@ func (j Job) Uncapped(ctx context.Context, policy policies.Spec, smallest int64,
 		return fast, nil
 	}
 	lowestFrom := func(r *Run, size int64) (Threshold, error) {
-		search := r.devices(policy)
+		search := r.Rooms(policy)
 		if found, err := search.Try(ctx, Fast, size); err != nil || found.Found() {
 			return found, err
 		}
@@ -46,8 +46,8 @@ func (j Job) Uncapped(ctx context.Context, policy policies.Spec, smallest int64,
 	return slowest, nil
 }
 
-// devices starts a search over the room that a GPU leaves the pool, with no limit.
-func (r *Run) devices(policy policies.Spec) *Search {
+// Rooms starts a search over the room that a GPU leaves the pool, with no limit.
+func (r *Run) Rooms(policy policies.Spec) *Search {
 	return &Search{run: r, under: func(room int64) replay.Options {
 		options := r.Under(policy, replay.NoLimit)
 		options.DeviceMemory = room + options.Outside

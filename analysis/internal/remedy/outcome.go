@@ -84,7 +84,7 @@ func (s *search) conclude(ctx context.Context) (err error) {
 		}
 	}
 	for _, t := range append(s.trials, s.Current) {
-		t.Slow = t.Slow || s.depth == Thorough && t.overBudget // tune says that a duration is assumed
+		t.Slow = t.Slow || s.depth == Thorough && t.overBudget && !t.Flushes // tune says that a duration is assumed
 	}
 	if s.Best = s.Current; s.best != s.Baseline && s.beats(s.best, s.Baseline) {
 		s.Best = s.best

@@ -50,6 +50,8 @@ type Remedy struct {
 	// Slowdown is the estimated share of time that goes to giving memory back and taking it again. Slow says that it is worth mentioning.
 	Slowdown float64 `json:"estimated_slowdown"`
 	Slow     bool    `json:"-"`
+	// Flushes says the same of an emulated run, whose slowdown is unknown.
+	Flushes bool `json:"-"`
 	// ForSpeed says that another allocator is advised for the time that it saves.
 	ForSpeed bool `json:"-"`
 	// StreamsWait says that streams often hand memory over. The estimate does not know how much overlap of their work that costs.
@@ -171,7 +173,7 @@ func (r *Remedies) try(ctx context.Context, job budget.Job, kind Kind, change fu
 	t, err := newTrial(ctx, changed, policies.Spec{}, 0)
 	if err == nil && !t.Fails {
 		t.Kind, t.Line, t.Needs = kind, "", nil
-		t.Slow = t.Slow && !r.Partial // the rest of the run would decide that
+		t.Slow, t.Flushes = t.Slow && !r.Partial, t.Flushes && !r.Partial // the rest of the run would decide that
 		r.add(t)
 	}
 	return err

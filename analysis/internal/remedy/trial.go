@@ -46,6 +46,7 @@ func newTrial(ctx context.Context, job budget.Job, policy policies.Spec, tolerat
 	}
 	// A share of an assumed duration is no ground for a warning.
 	t.Slow, t.Options.Policy = t.overBudget && !run.Pace.Assumed, s.Policy
+	t.Flushes = t.overBudget && run.Pace.ByFlushes
 	if t.Line, t.Needs = lineOf(s), needsOf(s); needsRun(run.Input, s.Policy) {
 		t.Line, t.Needs = runLine(run.Input, options, s), nil
 	}

@@ -85,7 +85,7 @@ func frontierPanel(g *compare.Group, curves [][]compare.Threshold, looks []look,
 		}
 		for i, row := range g.Rows {
 			if row.Fast.Found() {
-				a.Marks(looks[i].mark(), place(row.Fast.AsLimit()))
+				a.Marks(looks[i].mark(), place(row.Fast))
 			}
 		}
 	}}

@@ -53,6 +53,8 @@ func Cure(c *remedy.Cure) section.Finding {
 			}
 			if c.Setting.Slow {
 				step.Cost = "an estimated " + section.Slowdown(c.Setting.Slowdown) + " in time"
+			} else if c.Setting.Flushes {
+				step.Cost = "time, since the cache keeps being flushed"
 			}
 			step.How = "# In the program's environment:\n" + step.How + "\n"
 			for _, need := range c.Setting.Needs {

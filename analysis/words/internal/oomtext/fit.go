@@ -88,6 +88,9 @@ func exactLimit(r *remedy.Remedy) string {
 	return fmt.Sprintf("%s (exactly %s)", units.Bytes(r.Options.Limit), units.Exact(r.Options.Limit))
 }
 
+// Flushing stands for a slowdown where the trace is emulated, and so has no times.
+const Flushing = "loses time by giving memory back and taking it again"
+
 // Price ends a sentence on a change that would slow the program down.
 func Price(r *remedy.Remedy) string {
 	switch estimate := ", though it is an estimated " + section.Slowdown(r.Slowdown) + " slower"; {
@@ -95,6 +98,8 @@ func Price(r *remedy.Remedy) string {
 		return estimate + ", and can be slower still because its streams wait for each other"
 	case r.Slow:
 		return estimate
+	case r.Flushes:
+		return ", though it " + Flushing
 	case r.StreamsWait:
 		return ", though it can be slower because its streams wait for each other"
 	}
