@@ -87,6 +87,9 @@ func (g *Group) Under(policy policies.Spec, limit int64) replay.Options {
 	return g.run.Under(policy, limit)
 }
 
+// HasRequests is false for a snapshot of the heap alone.
+func (g Group) HasRequests() bool { return g.run.HasRequests() }
+
 // Streams says how many streams the group's requests are replayed on.
 func (g *Group) Streams() Streams {
 	if g.Input.Track.Streams > 1 && !g.Options.MergeStreams {
@@ -209,16 +212,9 @@ func (p *Plan) rowsOf(ctx context.Context, job budget.Job, policy policies.Spec,
 	}
 	search := run.Limits(policy)
 	search.OnTry = tried
-	smallest, err := search.Smallest(ctx)
+	smallest, fast, err := job.Thresholds(ctx, policy, search)
 	if err != nil {
 		return nil, err
-	}
-	fast, err := search.Fast(ctx, smallest)
-	if err == nil && len(job) > 1 {
-		smallest, fast, err = job.Thresholds(ctx, policy)
-	}
-	if err == nil {
-		fast, err = job.Uncapped(ctx, policy, smallest.Limit, fast)
 	}
 	if fast.Capped != nil {
 		search = run.Rooms(policy) // so that the frontier passes through the fast limit
@@ -231,7 +227,7 @@ func (p *Plan) rowsOf(ctx context.Context, job budget.Job, policy policies.Spec,
 		row.flag(Waits, run.Waits(smallest))
 		row.flag(NeverFits, !smallest.Found())
 	}
-	return rows, err
+	return rows, nil
 }
 
 func replayRow(ctx context.Context, run *budget.Run, options replay.Options) (Row, error) {

@@ -9,7 +9,6 @@ import (
 	"github.com/allocsim/allocsim/analysis/compare"
 	"github.com/allocsim/allocsim/internal/section"
 	"github.com/allocsim/allocsim/internal/units"
-	"github.com/allocsim/allocsim/trace"
 )
 
 func (w comparing) verdict() string {
@@ -23,15 +22,13 @@ func (w comparing) verdict() string {
 // winner returns the first policy that the verdict calls the best, or "".
 func (w comparing) winner() string {
 	m := w.Matrix(cmp.Or(w.Measure, w.mainMeasure()))
-	if lines := slices.Concat(m.MeansByStreams, m.Means, m.Lines); len(lines) > 0 && slices.ContainsFunc(w.Groups, hasRequests) {
+	if lines := slices.Concat(m.MeansByStreams, m.Means, m.Lines); len(lines) > 0 && slices.ContainsFunc(w.Groups, compare.Group.HasRequests) {
 		if p := slices.IndexFunc(lines[0].Cells, func(cell compare.Cell) bool { return cell.Best }); p >= 0 {
 			return w.Groups[0].Rows[p].Policy.String()
 		}
 	}
 	return ""
 }
-
-func hasRequests(g compare.Group) bool { return g.Input.Track.Count(trace.Alloc, trace.OOM) > 0 }
 
 func (w comparing) ranking() string {
 	if w.Measure != "" {
@@ -45,7 +42,7 @@ func (w comparing) ranking() string {
 	if g.Requested == 0 {
 		return "There are no requests to compare the policies on."
 	}
-	if !hasRequests(g) {
+	if !g.HasRequests() {
 		return "The trace has a heap but no requests, so the figures below say little about the policies. Record the allocator's history as well as its heap."
 	}
 	return section.Join(w.failure(g), w.fastest(g), w.recorded(g), w.leanest(g))

@@ -58,20 +58,20 @@ func underBudget(s replay.Settings, fit *budget.Fit) string {
 
 // table lists the best setting, the current one and the nearest others.
 func (a tuning) table() *table.Table {
-	timed := func(cell string) []string {
-		if a.Pace.ByFlushes {
-			return nil
-		}
-		return []string{cell}
-	}
-	t := table.New(slices.Concat([]string{"", "setting", ">peak reserved", ">calls", ">flushes"}, timed(">slowdown"), []string{">OOMs", ">fast limit"})...)
+	var lines []table.Line
 	add := func(label string, trial *tune.Trial) {
-		r, limit := trial.Result, noFigure
-		if trial.Fast.Found() {
-			limit = units.Bytes(trial.Fast.Limit)
+		r := trial.Result
+		line := table.Line{
+			"": label, "setting": trial.Policy.String(), ">peak reserved": units.Bytes(r.PeakReserved.Reserved), ">calls": units.Count(r.DeviceCalls.Total()),
+			">flushes": units.Count(r.Retries), ">OOMs": units.Count(r.OOMs), ">fast limit": noFigure,
 		}
-		t.Row(slices.Concat([]string{label, trial.Policy.String(), units.Bytes(r.PeakReserved.Reserved), units.Count(r.DeviceCalls.Total()), units.Count(r.Retries)},
-			timed(section.Slowdown(trial.Slowdown)), []string{units.Count(r.OOMs), limit})...)
+		if !a.Pace.ByFlushes {
+			line[">slowdown"] = section.Slowdown(trial.Slowdown)
+		}
+		if trial.Fast.Found() {
+			line[">fast limit"] = units.Bytes(trial.Fast.Limit)
+		}
+		lines = append(lines, line)
 	}
 	if a.Helps() {
 		add("best", a.Best)
@@ -82,7 +82,8 @@ func (a tuning) table() *table.Table {
 	for _, trial := range a.shown() {
 		add("", trial)
 	}
-	return t
+	titles := []string{"", "setting", ">peak reserved", ">calls", ">flushes", ">slowdown", ">OOMs", ">fast limit"}
+	return table.Of(table.Filled(titles, lines), lines)
 }
 
 // shown returns the most promising of the losers, less those that only add an idle option to another.

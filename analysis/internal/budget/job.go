@@ -121,8 +121,21 @@ func (j Job) Need(ctx context.Context, policy policies.Spec) (int64, error) {
 	return j.enoughForAll(ctx, need, func(r *Run, size int64) (Threshold, error) { return r.Limits(policy).from(ctx, size) })
 }
 
-// Thresholds returns the smallest limit and the fast limit that hold for every run. Each has the replay of the slowest run.
-func (j Job) Thresholds(ctx context.Context, policy policies.Spec) (smallest, fast Threshold, err error) {
+// Thresholds returns a policy's smallest limit and its fast limit. A job of one run is searched with limits, which is that run's [Run.Limits].
+func (j Job) Thresholds(ctx context.Context, policy policies.Spec, limits *Search) (smallest, fast Threshold, err error) {
+	if len(j) > 1 {
+		smallest, fast, err = j.thresholdsForAll(ctx, policy)
+	} else if smallest, err = limits.Smallest(ctx); err == nil {
+		fast, err = limits.Fast(ctx, smallest)
+	}
+	if err == nil {
+		fast, err = j.Uncapped(ctx, policy, smallest.Limit, fast)
+	}
+	return smallest, fast, err
+}
+
+// thresholdsForAll returns the limits that hold for every run. Each has the replay of the slowest run.
+func (j Job) thresholdsForAll(ctx context.Context, policy policies.Spec) (smallest, fast Threshold, err error) {
 	need, err := j.Need(ctx, policy)
 	if err == nil {
 		smallest, err = j.slowestAt(ctx, policy, need)

@@ -65,14 +65,7 @@ func (t *Trial) holdTo(ctx context.Context, others budget.Job, policy policies.S
 }
 
 func (t *Trial) searchFully(ctx context.Context) (err error) {
-	if len(t.job) > 1 {
-		t.Smallest, t.Fast, err = t.job.Thresholds(ctx, t.Policy)
-	} else if t.Smallest, err = t.limits.Smallest(ctx); err == nil {
-		t.Fast, err = t.limits.Fast(ctx, t.Smallest)
-	}
-	if err == nil {
-		t.Fast, err = t.job.Uncapped(ctx, t.Policy, t.Smallest.Limit, t.Fast)
-	}
+	t.Smallest, t.Fast, err = t.job.Thresholds(ctx, t.Policy, t.limits)
 	return err
 }
 

@@ -34,14 +34,17 @@ func (s *study) chooseReplays(ctx context.Context, r *run) error {
 	if s.Comparison == nil {
 		return nil
 	}
-	verdict := words.Compare(s.Comparison, s.ByRank).Verdict
+	var winner string
+	if r.index == s.worst().index {
+		winner = words.Compare(s.Comparison, s.ByRank).Verdict[0].Policy
+	}
 	for _, group := range s.Comparison.Groups {
 		for _, row := range group.Rows {
 			if group.Input != r.Input || row.Result == nil {
 				continue
 			}
 			r.add(r.nameOf(row.Result), group.Under(row.Policy, group.Limit), row.Result)
-			if r.winner == "" && r.index == s.worst().index && row.Policy.String() == verdict[0].Policy {
+			if r.winner == "" && row.Policy.String() == winner {
 				if err := r.addWinner(ctx, group, row); err != nil {
 					return err
 				}
